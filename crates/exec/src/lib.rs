@@ -1,0 +1,1 @@
+//! Runs a plan within the slots there are.

@@ -1,0 +1,1 @@
+//! Links device code across objects and archives.

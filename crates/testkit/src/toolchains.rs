@@ -1,0 +1,83 @@
+//! Where `cargo xtask setup` puts each toolchain, and the flags that select it.
+
+use std::env;
+use std::path::PathBuf;
+
+/// A release of Clang and LLVM that offcc is tested against.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Llvm {
+    V19 = 19,
+    V22 = 22,
+}
+
+impl Llvm {
+    pub const ALL: [Self; 2] = [Self::V19, Self::V22];
+
+    /// A program of this release, such as `clang++` or `clang-offload-bundler`.
+    pub fn tool(self, name: &str) -> PathBuf {
+        installed(format!("/usr/lib/llvm-{}/bin/{name}", self as u32).into())
+    }
+
+    /// The newest CUDA whose headers this release compiles.
+    pub fn cuda(self) -> PathBuf {
+        match self {
+            Self::V19 => cuda_12(),
+            Self::V22 => cuda_13(),
+        }
+    }
+
+    /// Flags that compile CUDA with the real headers, Thrust included.
+    pub fn cuda_flags(self) -> Vec<String> {
+        let cuda = self.cuda().display().to_string();
+        let mut flags = vec![format!("--cuda-path={cuda}"), "-Wno-unknown-cuda-version".into()];
+        if self == Self::V22 {
+            flags.push(format!("-isystem{cuda}/include/cccl"));
+        }
+        flags
+    }
+
+    /// Flags that compile HIP with the real headers and device libraries, for gfx906 to gfx90a.
+    pub fn hip_flags(self) -> Vec<String> {
+        installed("/usr/include/hip/hip_runtime.h".into());
+        let libraries = installed("/usr/lib/x86_64-linux-gnu/amdgcn/bitcode".into());
+        let mut flags = vec![format!("--rocm-device-lib-path={}", libraries.display())];
+        if self == Self::V22 {
+            // Debian's ROCm 5.2 is older than Clang 22's defaults.
+            flags.push("-D__AMDGCN_WAVEFRONT_SIZE=64".into());
+            flags.push("-mcode-object-version=5".into());
+        }
+        flags
+    }
+}
+
+/// The folder for toolchains that are not Debian packages: `OFFCC_DEV_DIR`, else under `~/.cache`.
+pub fn install_dir() -> PathBuf {
+    let default = || env::home_dir().expect("a home folder").join(".cache/offcc-dev");
+    env::var_os("OFFCC_DEV_DIR").map_or_else(default, PathBuf::from)
+}
+
+/// CUDA 13, with its libraries in `lib`.
+pub fn cuda_13() -> PathBuf {
+    installed(install_dir().join("cuda-13/nvidia/cu13"))
+}
+
+/// CUDA 12.5's headers, `ptxas` and `lib64`. NVIDIA's 12.x wheels have no `fatbinary`, `nvlink`
+/// or `cuobjdump`, so those are CUDA 13's.
+pub fn cuda_12() -> PathBuf {
+    installed(install_dir().join("cuda-12/root"))
+}
+
+/// The library folder of Clang 19's OpenMP runtime, which includes the GPU runtimes.
+pub fn openmp_19() -> PathBuf {
+    installed(install_dir().join("openmp-19/usr/lib/llvm-19/lib"))
+}
+
+/// A program from one of Debian's packages, such as `make` or `strace`.
+pub fn program(name: &str) -> PathBuf {
+    installed(PathBuf::from("/usr/bin").join(name))
+}
+
+fn installed(path: PathBuf) -> PathBuf {
+    assert!(path.exists(), "{} is missing; `cargo xtask setup` installs it", path.display());
+    path
+}

@@ -1,0 +1,1 @@
+//! Finds Clang and asks it for each tool's settings.

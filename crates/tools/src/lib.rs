@@ -1,0 +1,1 @@
+//! Subcommands that pack, unpack and inspect GPU code.

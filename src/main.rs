@@ -1,0 +1,3 @@
+//! The `offcc` binary.
+
+fn main() {}
