@@ -53,7 +53,9 @@ impl Llvm {
 /// The folder for toolchains that are not Debian packages: `OFFCC_DEV_DIR`, else under `~/.cache`.
 pub fn install_dir() -> PathBuf {
     let default = || env::home_dir().expect("a home folder").join(".cache/offcc-dev");
-    env::var_os("OFFCC_DEV_DIR").map_or_else(default, PathBuf::from)
+    // Absolute, because commands run in other folders.
+    let chosen = env::var_os("OFFCC_DEV_DIR").and_then(|folder| std::path::absolute(folder).ok());
+    chosen.unwrap_or_else(default)
 }
 
 /// CUDA 13, with its libraries in `lib`.

@@ -1,0 +1,58 @@
+//! Debian packages: which are missing, and installing or only unpacking them.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use crate::process::Run;
+
+/// Those of `packages` that are not fully installed. A half-configured one counts as missing.
+pub(super) fn missing(mut packages: Vec<&str>) -> Result<Vec<&str>> {
+    let states = Command::new("dpkg-query")
+        .args(["--show", "--showformat=${Package} ${db:Status-Status}\n"])
+        .read()
+        .context("set-up needs Debian 12; docs/development.md lists what it installs")?;
+    let installed: Vec<_> = states.lines().filter_map(|l| l.strip_suffix(" installed")).collect();
+    packages.retain(|package| !installed.contains(package));
+    Ok(packages)
+}
+
+pub(super) fn update() -> Result<()> {
+    // One unreachable source fails the update, yet may have nothing to do with our packages.
+    // If it has, the next step fails and names them.
+    let status = apt_as_root().arg("update").status().context("cannot run apt-get as root")?;
+    if !status.success() {
+        eprintln!("xtask: warning: apt-get update failed; going on with the lists there are");
+    }
+    Ok(())
+}
+
+pub(super) fn install(packages: &[&str]) -> Result<()> {
+    let options = ["--yes", "--no-install-recommends", "--no-remove"];
+    apt_as_root().arg("install").args(options).args(packages).run()
+}
+
+/// Puts the files of `packages` under `folder`, unknown to the package manager.
+pub(super) fn unpack(packages: &[&str], folder: &Path) -> Result<()> {
+    let archives = tempfile::tempdir_in(folder)?;
+    Command::new("apt-get")
+        .args(["-qq", "download"])
+        .args(packages)
+        .current_dir(&archives)
+        .run()?;
+    for archive in fs::read_dir(&archives)? {
+        Command::new("dpkg-deb").arg("--extract").arg(archive?.path()).arg(folder).run()?;
+    }
+    Ok(())
+}
+
+fn apt_as_root() -> Command {
+    // Both take variables ahead of the program.
+    let mut command =
+        Command::new(if rustix::process::geteuid().is_root() { "env" } else { "sudo" });
+    command.args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]);
+    command.args(["-o", "DPkg::Lock::Timeout=300"]);
+    command
+}

@@ -1,0 +1,107 @@
+//! `cargo xtask setup`: finds what a command lacks, says so, and installs only that.
+
+mod debian;
+mod download;
+
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use offcc_testkit::install_dir;
+
+use crate::process::Run;
+use crate::workspace::cargo;
+use download::{CUDA_12, CUDA_13, Download, OPENMP_19};
+
+/// What one command needs beside Rust.
+pub(crate) struct Needs {
+    packages: &'static [&'static [&'static str]],
+    downloads: &'static [&'static Download],
+    linters: bool,
+}
+
+pub(crate) const TESTS: Needs = Needs {
+    packages: &[CLANG_22, HIP, OPENMP_22, TEST_TOOLS],
+    downloads: &[&CUDA_13, &CUDA_12, &OPENMP_19],
+    linters: true,
+};
+
+/// offcc needs neither `clang-tools-22` nor `llvm-22`, but Clang does, to offload on its own.
+const CLANG_22: &[&str] = &["clang-22", "lld-22", "clang-tools-22", "llvm-22", "g++", "binutils"];
+const HIP: &[&str] = &["libamdhip64-dev", "rocm-device-libs"];
+const OPENMP_22: &[&str] = &["libomp-22-dev", "liboffload-22-dev"];
+const TEST_TOOLS: &[&str] = &[
+    "clang-19",
+    "lld-19",
+    "clang-tools-19",
+    "libclang-rt-22-dev",
+    "make",
+    "ninja-build",
+    "strace",
+];
+
+/// Each rustup component with the Cargo subcommand that it provides.
+const LINTERS: &[(&str, &str)] = &[("rustfmt", "fmt"), ("clippy", "clippy")];
+
+pub(crate) fn ensure(needs: &Needs) -> Result<()> {
+    let missing = Missing::find(needs)?;
+    missing.announce();
+    missing.install()
+}
+
+struct Missing {
+    packages: Vec<&'static str>,
+    components: Vec<&'static str>,
+    downloads: Vec<&'static Download>,
+}
+
+impl Missing {
+    fn find(needs: &Needs) -> Result<Self> {
+        let mut downloads = needs.downloads.to_vec();
+        downloads.retain(|download| !download.is_in(&install_dir()));
+        let mut packages = debian::missing(needs.packages.concat())?;
+        if downloads.iter().any(|download| download.uses_pip())
+            && download::pip().arg("--version").read().is_err()
+        {
+            packages.push("python3-pip");
+        }
+        let components = LINTERS
+            .iter()
+            .filter(|(_, name)| needs.linters && cargo().args([name, "--version"]).read().is_err())
+            .map(|(component, _)| *component)
+            .collect();
+        Ok(Self { packages, components, downloads })
+    }
+
+    fn announce(&self) {
+        let mut lines = Vec::new();
+        if !self.packages.is_empty() {
+            lines.push(format!("with apt-get, as root: {}", self.packages.join(" ")));
+        }
+        if !self.components.is_empty() {
+            lines.push(format!("with rustup: {}", self.components.join(" ")));
+        }
+        lines.extend(self.downloads.iter().map(|download| download.describe(&install_dir())));
+        if lines.is_empty() {
+            eprintln!("==> Nothing to install");
+        } else {
+            eprintln!("==> About to install\n    {}", lines.join("\n    "));
+        }
+    }
+
+    fn install(&self) -> Result<()> {
+        if !self.packages.is_empty() || self.downloads.iter().any(|download| !download.uses_pip()) {
+            debian::update()?;
+        }
+        if !self.packages.is_empty() {
+            debian::install(&self.packages)?;
+        }
+        if !self.components.is_empty() {
+            Command::new("rustup").args(["component", "add"]).args(&self.components).run()?;
+        }
+        for download in &self.downloads {
+            let failed = || format!("cannot install {}", download.describe(&install_dir()));
+            download.install(&install_dir()).with_context(failed)?;
+        }
+        Ok(())
+    }
+}

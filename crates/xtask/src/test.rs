@@ -1,0 +1,33 @@
+//! `cargo xtask test`: everything that CI checks, the quickest first.
+
+use std::process::Command;
+
+use anyhow::Result;
+
+use crate::process::Run;
+use crate::setup;
+use crate::workspace::{cargo, root};
+
+pub(crate) fn run() -> Result<()> {
+    setup::ensure(&setup::TESTS)?;
+    // The fuzz targets are a workspace of their own.
+    let mut workspaces = vec![root().to_owned(), root().join("fuzz")];
+    workspaces.retain(|folder| folder.join("Cargo.toml").exists());
+    for folder in &workspaces {
+        step(cargo().current_dir(folder).args(["fmt", "--all", "--check"]))?;
+    }
+    for folder in &workspaces {
+        let clippy = ["clippy", "--workspace", "--all-targets", "--", "-D", "warnings"];
+        step(cargo().current_dir(folder).args(clippy))?;
+    }
+    let doc = ["doc", "--workspace", "--no-deps", "--document-private-items"];
+    step(cargo().args(doc).env("RUSTDOCFLAGS", "-D warnings"))?;
+    step(cargo().args(["test", "--workspace", "--no-fail-fast"]))
+}
+
+fn step(cargo: &mut Command) -> Result<()> {
+    let args: Vec<_> = cargo.get_args().map(|arg| arg.to_string_lossy()).collect();
+    let folder = cargo.get_current_dir().unwrap_or(root());
+    eprintln!("==> cargo {} (in {})", args.join(" "), folder.display());
+    cargo.run()
+}
