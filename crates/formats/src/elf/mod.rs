@@ -1,0 +1,287 @@
+//! ELF files of either class and byte order, as far as device code needs them.
+
+mod draft;
+mod embed;
+mod write;
+
+pub(crate) use draft::Draft;
+pub use embed::replace_placeholder;
+
+use object::Endianness;
+use object::elf::{self as abi, FileHeader32, FileHeader64};
+use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
+
+use crate::region::Allowance;
+use crate::{Region, Result};
+
+/// The first bytes of an ELF file.
+pub const MAGIC: &[u8] = b"\x7fELF";
+
+const SHT_LLVM_OFFLOADING: u32 = 0x6fff_4c0b;
+
+/// An ELF file's header and sections.
+#[derive(Clone, Debug)]
+pub struct Elf<'a> {
+    pub(crate) file: Region<'a>,
+    pub(crate) machine: u16,
+    #[expect(dead_code)]
+    pub(crate) flags: u32,
+    relocatable: bool,
+    wide: bool,
+    endian: Endianness,
+    /// Where the headers and segments end.
+    segments_end: u64,
+    names_index: usize,
+    sections: Vec<Section<'a>>,
+}
+
+/// A section.
+#[derive(Clone, Copy, Debug)]
+pub struct Section<'a> {
+    pub(crate) name: Region<'a>,
+    data: Region<'a>,
+    header: Header,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Header {
+    name: u32,
+    kind: u32,
+    flags: u64,
+    address: u64,
+    offset: u64,
+    size: u64,
+    link: u32,
+    info: u32,
+    alignment: u64,
+    entry_size: u64,
+}
+
+/// The kinds of section that hold device code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DeviceSection {
+    /// `.llvm.offloading` and its kin, for [`crate::offload_binary::read`].
+    OffloadBinaries,
+    /// `.hip_fatbin`, for [`crate::bundle::walk`].
+    Bundles,
+    /// One entry of a bundle in object form, for [`crate::bundle::read_object`].
+    BundleEntry,
+    /// `.nv_fatbin`: NVIDIA fatbins that are ready to load.
+    Fatbins,
+    /// `__nv_relfatbin`: NVIDIA fatbins that await a device link.
+    RelocatableFatbins,
+}
+
+/// An entry of the symbol table.
+#[derive(Clone, Copy, Debug)]
+pub struct Symbol<'a> {
+    name: &'a [u8],
+    name_offset: u32,
+    pub(crate) info: u8,
+    pub(crate) other: u8,
+    short_index: u16,
+    /// The defining section, if there is a real one.
+    section: Option<u32>,
+    value: u64,
+    size: u64,
+}
+
+impl<'a> Elf<'a> {
+    /// Reads the header and the section table.
+    pub fn parse(file: Region<'a>) -> Result<Self> {
+        if !file.bytes().starts_with(MAGIC) {
+            return Err(file.error(0, "expected an ELF file"));
+        }
+        match file.bytes().get(4) {
+            Some(1) => Self::parse_as::<FileHeader32<Endianness>>(file),
+            _ => Self::parse_as::<FileHeader64<Endianness>>(file),
+        }
+    }
+
+    fn parse_as<H: FileHeader<Endian = Endianness>>(file: Region<'a>) -> Result<Self> {
+        let bytes = file.bytes();
+        let at =
+            |offset: u64| move |error| file.error(offset, format_args!("damaged ELF: {error}"));
+        let header = H::parse(bytes).map_err(at(0))?;
+        let endian = header.endian().map_err(at(0))?;
+        let (segments_at, table_at) =
+            (header.e_phoff(endian).into(), header.e_shoff(endian).into());
+        let segments = header.program_headers(endian, bytes).map_err(at(segments_at))?;
+        let table = header.section_headers(endian, bytes).map_err(at(table_at))?;
+        let ranges = segments.iter().map(|segment| segment.file_range(endian));
+        let ranges = ranges.chain([(segments_at, size_of_val(segments) as u64)]);
+        let ends = ranges.filter(|&(_, size)| size > 0).map(|(at, size)| at.saturating_add(size));
+        let mut elf = Self {
+            file,
+            machine: header.e_machine(endian).0,
+            flags: header.e_flags(endian).0,
+            relocatable: header.e_type(endian) == abi::ET_REL,
+            wide: header.is_type_64(),
+            endian,
+            segments_end: ends.fold(size_of::<H>() as u64, u64::max),
+            names_index: 0,
+            sections: Vec::new(),
+        };
+        if !table.is_empty() {
+            elf.names_index = header.shstrndx(endian, bytes).map_err(at(0))? as usize;
+            elf.read_sections(table.iter().map(|section| Header::of(section, endian)).collect())?;
+        }
+        Ok(elf)
+    }
+
+    fn read_sections(&mut self, headers: Vec<Header>) -> Result<()> {
+        let file = self.file;
+        let names = headers.get(self.names_index);
+        let names = names.ok_or_else(|| file.error(0, "damaged ELF: no section names"))?;
+        let names = file.part(names.offset, names.size, "ELF section names")?;
+        let mut allowance = Allowance::of(file);
+        for header in headers {
+            let name = allowance.spend(names.c_string(header.name.into())?)?;
+            let data = if header.takes_space(self.machine) {
+                allowance.spend(file.part(header.offset, header.size, "ELF section")?)?
+            } else {
+                Region::default()
+            };
+            self.sections.push(Section { name, data, header });
+        }
+        Ok(())
+    }
+
+    /// Whether this is an object file rather than a linked one.
+    pub fn is_relocatable(&self) -> bool {
+        self.relocatable
+    }
+
+    /// All sections, by index.
+    pub fn sections(&self) -> &[Section<'a>] {
+        &self.sections
+    }
+
+    /// The contents of the sections of one kind.
+    pub fn device_sections(&self, kind: DeviceSection) -> impl Iterator<Item = Region<'a>> {
+        let sections = self.sections.iter().filter(move |section| section.holds() == Some(kind));
+        sections.map(Section::data)
+    }
+
+    /// The symbol table, by index; the dynamic one if the file has been stripped.
+    pub fn symbols(&self) -> Result<Vec<Symbol<'a>>> {
+        let table = self.index_of(abi::SHT_SYMTAB).or_else(|| self.index_of(abi::SHT_DYNSYM));
+        match table {
+            None => Ok(Vec::new()),
+            Some(table) if self.wide => self.symbols_as::<abi::Sym64<Endianness>>(table),
+            Some(table) => self.symbols_as::<abi::Sym32<Endianness>>(table),
+        }
+    }
+
+    fn index_of(&self, kind: abi::SectionType) -> Option<usize> {
+        self.sections.iter().position(|section| section.header.kind == kind.0)
+    }
+
+    fn symbols_as<S: Sym<Endian = Endianness>>(&self, table: usize) -> Result<Vec<Symbol<'a>>> {
+        let (Section { data, header, .. }, endian) = (self.sections[table], self.endian);
+        let damaged = || data.error(0, "damaged ELF symbol table");
+        let symbols: &[S] = object::slice_from_all_bytes(data.bytes()).map_err(|()| damaged())?;
+        let names = self.sections.get(header.link as usize).ok_or_else(damaged)?.data;
+        let long = self.index_of(abi::SHT_SYMTAB_SHNDX).map(|index| self.sections[index].data);
+        let long_indices: &[object::U32<Endianness>] =
+            object::slice_from_all_bytes(long.unwrap_or_default().bytes()).unwrap_or_default();
+        let mut allowance = Allowance::of(self.file);
+        let read = |(index, symbol): (usize, &S)| {
+            let section = match symbol.st_shndx(endian) {
+                abi::SHN_XINDEX => Some(long_indices.get(index).ok_or_else(damaged)?.get(endian)),
+                short => (1..0xff00).contains(&short.0).then_some(short.0.into()),
+            };
+            Ok(Symbol {
+                name: allowance.spend(names.c_string(symbol.st_name(endian).into())?)?.bytes(),
+                name_offset: symbol.st_name(endian),
+                info: symbol.st_info().0,
+                other: symbol.st_other().0,
+                short_index: symbol.st_shndx(endian).0,
+                section,
+                value: symbol.st_value(endian).into(),
+                size: symbol.st_size(endian).into(),
+            })
+        };
+        symbols.iter().enumerate().map(read).collect()
+    }
+}
+
+impl Header {
+    fn of<S: SectionHeader>(section: &S, endian: S::Endian) -> Self {
+        Self {
+            name: section.sh_name(endian),
+            kind: section.sh_type(endian).0,
+            flags: section.sh_flags(endian).0,
+            address: section.sh_addr(endian).into(),
+            offset: section.sh_offset(endian).into(),
+            size: section.sh_size(endian).into(),
+            link: section.sh_link(endian),
+            info: section.sh_info(endian),
+            alignment: section.sh_addralign(endian).into(),
+            entry_size: section.sh_entsize(endian).into(),
+        }
+    }
+
+    /// Cubins have several section types of their own that, like `.bss`, have only a size.
+    fn takes_space(&self, machine: u16) -> bool {
+        let nvidias_own = machine == EM_CUDA && self.kind >= 0x7000_0000;
+        self.kind != abi::SHT_NULL.0 && self.kind != abi::SHT_NOBITS.0 && !nvidias_own
+    }
+}
+
+pub(crate) const EM_CUDA: u16 = 190;
+
+impl<'a> Section<'a> {
+    /// The name.
+    pub fn name(&self) -> &'a [u8] {
+        self.name.bytes()
+    }
+
+    /// The contents, which are empty for a section like `.bss`.
+    pub fn data(&self) -> Region<'a> {
+        self.data
+    }
+
+    /// The kind of device code in this section, if any.
+    pub fn holds(&self) -> Option<DeviceSection> {
+        match self.name() {
+            _ if self.header.kind == SHT_LLVM_OFFLOADING => Some(DeviceSection::OffloadBinaries),
+            name => DeviceSection::named(name),
+        }
+    }
+}
+
+impl DeviceSection {
+    pub(crate) fn named(name: &[u8]) -> Option<Self> {
+        match name {
+            b".hip_fatbin" => Some(Self::Bundles),
+            b".nv_fatbin" => Some(Self::Fatbins),
+            b"__nv_relfatbin" => Some(Self::RelocatableFatbins),
+            b".llvm.offloading" | b".llvm.offloading.relocatable" => Some(Self::OffloadBinaries),
+            _ => name.starts_with(crate::bundle::MAGIC).then_some(Self::BundleEntry),
+        }
+    }
+}
+
+impl<'a> Symbol<'a> {
+    /// The name.
+    pub fn name(&self) -> &'a [u8] {
+        self.name
+    }
+
+    /// Whether this file defines the symbol.
+    pub fn is_defined(&self) -> bool {
+        self.short_index != abi::SHN_UNDEF.0
+    }
+
+    /// Whether other files can see the symbol.
+    pub fn is_global(&self) -> bool {
+        self.info >> 4 != abi::STB_LOCAL.0
+    }
+
+    /// Whether the symbol is weak.
+    pub fn is_weak(&self) -> bool {
+        self.info >> 4 == abi::STB_WEAK.0
+    }
+}
