@@ -1,5 +1,15 @@
 //! Clang's command line as a typed value.
+//!
+//! This is the only code that knows how the user's flags are spelled. It judges very little:
+//! Clang sees every flag when it is asked for settings, and refuses the bad ones itself.
 
+mod argument;
+mod file_type;
+mod invocation;
 mod response_file;
+mod selection;
+mod table;
 
+pub use file_type::{FileType, Phase};
+pub use invocation::{ArchChange, ArchScope, Input, Invocation, Look, SaveTemps, Sides};
 pub use response_file::{expand_response_files, response_file_text};

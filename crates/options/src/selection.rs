@@ -1,0 +1,118 @@
+//! Parts of the command line, for passing on to other programs.
+
+use std::ffi::{OsStr, OsString};
+
+use crate::argument::Argument;
+use crate::table::Meaning;
+use crate::{FileType, Invocation, Look};
+
+impl Invocation {
+    /// The command line without the job counts, which Clang would refuse. `None` if it has none.
+    pub fn without_job_counts(&self) -> Option<Vec<OsString>> {
+        let has_count = self.arguments.iter().any(|argument| argument.meaning == Meaning::Jobs);
+        has_count.then(|| self.select(|_, meaning| meaning != Meaning::Jobs))
+    }
+
+    /// The command line with `flags` added after the user's own.
+    pub fn with_flags(&self, flags: &[OsString]) -> Vec<OsString> {
+        let is_flag = |argument: &Argument| argument.meaning != Meaning::RestAreFiles;
+        let end = self.arguments.iter().take_while(|argument| is_flag(argument)).count();
+        let mut words = self.select(|position, _| position < end);
+        words.extend_from_slice(flags);
+        words.extend(self.select(|position, _| position >= end));
+        words
+    }
+
+    /// The command line with which to ask Clang for settings.
+    pub fn settings_query(&self) -> Vec<OsString> {
+        self.query(|_, _| true)
+    }
+
+    /// The same as if there were no CUDA or HIP input, for the settings of the other sources.
+    pub fn host_settings_query(&self) -> Vec<OsString> {
+        let mut is_gpu_source = vec![false; self.arguments.len()];
+        for (input, &position) in self.inputs.iter().zip(&self.input_positions) {
+            is_gpu_source[position] = input.file_type.is_cuda() || input.file_type.is_hip();
+        }
+        let mut words = vec!["-Qunused-arguments".into()];
+        words.extend(self.query(|position, meaning| {
+            let for_gpu =
+                matches!(meaning, Meaning::Arch(_) | Meaning::HipLink | Meaning::PackageScheme(_));
+            !for_gpu && !is_gpu_source[position]
+        }));
+        words
+    }
+
+    /// The flags alone: no files, libraries, output, mode or `-x`.
+    pub fn flags(&self) -> Vec<OsString> {
+        self.select(|_, meaning| {
+            let names_files = matches!(
+                meaning,
+                Meaning::File
+                    | Meaning::RestAreFiles
+                    | Meaning::Language
+                    | Meaning::Output
+                    | Meaning::LinkerInput
+                    | Meaning::LinkerValues
+                    | Meaning::StaticLibrary
+            );
+            !names_files && !is_ours(meaning)
+        })
+    }
+
+    /// The objects, libraries and linker flags, in the linker's spelling.
+    pub fn linker_arguments(&self) -> Vec<OsString> {
+        let mut is_object = vec![false; self.arguments.len()];
+        for (input, &position) in self.inputs.iter().zip(&self.input_positions) {
+            is_object[position] = input.file_type == FileType::Object;
+        }
+        let mut search = self.select(|_, meaning| meaning == Meaning::LinkerSearch);
+        for (argument, _) in self.arguments.iter().zip(is_object).filter(|(_, wanted)| *wanted) {
+            match argument.meaning {
+                Meaning::LinkerValues => {
+                    search.extend(argument.linker_values().into_iter().map(OsStr::to_owned));
+                }
+                _ => search.extend_from_slice(&argument.words),
+            }
+        }
+        search
+    }
+
+    /// The name and value of each `-D` and `-U`.
+    pub fn macros(&self) -> impl Iterator<Item = [&OsStr; 2]> {
+        let macros = self.arguments.iter().filter(|argument| argument.meaning == Meaning::Macro);
+        macros.map(|argument| [argument.name(), argument.value()])
+    }
+
+    fn query(&self, keep: impl Fn(usize, Meaning) -> bool) -> Vec<OsString> {
+        // Clang prints phases with no SDK, and whatever `-o` says.
+        let needs_no_tools = self.look > Some(Look::Commands);
+        let mut words = Vec::new();
+        if needs_no_tools {
+            words.extend(["-nogpuinc", "-nogpulib", "-Qunused-arguments"].map(OsString::from));
+        }
+        words.extend(self.select(|position, meaning| {
+            // With `--emit-static-lib`, even a dry run deletes the old library, and the package
+            // scheme's host passes lose their offloading settings.
+            let dropped = is_ours(meaning)
+                || meaning == Meaning::StaticLibrary
+                || (needs_no_tools && meaning == Meaning::Output);
+            !dropped && keep(position, meaning)
+        }));
+        words
+    }
+
+    fn select(&self, keep: impl Fn(usize, Meaning) -> bool) -> Vec<OsString> {
+        let arguments = self.arguments.iter().enumerate();
+        let kept = arguments.filter(|(position, argument)| keep(*position, argument.meaning));
+        kept.flat_map(|(_, argument)| argument.words.iter().cloned()).collect()
+    }
+}
+
+/// Flags that offcc answers in Clang's place.
+fn is_ours(meaning: Meaning) -> bool {
+    matches!(
+        meaning,
+        Meaning::Jobs | Meaning::PrintCommands | Meaning::PrintPhases | Meaning::PrintBindings
+    )
+}
