@@ -1,0 +1,127 @@
+//! Reads what `clang -###` prints.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+
+use crate::settings::Extractor;
+use crate::{Dialect, Settings};
+
+/// Starts of the lines with which Clang describes itself, after the version line.
+const BANNER: [&str; 8] = [
+    "Target: ",
+    "Thread model: ",
+    "InstalledDir: ",
+    "Build config: ",
+    "Configuration file: ",
+    "System configuration file directory: ",
+    "User configuration file directory: ",
+    " (in-process)",
+];
+
+/// What Clang said about one command line.
+#[derive(Debug, Default)]
+pub struct Answer {
+    /// `None` if the program did not say that it is Clang.
+    pub dialect: Option<Dialect>,
+    pub host_triple: String,
+    /// Clang's version and installation, which `-v` shows.
+    pub banner: Vec<u8>,
+    /// Clang's warnings and errors about the flags.
+    pub diagnostics: Vec<u8>,
+    pub settings: Vec<Settings>,
+}
+
+impl Answer {
+    pub fn parse(stderr: &[u8]) -> Self {
+        let mut answer = Self::default();
+        let mut extractor = Extractor::default();
+        for line in lines(stderr) {
+            match line {
+                Line::Command(words) => answer.settings.extend(extractor.extract(words)),
+                Line::Text(text) => answer.add_text(text),
+            }
+        }
+        answer
+    }
+
+    fn add_text(&mut self, bytes: &[u8]) {
+        let text = String::from_utf8_lossy(bytes);
+        let version = text.split_once("clang version ").filter(|_| self.dialect.is_none());
+        if let Some((_, version)) = version {
+            self.dialect =
+                version.split('.').next().and_then(|major| major.parse().ok()).map(Dialect::of);
+        } else if let Some(triple) = text.strip_prefix(BANNER[0]) {
+            self.host_triple = triple.trim_end().to_owned();
+        } else if !BANNER.iter().any(|start| text.starts_with(start)) {
+            return self.diagnostics.extend(bytes);
+        }
+        self.banner.extend(bytes);
+    }
+}
+
+/// The commands in the output of `clang -###`, each as its words.
+pub fn parse_commands(stderr: &[u8]) -> Vec<Vec<OsString>> {
+    let commands = lines(stderr).filter_map(|line| match line {
+        Line::Command(words) => Some(words),
+        Line::Text(_) => None,
+    });
+    commands.collect()
+}
+
+enum Line<'a> {
+    Command(Vec<OsString>),
+    Text(&'a [u8]),
+}
+
+fn lines(mut rest: &[u8]) -> impl Iterator<Item = Line<'_>> {
+    std::iter::from_fn(move || {
+        let mut words = Vec::new();
+        while let Some(quoted) = rest.strip_prefix(b" \"") {
+            rest = quoted;
+            words.push(unquote(&mut rest));
+        }
+        let text = rest.split_inclusive(|&byte| byte == b'\n').next()?;
+        rest = &rest[text.len()..];
+        Some(if words.is_empty() { Line::Text(text) } else { Line::Command(words) })
+    })
+}
+
+/// Reads up to and past the closing quote. A word may hold line breaks.
+fn unquote(rest: &mut &[u8]) -> OsString {
+    let mut word = Vec::new();
+    loop {
+        let plain = rest.iter().position(|byte| matches!(byte, b'"' | b'\\')).unwrap_or(rest.len());
+        word.extend_from_slice(&rest[..plain]);
+        match &rest[plain..] {
+            [b'\\', escaped, later @ ..] => {
+                word.push(*escaped);
+                *rest = later;
+            }
+            ending => {
+                *rest = ending.get(1..).unwrap_or_default();
+                return OsString::from_vec(word);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn words_keep_quotes_and_line_breaks() {
+        let commands = parse_commands(b"note\n \"cc\" \"-DA=\\\"x\n \\\"y\\\\\" \"\"\n \"ld\"\n");
+        assert_eq!(commands, [vec!["cc", "-DA=\"x\n \"y\\", ""], vec!["ld"]]);
+    }
+
+    #[test]
+    fn the_banner_is_not_a_diagnostic() {
+        let answer = Answer::parse(
+            b"AMD clang version 20.0.0git\nTarget: aarch64-linux-gnu\nclang: warning: unused\n",
+        );
+        assert_eq!(answer.dialect.unwrap().major_version, 20);
+        assert_eq!(answer.host_triple, "aarch64-linux-gnu");
+        assert_eq!(answer.diagnostics, b"clang: warning: unused\n");
+    }
+}

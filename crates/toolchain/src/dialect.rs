@@ -1,0 +1,43 @@
+//! Every difference between Clang releases that planning has to know.
+
+/// How one release of Clang plans offloading.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Dialect {
+    pub major_version: u32,
+    /// CUDA uses the package scheme unless told otherwise.
+    pub cuda_packages_by_default: bool,
+    /// In the package scheme, HIP's device passes stop at bitcode and a device link finishes them,
+    /// also without RDC.
+    pub hip_links_per_file: bool,
+    /// In the package scheme, `--gpu-bundle-output` also bundles what is not a linked image.
+    pub bundles_any_device_output: bool,
+    /// Every `-fopenmp-targets` counts, not only the last, and `-Xarch_` may name a triple.
+    pub merges_target_lists: bool,
+    /// An OpenMP target with no `--offload-arch` is bound to its `-march`, or to the GPUs found.
+    pub binds_implied_archs: bool,
+    /// The packager's name in `-ccc-print-phases`.
+    pub packager_name: &'static str,
+    /// Offload binaries number HIP as LLVM 19 does.
+    pub old_offload_kinds: bool,
+}
+
+impl Dialect {
+    pub const OLDEST_VERSION: u32 = 19;
+
+    pub(crate) fn of(major_version: u32) -> Self {
+        Self {
+            major_version,
+            cuda_packages_by_default: major_version >= 20,
+            hip_links_per_file: major_version >= 21,
+            bundles_any_device_output: major_version >= 22,
+            merges_target_lists: major_version >= 22,
+            binds_implied_archs: major_version >= 21,
+            packager_name: if major_version >= 22 {
+                "llvm-offload-binary"
+            } else {
+                "clang-offload-packager"
+            },
+            old_offload_kinds: major_version < 21,
+        }
+    }
+}
