@@ -20,6 +20,8 @@
 #![deny(missing_docs)]
 #![forbid(unsafe_code)]
 
+pub mod archive;
+pub mod bitcode;
 pub mod bundle;
 mod compression;
 pub mod elf;

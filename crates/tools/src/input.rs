@@ -1,0 +1,83 @@
+//! Input files, mapped so that only the bytes that are looked at get read.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use memmap2::Mmap;
+use offcc_formats::{Region, archive};
+
+pub(crate) struct Input {
+    pub(crate) path: PathBuf,
+    contents: Box<dyn AsRef<[u8]>>,
+}
+
+impl Input {
+    /// `-` is standard input.
+    pub(crate) fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let contents = if path == Path::new("-") { read(io::stdin()) } else { map(path) };
+        let contents = contents.with_context(|| format!("cannot read '{}'", path.display()))?;
+        Ok(Self { path: path.into(), contents })
+    }
+
+    pub(crate) fn bytes(&self) -> &[u8] {
+        (*self.contents).as_ref()
+    }
+
+    pub(crate) fn region(&self) -> Region<'_> {
+        Region::new(self.bytes())
+    }
+
+    /// The context of an error about the contents.
+    pub(crate) fn name(&self) -> String {
+        format!("'{}'", self.path.display())
+    }
+
+    /// Visits each member of an archive with its name, or else the file itself with none. Errors
+    /// come to name the file and the member.
+    pub(crate) fn each_object(
+        &self,
+        mut visit: impl FnMut(Option<&Path>, Region) -> Result<()>,
+    ) -> Result<()> {
+        if !archive::is_archive(self.bytes()) {
+            return visit(None, self.region()).with_context(|| self.name());
+        }
+        for member in archive::read(self.region()).with_context(|| self.name())? {
+            let name = Path::new(OsStr::from_bytes(member.name));
+            let result = match member.data {
+                Some(data) => visit(Some(name), data),
+                None => self.thin_member(name).and_then(|file| visit(Some(name), file.region())),
+            };
+            result.with_context(|| format!("'{}({})'", self.path.display(), name.display()))?;
+        }
+        Ok(())
+    }
+
+    fn thin_member(&self, name: &Path) -> Result<Self> {
+        let path = Path::new(".").join(self.path.with_file_name("")).join(name);
+        // An archive could name a device or a pipe, and reading that might never end.
+        let is_special = path.metadata().is_ok_and(|metadata| !metadata.is_file());
+        anyhow::ensure!(!is_special, "'{}' is not a regular file", path.display());
+        Self::open(path)
+    }
+}
+
+fn map(path: &Path) -> io::Result<Box<dyn AsRef<[u8]>>> {
+    let file = File::open(path)?;
+    if !file.metadata()?.is_file() {
+        return read(file);
+    }
+    // SAFETY: like linkers, we rely on nobody changing an input while we run. Our own outputs
+    // replace a file; they never write into it.
+    Ok(Box::new(unsafe { Mmap::map(&file) }?))
+}
+
+fn read(mut stream: impl Read) -> io::Result<Box<dyn AsRef<[u8]>>> {
+    let mut bytes = Vec::new();
+    stream.read_to_end(&mut bytes)?;
+    Ok(Box::new(bytes))
+}
