@@ -1,1 +1,101 @@
 //! Runs a plan within the slots there are.
+//!
+//! This crate knows nothing of GPUs or flags, and never prints. However a run ends, it leaves no
+//! child, temporary, partial output or borrowed slot. `docs/scheduling.md` has the rules.
+
+mod destination;
+mod error;
+mod files;
+mod folder;
+mod group;
+mod order;
+mod process;
+mod schedule;
+mod signals;
+mod slots;
+
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::path::Path;
+use std::process::{Command, Output};
+use std::sync::{Mutex, PoisonError};
+
+use anyhow::{Context, Result};
+use offcc_job::Plan;
+
+pub use error::JobFailed;
+pub use signals::Interrupted;
+
+use folder::PrivateFolder;
+use process::Launcher;
+use schedule::Schedule;
+use signals::{Deferral, Waiter};
+use slots::Slots;
+
+/// Signal handling, the private folder and the slots of one process.
+///
+/// While it lives, SIGINT, SIGTERM and SIGHUP make its methods return [`Interrupted`]. Dropping it
+/// removes the folder, and then raises such a signal if no method has reported it.
+pub struct Runner {
+    // Fields drop in this order: children die before their folder goes, and signals wait for both.
+    launcher: Launcher,
+    slots: Mutex<Slots>,
+    folder: PrivateFolder,
+    _deferral: Deferral,
+}
+
+/// A job that has finished.
+pub struct Report<'a> {
+    /// The position in [`Plan::jobs`].
+    pub job: usize,
+    pub label: &'a str,
+    /// The program and its arguments, also those that went through a response file.
+    pub command: &'a [OsString],
+    /// What the job printed, followed by its `Stdout` artifacts.
+    pub stdout: &'a [u8],
+    pub stderr: &'a [u8],
+    pub succeeded: bool,
+}
+
+impl Runner {
+    /// At most `max_jobs` jobs run at once, or `OFFCC_JOBS` if that is smaller.
+    pub fn new(max_jobs: Option<NonZeroUsize>) -> Result<Self> {
+        let deferral = Deferral::begin();
+        let folder = PrivateFolder::create()?;
+        let slots = Slots::new(max_jobs, folder.path())?;
+        let launcher = Launcher::new(slots.environment_for_children())?;
+        Ok(Self { launcher, slots: Mutex::new(slots), folder, _deferral: deferral })
+    }
+
+    /// The absolute path of the private folder. Names that start with a dot are the runner's.
+    pub fn temp_dir(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// Runs a query with no standard input. Its exit status is for the caller to judge.
+    pub fn capture(&self, command: Command) -> Result<Output> {
+        let program = Path::new(command.get_program()).to_owned();
+        let mut waiter = Waiter::new()?;
+        signals::check()?;
+        let mut process = (self.launcher.spawn(command, None, &self.folder))
+            .with_context(|| format!("unable to execute '{}'", program.display()))?;
+        loop {
+            waiter.wait(process.open_pipes(), None)?;
+            if let Err(interrupted) = signals::check() {
+                self.launcher.stop(vec![process], &mut waiter);
+                return Err(interrupted.into());
+            }
+            if let Some(output) = process.try_finish()? {
+                return Ok(output);
+            }
+        }
+    }
+
+    /// Runs the jobs of `plan`, and reports each finished one in plan order.
+    ///
+    /// The first job to fail stops the others, which are not reported, and gives [`JobFailed`].
+    pub fn run(&self, plan: &Plan, report: &mut dyn FnMut(Report<'_>)) -> Result<()> {
+        let mut slots = self.slots.lock().unwrap_or_else(PoisonError::into_inner);
+        Schedule::new(plan, &self.launcher, &self.folder, &mut slots)?.run(report)
+    }
+}

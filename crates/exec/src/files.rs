@@ -1,0 +1,202 @@
+//! Where each artifact of a running plan lives, from before its first use to after its last.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use offcc_job::{Access, Artifact, ArtifactId, Job, Plan};
+
+use crate::destination::{self, Destination, FileIdentity, cannot_write};
+use crate::folder::PrivateFolder;
+use crate::signals::Waiter;
+
+pub(crate) struct Files<'a> {
+    plan: &'a Plan,
+    private: &'a PrivateFolder,
+    /// This plan's part of the private folder.
+    folder: PathBuf,
+    /// By artifact; `None` for all but the user's outputs.
+    destinations: Vec<Option<Destination>>,
+    /// By artifact: the reads that jobs have yet to finish, and one for the producer's hand-over.
+    uses_left: Vec<usize>,
+}
+
+impl<'a> Files<'a> {
+    pub(crate) fn new(plan: &'a Plan, private: &'a PrivateFolder) -> Result<Self> {
+        let mut destinations: Vec<_> = plan.artifacts().iter().map(|_| None).collect();
+        let mut uses_left = vec![0; destinations.len()];
+        for job in plan.jobs() {
+            job.inputs().iter().for_each(|id| uses_left[id.index()] += 1);
+            for id in job.outputs() {
+                uses_left[id.index()] += 1;
+                destinations[id.index()] = examine(plan.artifact(id))?;
+            }
+        }
+        let folder = private.fresh_path("plan");
+        fs::create_dir(&folder).with_context(|| cannot_create(&folder))?;
+        Ok(Self { plan, private, folder, destinations, uses_left })
+    }
+
+    /// Which of the user's regular files `id` is, if a job writes it.
+    pub(crate) fn identity(&self, id: ArtifactId) -> Option<&FileIdentity> {
+        match &self.destinations[id.index()] {
+            Some(Destination::File(identity)) => Some(identity),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn path(&self, id: ArtifactId, access: Access) -> PathBuf {
+        match self.plan.artifact(id) {
+            Artifact::Input(path) | Artifact::OutputInPlace(path) => path.clone(),
+            Artifact::Output(path) if access == Access::Read && self.identity(id).is_some() => {
+                path.clone()
+            }
+            Artifact::Output(path) => self.stage(id).join(path.file_name().unwrap_or_default()),
+            Artifact::Temporary { name } | Artifact::Generated { name, .. } => {
+                self.folder.join(name)
+            }
+            Artifact::Stdin => self.private.path().join(".stdin"),
+            Artifact::Stdout => self.stage(id),
+        }
+    }
+
+    pub(crate) fn command(&self, job: &Job) -> Vec<OsString> {
+        let args = job.args.iter().map(|arg| arg.resolve(&|id, access| self.path(id, access)));
+        [job.program.clone().into()].into_iter().chain(args).collect()
+    }
+
+    /// Creates what `job` needs and no other job writes.
+    pub(crate) fn prepare(&self, job: &Job, waiter: &mut Waiter) -> Result<()> {
+        for id in job.inputs() {
+            let path = self.path(id, Access::Read);
+            match self.plan.artifact(id) {
+                Artifact::Generated { contents, .. } if !path.exists() => {
+                    fs::write(&path, contents).with_context(|| cannot_create(&path))?;
+                }
+                Artifact::Stdin if !path.exists() => spool_stdin(&path, waiter)?,
+                _ => {}
+            }
+        }
+        for id in job.outputs() {
+            if let Artifact::Output(_) = self.plan.artifact(id) {
+                let stage = self.stage(id);
+                fs::create_dir(&stage).with_context(|| cannot_create(&stage))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Puts the files of a job that has succeeded in place, and deletes what is now of no use.
+    pub(crate) fn publish(&mut self, job: &Job) -> Result<()> {
+        for id in job.outputs().into_iter().filter(|&id| self.identity(id).is_some()) {
+            let staged = self.path(id, Access::Write);
+            if let Artifact::Output(path) = self.plan.artifact(id)
+                && staged.exists()
+            {
+                destination::replace(&staged, path, self.private)
+                    .with_context(|| cannot_write(path))?;
+            }
+        }
+        for id in job.outputs() {
+            if !self.is_streamed(id) {
+                self.finish_use(id);
+            }
+        }
+        job.inputs().into_iter().for_each(|id| self.finish_use(id));
+        Ok(())
+    }
+
+    /// Hands over the outputs of a published job that must come in plan order.
+    pub(crate) fn deliver_streams(
+        &mut self,
+        job: &Job,
+        stdout: &mut Vec<u8>,
+        waiter: &mut Waiter,
+    ) -> Result<()> {
+        for id in job.outputs() {
+            if !self.is_streamed(id) {
+                continue;
+            }
+            let staged = self.path(id, Access::Write);
+            match self.plan.artifact(id).clone() {
+                _ if !staged.exists() => {}
+                Artifact::Output(path) => waiter.unless_interrupted(move || {
+                    destination::write_into(&staged, &path).with_context(|| cannot_write(&path))
+                })?,
+                _ => {
+                    File::open(&staged)
+                        .and_then(|mut file| file.read_to_end(stdout))
+                        .with_context(|| format!("unable to read the output of {}", job.label))?;
+                }
+            }
+            self.finish_use(id);
+        }
+        Ok(())
+    }
+
+    /// Removes what a job that started and did not succeed may have half written.
+    pub(crate) fn discard(&self, job: &Job) {
+        for id in job.outputs() {
+            if let Artifact::OutputInPlace(path) = self.plan.artifact(id)
+                && self.identity(id).is_some()
+                && path.is_file()
+            {
+                let _ = fs::remove_file(path);
+            }
+        }
+    }
+
+    /// Temporaries start with a digit, so these names are free.
+    fn stage(&self, id: ArtifactId) -> PathBuf {
+        self.folder.join(format!("out-{}", id.index()))
+    }
+
+    fn is_streamed(&self, id: ArtifactId) -> bool {
+        match self.plan.artifact(id) {
+            Artifact::Output(_) => self.identity(id).is_none(),
+            other => *other == Artifact::Stdout,
+        }
+    }
+
+    fn finish_use(&mut self, id: ArtifactId) {
+        self.uses_left[id.index()] -= 1;
+        if self.uses_left[id.index()] == 0 {
+            let _ = match self.plan.artifact(id) {
+                Artifact::Input(_) | Artifact::OutputInPlace(_) | Artifact::Stdin => Ok(()),
+                Artifact::Output(_) => fs::remove_dir_all(self.stage(id)),
+                _ => fs::remove_file(self.path(id, Access::Write)),
+            };
+        }
+    }
+}
+
+impl Drop for Files<'_> {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir_all(&self.folder);
+    }
+}
+
+fn examine(artifact: &Artifact) -> Result<Option<Destination>> {
+    let (Artifact::Output(path) | Artifact::OutputInPlace(path)) = artifact else {
+        return Ok(None);
+    };
+    let destination = Destination::of(path).with_context(|| cannot_write(path))?;
+    // A tool can write over an existing file in a folder that allows no new one.
+    if matches!(artifact, Artifact::Output(_)) || !path.exists() {
+        destination.check_writable(path).with_context(|| cannot_write(path))?;
+    }
+    Ok(Some(destination))
+}
+
+fn spool_stdin(path: &Path, waiter: &mut Waiter) -> Result<()> {
+    let mut spool = File::create(path).with_context(|| cannot_create(path))?;
+    waiter.unless_interrupted(move || {
+        io::copy(&mut io::stdin(), &mut spool).map(drop).context("unable to read standard input")
+    })
+}
+
+fn cannot_create(path: &Path) -> String {
+    format!("unable to make temporary file '{}'", path.display())
+}

@@ -1,0 +1,158 @@
+//! The run's private folder, and the sweeping of those that killed runs left.
+//!
+//! A user's runs share one parent in `TMPDIR`, so a sweep never lists unrelated files, and the last
+//! run to end removes it. A folder `NAME` is alive while `NAME.lock` beside it is locked. The lock
+//! comes before the folder and goes after it, so a sweep cannot race with a run that is starting.
+
+use std::ffi::OsString;
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
+use std::path::{self, Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{env, mem};
+
+use anyhow::{Context, Result};
+use rustix::process::geteuid;
+
+const LOCK_EXTENSION: &str = "lock";
+/// A link to the one file outside the folder that the run may have half written.
+const SIBLING_LINK: &str = ".sibling";
+
+pub(crate) struct PrivateFolder {
+    path: PathBuf,
+    lock: Option<File>,
+    shared_parent: PathBuf,
+    names_given: AtomicUsize,
+}
+
+impl PrivateFolder {
+    pub(crate) fn create() -> Result<Self> {
+        let tmp = env::var_os("TMPDIR").filter(|tmp| !tmp.is_empty()).unwrap_or("/tmp".into());
+        path::absolute(&tmp)
+            .and_then(|tmp| Self::create_in(&tmp))
+            .with_context(|| format!("unable to make a temporary folder in '{}'", tmp.display()))
+    }
+
+    fn create_in(tmp: &Path) -> io::Result<Self> {
+        // Each retry means that another run removed the parent or the lock at the wrong moment.
+        const ATTEMPTS: usize = 100;
+        let shared_parent = shared_parent_in(tmp);
+        sweep(&shared_parent);
+        let mut attempts = (0..ATTEMPTS).map(|_| claim_in_shared(&shared_parent));
+        let claim = attempts
+            .find(|claim| !matches!(claim, Err(error) if error.kind() == ErrorKind::NotFound));
+        let (path, lock) = match claim {
+            Some(Ok(claim)) => claim,
+            // Someone else has the parent's name. That costs the sweep, not the build.
+            _ => claim_in(tmp)?,
+        };
+        Ok(Self { path, lock: Some(lock), shared_parent, names_given: AtomicUsize::new(0) })
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// A path in the folder that nothing else uses.
+    pub(crate) fn fresh_path(&self, purpose: &str) -> PathBuf {
+        self.path.join(format!(".{purpose}-{}", self.names_given.fetch_add(1, Ordering::Relaxed)))
+    }
+
+    /// Gives `work` an unused path beside `destination`, and sees to it that no file stays there.
+    pub(crate) fn with_sibling(
+        &self,
+        destination: &Path,
+        work: impl FnOnce(&Path) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let name = OsString::from_iter([".".as_ref(), self.path.file_name().unwrap_or_default()]);
+        let sibling = path::absolute(destination)?.with_file_name(name);
+        symlink(&sibling, self.path.join(SIBLING_LINK))?;
+        let result = work(&sibling);
+        remove_sibling(&self.path);
+        result
+    }
+}
+
+impl Drop for PrivateFolder {
+    fn drop(&mut self) {
+        remove(&self.path);
+        // NFS keeps a deleted file in its folder for as long as it is open.
+        drop(mem::take(&mut self.lock));
+        let _ = fs::remove_dir(&self.shared_parent);
+    }
+}
+
+/// Makes sure that `path` is a real folder that only this user can change.
+pub(crate) fn ensure_private(path: &Path) -> io::Result<()> {
+    match DirBuilder::new().mode(0o700).create(path) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => check_private(path),
+        other => other,
+    }
+}
+
+fn check_private(path: &Path) -> io::Result<()> {
+    let metadata = fs::symlink_metadata(path)?;
+    let ours = metadata.uid() == geteuid().as_raw() && metadata.mode() & 0o022 == 0;
+    if ours && metadata.is_dir() { Ok(()) } else { Err(ErrorKind::PermissionDenied.into()) }
+}
+
+fn shared_parent_in(tmp: &Path) -> PathBuf {
+    tmp.join(format!("offcc-runs-{}", geteuid().as_raw()))
+}
+
+fn claim_in_shared(parent: &Path) -> io::Result<(PathBuf, File)> {
+    ensure_private(parent)?;
+    let (path, lock) = claim_in(parent)?;
+    // Until it held something, the parent could have been removed and made by another user.
+    check_private(parent).inspect_err(|_| remove(&path))?;
+    Ok((path, lock))
+}
+
+/// Makes a locked folder. `NotFound` means that another run got in the way.
+fn claim_in(parent: &Path) -> io::Result<(PathBuf, File)> {
+    let (lock, lock_path) = tempfile::Builder::new()
+        .prefix("offcc-")
+        .rand_bytes(10)
+        .suffix(&format!(".{LOCK_EXTENSION}"))
+        .make_in(parent, |path| File::create_new(path))?
+        .into_parts();
+    // Where locks do not work at all, no sweep can take this one either.
+    if matches!(lock.try_lock(), Err(TryLockError::WouldBlock)) || !lock_path.exists() {
+        return Err(ErrorKind::NotFound.into());
+    }
+    let path = lock_path.with_extension("");
+    DirBuilder::new().mode(0o700).create(&path)?;
+    lock_path.keep()?;
+    Ok((path, lock))
+}
+
+fn sweep(parent: &Path) {
+    let Ok(entries) = check_private(parent).and_then(|()| fs::read_dir(parent)) else { return };
+    for path in entries.flatten().map(|entry| entry.path()) {
+        if path.extension() == Some(LOCK_EXTENSION.as_ref())
+            && let Ok(lock) = File::options().write(true).open(&path)
+            && lock.try_lock().is_ok()
+        {
+            remove(&path.with_extension(""));
+        }
+    }
+}
+
+/// If the folder will not go, its lock file stays, so that a later sweep tries again.
+fn remove(folder: &Path) {
+    remove_sibling(folder);
+    // A job that was offcc itself kept its folder in this one, and may have left a sibling too.
+    sweep(&shared_parent_in(folder));
+    if fs::remove_dir_all(folder).is_ok() || !folder.exists() {
+        let _ = fs::remove_file(folder.with_extension(LOCK_EXTENSION));
+    }
+}
+
+fn remove_sibling(folder: &Path) {
+    let link = folder.join(SIBLING_LINK);
+    if let Ok(sibling) = fs::read_link(&link) {
+        let _ = fs::remove_file(sibling);
+        let _ = fs::remove_file(link);
+    }
+}

@@ -1,0 +1,182 @@
+//! Starts children, collects what they print and stops them.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read};
+use std::mem;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, Command, Output, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use offcc_options::response_file_text;
+use rustix::process::{Pid, Signal, getpgid, kill_process};
+
+use crate::folder::PrivateFolder;
+use crate::group::Group;
+use crate::signals::Waiter;
+
+/// How long children get to end after each signal.
+const GRACE: Duration = Duration::from_millis(500);
+
+pub(crate) struct Launcher {
+    group: Group,
+    environment: Vec<(&'static str, OsString)>,
+}
+
+impl Launcher {
+    pub(crate) fn new(environment: Vec<(&'static str, OsString)>) -> Result<Self> {
+        Ok(Self { group: Group::new().context("unable to create a process group")?, environment })
+    }
+
+    pub(crate) fn spawn(
+        &self,
+        mut command: Command,
+        stdin: Option<&Path>,
+        folder: &PrivateFolder,
+    ) -> io::Result<Process> {
+        let spawn = |command: &mut Command| {
+            command
+                .envs(self.environment.iter().map(|(name, value)| (name, value)))
+                .env("TMPDIR", folder.path())
+                .process_group(self.group.id().as_raw_pid())
+                .stdin(stdin.map(File::open).transpose()?.map_or_else(Stdio::null, Stdio::from))
+                .stdout(Stdio::piped())
+                .stderr(Stdio::piped())
+                .spawn()
+        };
+        Process::new(match spawn(&mut command) {
+            Err(error) if error.kind() == ErrorKind::ArgumentListTooLong => {
+                spawn(&mut with_response_files(&command, folder)?)?
+            }
+            other => other?,
+        })
+    }
+
+    /// Ends `processes` and all that they started, politely at first.
+    pub(crate) fn stop(&self, mut processes: Vec<Process>, waiter: &mut Waiter) {
+        // A paused process acts on SIGTERM only once it continues.
+        for signals in [&[Signal::TERM, Signal::CONT][..], &[Signal::KILL]] {
+            signals.iter().for_each(|&signal| self.signal(&mut processes, signal));
+            let deadline = Instant::now() + GRACE;
+            loop {
+                processes.retain_mut(|process| !process.is_gone());
+                let left = deadline.saturating_duration_since(Instant::now());
+                let pipes = processes.iter().flat_map(Process::open_pipes);
+                if processes.is_empty() || left.is_zero() || waiter.wait(pipes, Some(left)).is_err()
+                {
+                    break;
+                }
+            }
+        }
+    }
+
+    fn signal(&self, processes: &mut [Process], signal: Signal) {
+        self.group.signal(signal);
+        // Wrappers such as `timeout` move to a group of their own.
+        for Process { child, .. } in processes {
+            let pid = Pid::from_child(child);
+            if matches!(child.try_wait(), Ok(None)) && getpgid(Some(pid)) != Ok(self.group.id()) {
+                let _ = kill_process(pid, signal);
+            }
+        }
+    }
+}
+
+fn with_response_files(long: &Command, folder: &PrivateFolder) -> io::Result<Command> {
+    const LONGEST_SUBCOMMAND: usize = 100;
+    let mut short = Command::new(long.get_program());
+    for (name, value) in long.get_envs() {
+        match value {
+            Some(value) => short.env(name, value),
+            None => short.env_remove(name),
+        };
+    }
+    if let Some(working_folder) = long.get_current_dir() {
+        short.current_dir(working_folder);
+    }
+    let mut args = long.get_args().peekable();
+    // Programs look for a subcommand before they read response files.
+    short.args(args.next_if(|first| first.len() <= LONGEST_SUBCOMMAND));
+    // A response file cannot hold an empty argument.
+    for chunk in args.collect::<Vec<_>>().chunk_by(|a, b| a.is_empty() == b.is_empty()) {
+        if chunk[0].is_empty() {
+            short.args(chunk);
+        } else {
+            let path = folder.fresh_path("args");
+            fs::write(&path, response_file_text(chunk))?;
+            short.arg(OsString::from_iter([OsStr::new("@"), path.as_os_str()]));
+        }
+    }
+    Ok(short)
+}
+
+/// A child that has started. Dropping it kills the child if need be.
+pub(crate) struct Process {
+    child: Child,
+    stdout: Capture,
+    stderr: Capture,
+}
+
+impl Process {
+    fn new(mut child: Child) -> io::Result<Self> {
+        let stdout = Capture::new(child.stdout.take().expect("piped").into())?;
+        let stderr = Capture::new(child.stderr.take().expect("piped").into())?;
+        Ok(Self { child, stdout, stderr })
+    }
+
+    pub(crate) fn open_pipes(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.stdout.pipe.iter().chain(&self.stderr.pipe).map(File::as_fd)
+    }
+
+    /// Reads what the child has printed so far, and hands it all over if the child has exited.
+    /// It does not wait for the pipes to close, since a daemon may have inherited them.
+    pub(crate) fn try_finish(&mut self) -> io::Result<Option<Output>> {
+        let status = self.child.try_wait()?;
+        self.stdout.read_available()?;
+        self.stderr.read_available()?;
+        Ok(status.map(|status| Output {
+            status,
+            stdout: mem::take(&mut self.stdout.bytes),
+            stderr: mem::take(&mut self.stderr.bytes),
+        }))
+    }
+
+    /// Grandchildren share the pipes, so those close when the last of them has ended.
+    fn is_gone(&mut self) -> bool {
+        !matches!(self.try_finish(), Ok(None)) && self.open_pipes().next().is_none()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+struct Capture {
+    pipe: Option<File>,
+    bytes: Vec<u8>,
+}
+
+impl Capture {
+    fn new(pipe: OwnedFd) -> io::Result<Self> {
+        rustix::io::ioctl_fionbio(&pipe, true)?;
+        Ok(Self { pipe: Some(pipe.into()), bytes: Vec::new() })
+    }
+
+    fn read_available(&mut self) -> io::Result<()> {
+        // More than a pipe holds, yet an endless writer cannot keep us here.
+        const MOST_AT_ONCE: u64 = 2 << 20;
+        let Some(pipe) = &self.pipe else { return Ok(()) };
+        match pipe.take(MOST_AT_ONCE).read_to_end(&mut self.bytes) {
+            Ok(count) if (count as u64) < MOST_AT_ONCE => self.pipe = None,
+            Err(error) if error.kind() != ErrorKind::WouldBlock => return Err(error),
+            _ => {}
+        }
+        Ok(())
+    }
+}

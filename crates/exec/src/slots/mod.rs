@@ -1,0 +1,114 @@
+//! How many jobs may run now. A run always owns one slot, and borrows the others.
+
+mod jobserver;
+mod pool;
+
+use std::env;
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::os::fd::BorrowedFd;
+use std::path::{Path, PathBuf};
+use std::thread::available_parallelism;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use rustix::process::geteuid;
+
+use jobserver::Jobserver;
+use pool::Pool;
+
+const CAP_VARIABLE: &str = "OFFCC_JOBS";
+/// Tells a job that is offcc itself that its parent holds its first slot. The value is the folder
+/// of the pool through which they share a cap, or empty.
+const PARENT_VARIABLE: &str = "OFFCC_INTERNAL_PARENT";
+
+/// A lender of slots beyond the run's own. Dropping it returns them.
+trait Lender: Send {
+    /// Tries to hold `count` slots in all, without blocking.
+    fn borrow_up_to(&mut self, count: usize) -> bool;
+    fn return_beyond(&mut self, count: usize);
+    fn vacancy_notice(&self) -> VacancyNotice<'_>;
+}
+
+/// How to learn that a lender may have a slot again.
+#[derive(Clone, Copy)]
+pub(crate) struct VacancyNotice<'a> {
+    /// Becomes readable.
+    pub(crate) descriptor: BorrowedFd<'a>,
+    pub(crate) look_again_after: Option<Duration>,
+}
+
+pub(crate) struct Slots {
+    /// An extra job needs a slot from each. With none, jobs run one at a time.
+    lenders: Vec<Box<dyn Lender>>,
+    refused_by: Option<usize>,
+    cap: Option<(NonZeroUsize, PathBuf)>,
+}
+
+impl Slots {
+    pub(crate) fn new(max_jobs: Option<NonZeroUsize>, private_folder: &Path) -> Result<Self> {
+        let parent = env::var_os(PARENT_VARIABLE);
+        let parent_cap_folder = parent.as_ref().filter(|folder| !folder.is_empty());
+        let cap = max_jobs.into_iter().chain(cap_from_environment()?).min().map(|cap| {
+            (cap, parent_cap_folder.map_or_else(|| private_folder.join(".cap"), PathBuf::from))
+        });
+        let mut lenders: Vec<Box<dyn Lender>> = Vec::new();
+        lenders.extend(machine_lender(parent.is_some()));
+        if let Some((cap, folder)) = &cap {
+            match Pool::join(folder, cap.get(), parent_cap_folder.is_some()) {
+                Ok(pool) if !lenders.is_empty() => lenders.insert(0, Box::new(pool)),
+                _ => lenders.clear(),
+            }
+        }
+        Ok(Self { lenders, refused_by: None, cap })
+    }
+
+    pub(crate) fn environment_for_children(&self) -> Vec<(&'static str, OsString)> {
+        match &self.cap {
+            Some((cap, folder)) => {
+                vec![(CAP_VARIABLE, cap.to_string().into()), (PARENT_VARIABLE, folder.into())]
+            }
+            None => vec![(PARENT_VARIABLE, OsString::new())],
+        }
+    }
+
+    /// Tries to hold slots for `jobs` jobs in all.
+    pub(crate) fn reserve(&mut self, jobs: usize) -> bool {
+        if jobs <= 1 {
+            return true;
+        }
+        self.refused_by = self.lenders.iter_mut().position(|lender| !lender.borrow_up_to(jobs - 1));
+        self.refused_by.is_none() && !self.lenders.is_empty()
+    }
+
+    pub(crate) fn release_beyond(&mut self, jobs: usize) {
+        self.lenders.iter_mut().for_each(|lender| lender.return_beyond(jobs.saturating_sub(1)));
+    }
+
+    /// The notice of the lender that refused the latest request.
+    pub(crate) fn vacancy_notice(&self) -> Option<VacancyNotice<'_>> {
+        self.refused_by.map(|index| self.lenders[index].vacancy_notice())
+    }
+}
+
+fn cap_from_environment() -> Result<Option<NonZeroUsize>> {
+    let Some(value) = env::var_os(CAP_VARIABLE).filter(|value| !value.is_empty()) else {
+        return Ok(None);
+    };
+    let value = value.to_string_lossy();
+    let invalid = || format!("invalid value '{value}' in {CAP_VARIABLE}; expected 1 or more");
+    value.parse().ok().with_context(invalid).map(Some)
+}
+
+fn machine_lender(parent_holds_first: bool) -> Option<Box<dyn Lender>> {
+    if let Some(jobserver) = Jobserver::from_environment() {
+        return Some(Box::new(jobserver));
+    }
+    let processors = available_parallelism().map_or(1, NonZeroUsize::get);
+    // Batch systems and `su` pass on a runtime folder that is absent or another user's.
+    let runtime = env::var_os("XDG_RUNTIME_DIR").map(|folder| Path::new(&folder).join("offcc"));
+    let fallback = PathBuf::from(format!("/tmp/offcc-{}", geteuid().as_raw()));
+    let mut folders = runtime.into_iter().filter(|folder| folder.is_absolute()).chain([fallback]);
+    let pool = folders.find_map(|folder| Pool::join(&folder, processors, parent_holds_first).ok());
+    Some(Box::new(pool?))
+}
