@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
+use std::os::fd::IntoRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
@@ -64,7 +65,7 @@ pub(crate) fn replace(staged: &Path, destination: &Path, folder: &PrivateFolder)
                 io::copy(&mut source, &mut copy)?;
                 // File systems without modes refuse this, and the file is as good as it can be.
                 let _ = copy.set_permissions(source.metadata()?.permissions());
-                drop(copy);
+                close(copy)?;
                 fs::rename(sibling, destination)
             })
         }
@@ -75,6 +76,15 @@ pub(crate) fn replace(staged: &Path, destination: &Path, folder: &PrivateFolder)
 /// Appends, because `/dev/stdout` may be a file that already holds something.
 pub(crate) fn write_into(staged: &Path, stream: &Path) -> io::Result<()> {
     io::copy(&mut File::open(staged)?, &mut File::options().append(true).open(stream)?).map(drop)
+}
+
+/// Network file systems tell of a full disk only now, and dropping the file would hide that.
+fn close(file: File) -> io::Result<()> {
+    // SAFETY: the descriptor is ours, and is not used again.
+    match unsafe { libc::close(file.into_raw_fd()) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
 }
 
 fn folder_of(path: &Path) -> &Path {

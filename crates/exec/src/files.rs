@@ -10,7 +10,7 @@ use offcc_job::{Access, Artifact, ArtifactId, Job, Plan};
 
 use crate::destination::{self, Destination, FileIdentity, cannot_write};
 use crate::folder::PrivateFolder;
-use crate::signals::Waiter;
+use crate::signals::unless_interrupted;
 
 pub(crate) struct Files<'a> {
     plan: &'a Plan,
@@ -68,14 +68,14 @@ impl<'a> Files<'a> {
     }
 
     /// Creates what `job` needs and no other job writes.
-    pub(crate) fn prepare(&self, job: &Job, waiter: &mut Waiter) -> Result<()> {
+    pub(crate) fn prepare(&self, job: &Job) -> Result<()> {
         for id in job.inputs() {
             let path = self.path(id, Access::Read);
             match self.plan.artifact(id) {
                 Artifact::Generated { contents, .. } if !path.exists() => {
                     fs::write(&path, contents).with_context(|| cannot_create(&path))?;
                 }
-                Artifact::Stdin if !path.exists() => spool_stdin(&path, waiter)?,
+                Artifact::Stdin if !path.exists() => spool_stdin(&path)?,
                 _ => {}
             }
         }
@@ -109,12 +109,7 @@ impl<'a> Files<'a> {
     }
 
     /// Hands over the outputs of a published job that must come in plan order.
-    pub(crate) fn deliver_streams(
-        &mut self,
-        job: &Job,
-        stdout: &mut Vec<u8>,
-        waiter: &mut Waiter,
-    ) -> Result<()> {
+    pub(crate) fn deliver_streams(&mut self, job: &Job, stdout: &mut Vec<u8>) -> Result<()> {
         for id in job.outputs() {
             if !self.is_streamed(id) {
                 continue;
@@ -122,7 +117,7 @@ impl<'a> Files<'a> {
             let staged = self.path(id, Access::Write);
             match self.plan.artifact(id).clone() {
                 _ if !staged.exists() => {}
-                Artifact::Output(path) => waiter.unless_interrupted(move || {
+                Artifact::Output(path) => unless_interrupted(move || {
                     destination::write_into(&staged, &path).with_context(|| cannot_write(&path))
                 })?,
                 _ => {
@@ -190,9 +185,9 @@ fn examine(artifact: &Artifact) -> Result<Option<Destination>> {
     Ok(Some(destination))
 }
 
-fn spool_stdin(path: &Path, waiter: &mut Waiter) -> Result<()> {
+fn spool_stdin(path: &Path) -> Result<()> {
     let mut spool = File::create(path).with_context(|| cannot_create(path))?;
-    waiter.unless_interrupted(move || {
+    unless_interrupted(move || {
         io::copy(&mut io::stdin(), &mut spool).map(drop).context("unable to read standard input")
     })
 }

@@ -78,7 +78,7 @@ impl<'a> Schedule<'a> {
             self.collect_finished()?;
             self.start_ready()?;
             if self.unreported.contains_key(&self.next_to_report) {
-                // A report can take long and use up a wake-up, so look again before sleeping.
+                // A report can take long, so look again before sleeping.
                 self.report_in_order(report)?;
             } else if self.running.is_empty() {
                 return Ok(());
@@ -99,7 +99,7 @@ impl<'a> Schedule<'a> {
 
     fn start(&mut self, index: usize) -> Result<()> {
         let job = &self.plan.jobs()[index];
-        self.files.prepare(job, &mut self.waiter)?;
+        self.files.prepare(job)?;
         let mut command = Command::new(&job.program);
         command.args(&self.files.command(job)[1..]);
         let stdin = job.stdin.map(|id| self.files.path(id, Access::Read));
@@ -158,7 +158,7 @@ impl<'a> Schedule<'a> {
         let job = &self.plan.jobs()[index];
         let mut delivery = Ok(());
         if finished.succeeded {
-            delivery = self.files.deliver_streams(job, &mut finished.stdout, &mut self.waiter);
+            delivery = self.files.deliver_streams(job, &mut finished.stdout);
         }
         report(Report {
             job: index,

@@ -1,14 +1,14 @@
 //! Puts off termination signals until all is cleaned up, and sleeps until something happens.
 
 use std::ffi::c_int;
-use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
+use std::sync::LazyLock;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize};
-use std::sync::{LazyLock, mpsc};
+use std::sync::mpsc::{self, TryRecvError};
 use std::time::Duration;
-use std::{fmt, mem, process, ptr, thread};
+use std::{fmt, io, mem, process, ptr, thread};
 
 use anyhow::{Context, Result};
 use libc::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
@@ -111,19 +111,15 @@ fn install_handlers() -> Vec<c_int> {
 /// It misses nothing that happens after it is made.
 pub(crate) struct Waiter {
     signals: SignalDelivery<UnixStream, SignalOnly>,
-    wake: UnixStream,
 }
 
 impl Waiter {
     pub(crate) fn new() -> Result<Self> {
-        let create = || -> io::Result<Self> {
-            let (read, wake) = UnixStream::pair()?;
-            let signals =
-                SignalDelivery::with_pipe(read, wake.try_clone()?, SignalOnly, &*HANDLED)?;
-            Ok(Self { signals, wake })
-        };
         unblock_child_signal();
-        create().context("unable to watch for signals")
+        let signals = UnixStream::pair()
+            .and_then(|(read, write)| SignalDelivery::with_pipe(read, write, SignalOnly, &*HANDLED))
+            .context("unable to watch for signals")?;
+        Ok(Self { signals })
     }
 
     pub(crate) fn wait<'a>(
@@ -131,8 +127,11 @@ impl Waiter {
         descriptors: impl IntoIterator<Item = BorrowedFd<'a>>,
         timeout: Option<Duration>,
     ) -> io::Result<()> {
-        let mut watched = vec![PollFd::from_borrowed_fd(self.signals.get_read().as_fd(), READ)];
-        watched.extend(descriptors.into_iter().map(|fd| PollFd::from_borrowed_fd(fd, READ)));
+        let readable = |descriptor| PollFd::from_borrowed_fd(descriptor, PollFlags::IN);
+        let mut watched = vec![readable(self.signals.get_read().as_fd())];
+        for descriptor in descriptors {
+            watched.push(readable(descriptor));
+        }
         let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
         match poll(&mut watched, timeout.as_ref()) {
             Ok(_) | Err(Errno::INTR) => self.signals.pending().for_each(drop),
@@ -140,30 +139,25 @@ impl Waiter {
         }
         Ok(())
     }
+}
 
-    /// Does `work`, which may block for ever on a terminal or fifo, but gives up on a signal.
-    pub(crate) fn unless_interrupted(
-        &mut self,
-        work: impl FnOnce() -> Result<()> + Send + 'static,
-    ) -> Result<()> {
-        let (sender, receiver) = mpsc::channel();
-        let mut wake = self.wake.try_clone()?;
-        thread::Builder::new().spawn(move || {
-            if sender.send(work()).is_ok() {
-                let _ = wake.write(b".");
-            }
-        })?;
-        loop {
-            check()?;
-            match receiver.try_recv() {
-                Ok(result) => return result,
-                Err(_) => self.wait([], None)?,
-            }
+/// Does `work`, which may block for ever on a terminal or fifo, but gives up on a signal.
+pub(crate) fn unless_interrupted(work: impl FnOnce() -> Result<()> + Send + 'static) -> Result<()> {
+    let mut waiter = Waiter::new()?;
+    let (sender, receiver) = mpsc::channel();
+    let (done, closes_when_done) = io::pipe()?;
+    thread::Builder::new().spawn(move || {
+        let _ = sender.send(work());
+        drop(closes_when_done);
+    })?;
+    loop {
+        check()?;
+        match receiver.try_recv() {
+            Err(TryRecvError::Empty) => waiter.wait([done.as_fd()], None)?,
+            result => return result?,
         }
     }
 }
-
-const READ: PollFlags = PollFlags::IN;
 
 /// A parent that blocks SIGCHLD passes its mask on, and a wait for a child would never end.
 fn unblock_child_signal() {

@@ -12,7 +12,7 @@ use std::thread::available_parallelism;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use rustix::process::geteuid;
+use rustix::process::{Resource, geteuid, getrlimit};
 
 use jobserver::Jobserver;
 use pool::Pool;
@@ -42,6 +42,7 @@ pub(crate) struct Slots {
     /// An extra job needs a slot from each. With none, jobs run one at a time.
     lenders: Vec<Box<dyn Lender>>,
     refused_by: Option<usize>,
+    descriptors_suffice_for: usize,
     cap: Option<(NonZeroUsize, PathBuf)>,
 }
 
@@ -60,7 +61,12 @@ impl Slots {
                 _ => lenders.clear(),
             }
         }
-        Ok(Self { lenders, refused_by: None, cap })
+        Ok(Self {
+            lenders,
+            refused_by: None,
+            descriptors_suffice_for: jobs_within_descriptor_limit(),
+            cap,
+        })
     }
 
     pub(crate) fn environment_for_children(&self) -> Vec<(&'static str, OsString)> {
@@ -76,6 +82,10 @@ impl Slots {
     pub(crate) fn reserve(&mut self, jobs: usize) -> bool {
         if jobs <= 1 {
             return true;
+        }
+        if jobs > self.descriptors_suffice_for {
+            self.refused_by = None;
+            return false;
         }
         self.refused_by = self.lenders.iter_mut().position(|lender| !lender.borrow_up_to(jobs - 1));
         self.refused_by.is_none() && !self.lenders.is_empty()
@@ -98,6 +108,13 @@ fn cap_from_environment() -> Result<Option<NonZeroUsize>> {
     let value = value.to_string_lossy();
     let invalid = || format!("invalid value '{value}' in {CAP_VARIABLE}; expected 1 or more");
     value.parse().ok().with_context(invalid).map(Some)
+}
+
+/// A running job takes two descriptors.
+fn jobs_within_descriptor_limit() -> usize {
+    const FOR_OTHER_USES: u64 = 64;
+    let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    usize::try_from(limit.saturating_sub(FOR_OTHER_USES) / 2).unwrap_or(usize::MAX)
 }
 
 fn machine_lender(parent_holds_first: bool) -> Option<Box<dyn Lender>> {
