@@ -1,24 +1,35 @@
 //! Set-up, tests, demo and benchmarks. `docs/development.md` describes each command.
 
+mod bench;
+mod demo;
+mod gpu_check;
+mod lab;
+mod language;
 mod process;
 mod setup;
+mod table;
 mod test;
 mod workspace;
 
-use std::env;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
+use lexopt::prelude::*;
 
 const USAGE: &str = "\
 usage: cargo xtask COMMAND
 
   setup                       install the toolchains that the tests need
-  test                        set up, then check format, lints, docs and tests";
+  test                        set up, then check format, lints, docs and tests
+  demo                        compile the examples with Clang and with offcc
+  bench [NAME...] [--runs N]  measure offcc beside its peers
+  gpu-check [--run]           build programs that check offcc on an NVIDIA GPU
+
+The last three build offcc in release mode, or use the binary given with --offcc PATH.";
 
 fn main() -> ExitCode {
-    let args: Vec<String> = env::args_os().skip(1).map(|arg| arg.display().to_string()).collect();
-    match dispatch(&args.iter().map(String::as_str).collect::<Vec<_>>()) {
+    match dispatch() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("xtask: error: {error:#}");
@@ -27,14 +38,31 @@ fn main() -> ExitCode {
     }
 }
 
-fn dispatch(args: &[&str]) -> Result<()> {
-    match args {
-        ["setup"] => setup::ensure(&setup::TESTS),
-        ["test"] => test::run(),
-        [] | ["help" | "--help" | "-h"] => {
-            println!("{USAGE}");
+fn dispatch() -> Result<()> {
+    let mut parser = lexopt::Parser::from_env();
+    let (mut command, mut names) = (String::new(), Vec::new());
+    let (mut offcc, mut runs, mut run) = (None::<PathBuf>, bench::DEFAULT_RUNS, false);
+    while let Some(arg) = parser.next()? {
+        match (command.as_str(), arg) {
+            (_, Short('h') | Long("help")) => command = "help".into(),
+            ("", Value(name)) => command = name.string()?,
+            ("bench", Value(name)) => names.push(name.string()?),
+            ("bench", Long("runs")) => runs = parser.value()?.parse().context("--runs")?,
+            ("gpu-check", Long("run")) => run = true,
+            ("demo" | "bench" | "gpu-check", Long("offcc")) => offcc = Some(parser.value()?.into()),
+            (_, arg) => bail!("{}\n{USAGE}", arg.unexpected()),
+        }
+    }
+    match command.as_str() {
+        "setup" => setup::ensure([&setup::TESTS]),
+        "test" => test::run(),
+        "demo" => demo::run(offcc),
+        "bench" => bench::run(offcc, &names, runs),
+        "gpu-check" => gpu_check::build(offcc, run),
+        "" | "help" => {
+            println!("{USAGE}\n\nBenchmarks: {}", bench::names());
             Ok(())
         }
-        _ => bail!("unknown command '{}'\n{USAGE}", args.join(" ")),
+        _ => bail!("unknown command '{command}'\n{USAGE}"),
     }
 }

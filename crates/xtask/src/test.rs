@@ -9,7 +9,7 @@ use crate::setup;
 use crate::workspace::{cargo, root};
 
 pub(crate) fn run() -> Result<()> {
-    setup::ensure(&setup::TESTS)?;
+    setup::ensure([&setup::TESTS])?;
     // The fuzz targets are a workspace of their own.
     let mut workspaces = vec![root().to_owned(), root().join("fuzz")];
     workspaces.retain(|folder| folder.join("Cargo.toml").exists());

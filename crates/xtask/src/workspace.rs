@@ -1,11 +1,20 @@
 //! This repository, and Cargo run on it.
 
 use std::env;
-use std::path::Path;
-use std::process::Command;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use crate::process::Run;
 
 pub(crate) fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("xtask lies in crates/")
+}
+
+pub(crate) fn example(name: &str) -> PathBuf {
+    root().join("examples").join(name)
 }
 
 pub(crate) fn cargo() -> Command {
@@ -18,4 +27,32 @@ pub(crate) fn cargo() -> Command {
         }
     }
     command
+}
+
+pub(crate) fn target_dir() -> Result<PathBuf> {
+    let metadata = cargo().args(["metadata", "--no-deps", "--format-version=1"]).read()?;
+    let metadata: Value = serde_json::from_str(&metadata)?;
+    Ok(metadata["target_directory"].as_str().context("Cargo names no target folder")?.into())
+}
+
+/// The binary that the user chose, or else a fresh release build.
+pub(crate) fn offcc(chosen: Option<PathBuf>) -> Result<PathBuf> {
+    match chosen {
+        Some(path) => path.canonicalize().with_context(|| format!("--offcc {}", path.display())),
+        None => build_release("offcc", "offcc"),
+    }
+}
+
+pub(crate) fn build_release(package: &str, binary: &str) -> Result<PathBuf> {
+    eprintln!("==> Building {binary} in release mode");
+    let messages = cargo()
+        .args(["build", "--release", "--package", package, "--bin", binary])
+        .arg("--message-format=json-render-diagnostics")
+        .stderr(Stdio::inherit())
+        .read()?;
+    let executable = |line| {
+        let message: Value = serde_json::from_str(line).ok()?;
+        message["executable"].as_str().map(PathBuf::from)
+    };
+    messages.lines().find_map(executable).context("Cargo built no executable")
 }

@@ -5,7 +5,7 @@
 
 use std::fs::{self, File};
 use std::os::unix::fs::symlink;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
@@ -63,7 +63,24 @@ pub(super) const OPENMP_19: Download = Download {
     landmark: "usr/lib/llvm-19/lib/libomptarget.so",
 };
 
+pub(super) const CUBLAS: Download = Download {
+    folder: "cublas",
+    source: Source::Wheels(&["nvidia-cublas==13.1.0.3"]),
+    finish: None,
+    landmark: "nvidia/cu13/lib/libcublasLt.so.13",
+};
+
+impl PartialEq for Download {
+    fn eq(&self, other: &Self) -> bool {
+        self.folder == other.folder
+    }
+}
+
 impl Download {
+    pub(super) fn landmark(&self, parent: &Path) -> PathBuf {
+        parent.join(self.folder).join(self.landmark)
+    }
+
     pub(super) fn uses_pip(&self) -> bool {
         matches!(self.source, Source::Wheels(_))
     }
@@ -74,7 +91,7 @@ impl Download {
         let has_wheel = |wheel: &&str| {
             folder.join(wheel.replace('-', "_").replace("==", "-") + ".dist-info").exists()
         };
-        folder.join(self.landmark).exists()
+        self.landmark(parent).exists()
             && match self.source {
                 Source::Wheels(wheels) => wheels.iter().all(has_wheel),
                 Source::Packages(_) => true,

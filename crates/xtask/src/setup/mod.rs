@@ -3,6 +3,7 @@
 mod debian;
 mod download;
 
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result};
@@ -10,7 +11,7 @@ use offcc_testkit::install_dir;
 
 use crate::process::Run;
 use crate::workspace::cargo;
-use download::{CUDA_12, CUDA_13, Download, OPENMP_19};
+use download::{CUBLAS, CUDA_12, CUDA_13, Download, OPENMP_19};
 
 /// What one command needs beside Rust.
 pub(crate) struct Needs {
@@ -24,6 +25,13 @@ pub(crate) const TESTS: Needs = Needs {
     downloads: &[&CUDA_13, &CUDA_12, &OPENMP_19],
     linters: true,
 };
+
+pub(crate) const EXAMPLES: Needs =
+    Needs { packages: &[CLANG_22, HIP, OPENMP_22], downloads: &[&CUDA_13], linters: false };
+
+pub(crate) const CUDA: Needs = Needs { packages: &[CLANG_22], ..EXAMPLES };
+
+pub(crate) const CUDA_WITH_CUBLAS: Needs = Needs { downloads: &[&CUDA_13, &CUBLAS], ..CUDA };
 
 /// offcc needs neither `clang-tools-22` nor `llvm-22`, but Clang does, to offload on its own.
 const CLANG_22: &[&str] = &["clang-22", "lld-22", "clang-tools-22", "llvm-22", "g++", "binutils"];
@@ -42,10 +50,15 @@ const TEST_TOOLS: &[&str] = &[
 /// Each rustup component with the Cargo subcommand that it provides.
 const LINTERS: &[(&str, &str)] = &[("rustfmt", "fmt"), ("clippy", "clippy")];
 
-pub(crate) fn ensure(needs: &Needs) -> Result<()> {
-    let missing = Missing::find(needs)?;
+pub(crate) fn ensure<'a>(needs: impl IntoIterator<Item = &'a Needs>) -> Result<()> {
+    let missing = Missing::find(&Vec::from_iter(needs))?;
     missing.announce();
     missing.install()
+}
+
+/// The library that holds most of cuBLAS's kernels.
+pub(crate) fn cublas_library() -> PathBuf {
+    CUBLAS.landmark(&install_dir())
 }
 
 struct Missing {
@@ -55,18 +68,20 @@ struct Missing {
 }
 
 impl Missing {
-    fn find(needs: &Needs) -> Result<Self> {
-        let mut downloads = needs.downloads.to_vec();
+    fn find(needs: &[&Needs]) -> Result<Self> {
+        let mut downloads = distinct(needs.iter().flat_map(|needs| needs.downloads.to_vec()));
         downloads.retain(|download| !download.is_in(&install_dir()));
-        let mut packages = debian::missing(needs.packages.concat())?;
+        let packages = distinct(needs.iter().flat_map(|needs| needs.packages.concat()));
+        let mut packages = debian::missing(packages)?;
         if downloads.iter().any(|download| download.uses_pip())
             && download::pip().arg("--version").read().is_err()
         {
             packages.push("python3-pip");
         }
+        let lints = needs.iter().any(|needs| needs.linters);
         let components = LINTERS
             .iter()
-            .filter(|(_, name)| needs.linters && cargo().args([name, "--version"]).read().is_err())
+            .filter(|(_, name)| lints && cargo().args([name, "--version"]).read().is_err())
             .map(|(component, _)| *component)
             .collect();
         Ok(Self { packages, components, downloads })
@@ -104,4 +119,14 @@ impl Missing {
         }
         Ok(())
     }
+}
+
+fn distinct<T: PartialEq>(items: impl Iterator<Item = T>) -> Vec<T> {
+    let mut kept = Vec::new();
+    for item in items {
+        if !kept.contains(&item) {
+            kept.push(item);
+        }
+    }
+    kept
 }

@@ -1,0 +1,141 @@
+//! Times commands in turns, so that a change in the machine's speed affects them all alike.
+
+use std::fs::File;
+use std::mem::MaybeUninit;
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::Instant;
+
+use anyhow::Result;
+
+use crate::lab::{self, Lab};
+use crate::process::Run;
+
+/// A first round longer than this many seconds counts: a cold page cache is lost in it.
+const LONGEST_WARM_UP: f64 = 10.0;
+
+/// Quick commands are noisy, so they repeat for about this many seconds, up to a limit.
+const SHORTEST_RACE: f64 = 3.0;
+const MOST_EXTRA_ROUNDS: usize = 30;
+
+/// A command that runs in a folder of its own, which is emptied before each run.
+pub(super) struct Contender {
+    pub(super) name: String,
+    pub(super) wall: Samples,
+    /// User and system time, with all descendants.
+    pub(super) cpu: Samples,
+    command: Command,
+    folder: PathBuf,
+}
+
+impl Contender {
+    pub(super) fn new(lab: &Lab, name: &str, mut command: Command) -> Result<Self> {
+        let folder = lab.folder()?;
+        command.current_dir(&folder);
+        let (wall, cpu) = Default::default();
+        Ok(Self { name: name.into(), wall, cpu, command, folder })
+    }
+
+    /// A file that the last run wrote. Its standard output is in `stdout`.
+    pub(super) fn output(&self, name: &str) -> PathBuf {
+        self.folder.join(name)
+    }
+
+    /// Runs the command without recording its time.
+    pub(super) fn rehearse(&mut self) -> Result<()> {
+        self.command.read().map(drop)
+    }
+
+    fn run(&mut self) -> Result<()> {
+        lab::clear(&self.folder)?;
+        self.command.stdout(File::create(self.output("stdout"))?);
+        let (cpu, start) = (children_cpu(), Instant::now());
+        self.command.read()?;
+        self.wall.push(start.elapsed().as_secs_f64());
+        self.cpu.push(children_cpu() - cpu);
+        Ok(())
+    }
+}
+
+/// Warms up, then runs each contender at least `runs` times.
+pub(super) fn race(case: &str, contenders: &mut [Contender], runs: usize) -> Result<()> {
+    eprintln!("==> {case}");
+    let start = Instant::now();
+    contenders.iter_mut().try_for_each(Contender::run)?;
+    let seconds = start.elapsed().as_secs_f64();
+    if seconds <= LONGEST_WARM_UP {
+        for contender in &mut *contenders {
+            (contender.wall, contender.cpu) = Default::default();
+        }
+    }
+    let rounds = runs.max(((SHORTEST_RACE / seconds) as usize).min(MOST_EXTRA_ROUNDS));
+    for round in contenders[0].wall.count()..rounds {
+        for turn in 0..contenders.len() {
+            contenders[(round + turn) % contenders.len()].run()?;
+        }
+    }
+    Ok(())
+}
+
+fn children_cpu() -> f64 {
+    let mut usage = MaybeUninit::<libc::rusage>::zeroed();
+    // SAFETY: the pointer is valid, and all zeros is a valid `rusage`.
+    let usage = unsafe {
+        libc::getrusage(libc::RUSAGE_CHILDREN, usage.as_mut_ptr());
+        usage.assume_init()
+    };
+    let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
+    seconds(usage.ru_utime) + seconds(usage.ru_stime)
+}
+
+/// Measured durations in seconds, kept sorted.
+#[derive(Default)]
+pub(super) struct Samples(Vec<f64>);
+
+impl Samples {
+    pub(super) fn push(&mut self, seconds: f64) {
+        self.0.insert(self.0.partition_point(|&other| other < seconds), seconds);
+    }
+
+    pub(super) fn count(&self) -> usize {
+        self.0.len()
+    }
+
+    pub(super) fn median(&self) -> f64 {
+        (self.0[(self.count() - 1) / 2] + self.0[self.count() / 2]) / 2.0
+    }
+
+    pub(super) fn show_median(&self) -> String {
+        let (scale, digits, unit) = self.unit();
+        format!("{:.digits$} {unit}", self.median() * scale)
+    }
+
+    /// The median, then the range.
+    pub(super) fn show(&self) -> String {
+        let (scale, digits, _) = self.unit();
+        let (least, most) = (self.0[0] * scale, self.0[self.count() - 1] * scale);
+        format!("{} ({least:.digits$}–{most:.digits$})", self.show_median())
+    }
+
+    fn unit(&self) -> (f64, usize, &'static str) {
+        match self.median() {
+            ..0.1 => (1e3, 1, "ms"),
+            ..1.0 => (1e3, 0, "ms"),
+            _ => (1.0, 2, "s"),
+        }
+    }
+}
+
+impl FromIterator<f64> for Samples {
+    fn from_iter<I: IntoIterator<Item = f64>>(seconds: I) -> Self {
+        let mut samples = Self::default();
+        seconds.into_iter().for_each(|seconds| samples.push(seconds));
+        samples
+    }
+}
+
+#[test]
+fn samples_show_their_median_and_range() {
+    assert_eq!(Samples::from_iter([9.0, 1.0, 2.0]).show(), "2.00 s (1.00–9.00)");
+    assert_eq!(Samples::from_iter([0.004, 0.001, 0.002, 0.003]).show(), "2.5 ms (1.0–4.0)");
+}
