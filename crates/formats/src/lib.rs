@@ -1,5 +1,6 @@
 //! Readers and writers for the containers that carry GPU code: Clang's offload bundles, LLVM's
-//! offload binaries, and the host files that hold them.
+//! offload binaries, NVIDIA's fatbins, and the host files that hold them. To learn what a file
+//! holds whatever the container, start with [`device_code::scan`].
 //!
 //! Nothing here touches the file system. A reader takes a [`Region`] and returns views into it; a
 //! writer streams to an [`std::io::Write`]. Damaged input gives an [`Error`] with an offset, and
@@ -24,8 +25,10 @@ pub mod archive;
 pub mod bitcode;
 pub mod bundle;
 mod compression;
+pub mod device_code;
 pub mod elf;
 mod error;
+pub mod fatbin;
 mod hash;
 pub mod offload_binary;
 mod region;

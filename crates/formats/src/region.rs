@@ -111,7 +111,11 @@ impl Allowance {
     const TIMES_THE_FILE: u64 = 16;
 
     pub(crate) fn of(file: Region) -> Self {
-        Self(file.size().saturating_mul(Self::TIMES_THE_FILE))
+        Self(Self::size_for(file.size()))
+    }
+
+    pub(crate) fn size_for(file_size: u64) -> u64 {
+        file_size.saturating_mul(Self::TIMES_THE_FILE)
     }
 
     pub(crate) fn spend<'a>(&mut self, part: Region<'a>) -> Result<Region<'a>> {

@@ -47,7 +47,12 @@ impl TargetId {
         self.processor == other.processor && !self.features.keys().eq(other.features.keys())
     }
 
-    pub(crate) fn features_hold_in(&self, request: &Self) -> bool {
+    /// Whether `feature` is on, if the ID names it.
+    pub(crate) fn feature(&self, feature: &str) -> Option<bool> {
+        self.features.get(feature).copied()
+    }
+
+    fn features_hold_in(&self, request: &Self) -> bool {
         self.features.iter().all(|(name, on)| request.features.get(name) == Some(on))
     }
 }

@@ -6,8 +6,9 @@ use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use memmap2::Mmap;
+use offcc_formats::device_code::{self, Unit};
 use offcc_formats::{Region, archive};
 
 pub(crate) struct Input {
@@ -57,11 +58,24 @@ impl Input {
         Ok(())
     }
 
+    /// Visits each unit of GPU code, with the archive member that it is in.
+    pub(crate) fn each_unit(
+        &self,
+        mut visit: impl FnMut(Option<&Path>, &Unit) -> Result<()>,
+    ) -> Result<()> {
+        self.each_object(|member, file| {
+            let units = device_code::scan(file)?;
+            ensure!(units.is_some() || member.is_some(), "not an object, archive or GPU image");
+            // Each unit is dropped before the next, and with it anything that was decompressed.
+            units.into_iter().flatten().try_for_each(|unit| visit(member, &unit))
+        })
+    }
+
     fn thin_member(&self, name: &Path) -> Result<Self> {
         let path = Path::new(".").join(self.path.with_file_name("")).join(name);
         // An archive could name a device or a pipe, and reading that might never end.
         let is_special = path.metadata().is_ok_and(|metadata| !metadata.is_file());
-        anyhow::ensure!(!is_special, "'{}' is not a regular file", path.display());
+        ensure!(!is_special, "'{}' is not a regular file", path.display());
         Self::open(path)
     }
 }

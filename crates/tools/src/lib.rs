@@ -4,11 +4,15 @@
 
 mod bundler;
 mod embed;
+mod extract;
 mod flags;
 mod input;
+mod inspect;
 mod output;
 mod packager;
 
 pub use bundler::bundler;
 pub use embed::embed;
+pub use extract::extract;
+pub use inspect::inspect;
 pub use packager::packager;

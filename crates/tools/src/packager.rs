@@ -135,19 +135,15 @@ fn extract(
     for (image, found) in wanted.iter().zip(select(input, &wanted)?) {
         match (image.files.first(), found.last()) {
             (None, _) => made_up.extend(found),
-            (Some(_), None) => {}
+            (Some(path), None) => warn(path, "no image matches, so it is not written", out)?,
             (Some(path), Some(_)) if archives => {
                 let members: Vec<_> =
                     found.iter().map(|f| (f.source.as_bytes(), &f.bytes[..])).collect();
                 staged.push(output::stage(path, out, |file| archive::write(file, &members))?);
             }
             (Some(path), Some(last)) => {
-                if let (count @ 2.., false) = (found.len(), *path == Path::new("-")) {
-                    writeln!(
-                        out,
-                        "warning: {count} images match; '{}' has the last",
-                        path.display()
-                    )?;
+                if found.len() > 1 {
+                    warn(path, "several images match, so it gets the last", out)?;
                 }
                 staged.push(output::stage(path, out, |file| file.write_all(&last.bytes))?);
             }
@@ -159,6 +155,14 @@ fn extract(
         output::replace(Path::new(&name), &found.bytes)?;
     }
     staged.into_iter().try_for_each(Staged::commit)
+}
+
+/// LLVM's tool succeeds in these cases, so they are not errors.
+fn warn(path: &Path, message: &str, out: &mut dyn Write) -> Result<()> {
+    if path != Path::new("-") {
+        writeln!(out, "warning: '{}': {message}", path.display())?;
+    }
+    Ok(())
 }
 
 fn select(input: &Input, wanted: &[Image]) -> Result<Vec<Vec<Found>>> {

@@ -5,10 +5,11 @@ use std::thread;
 
 use zstd::zstd_safe::{self, CParameter};
 
-use super::binary::{Listed, read_table};
+use super::binary::{Listed, Row, read_table};
 use super::{COMPRESSED_MAGIC, MAGIC};
 use crate::compression::Packed;
 use crate::hash::md5_low;
+use crate::region::Allowance;
 use crate::{Compression, Region, Result};
 
 /// Enough for the table of a thousand entries.
@@ -69,15 +70,19 @@ impl<'a> Compressed<'a> {
         self.packed.unpack()
     }
 
+    /// At least the first `size` bytes of the bundle inside.
+    pub(crate) fn decompress_start(&self, size: u64) -> Result<Vec<u8>> {
+        self.packed.unpack_start(size)
+    }
+
     /// The table of the binary bundle inside, for which only its start is decompressed.
     pub fn list(&self) -> Result<Vec<Listed>> {
         let mut wanted = FIRST_TRY;
         loop {
-            let start = self.packed.unpack_start(wanted)?;
+            let start = self.decompress_start(wanted)?;
             match read_table(Region::new(&start)) {
                 Ok((rows, _)) => {
-                    let rows = rows.iter().map(|row| self.check(row.id, row.offset, row.size));
-                    return rows.collect();
+                    return self.check(&rows);
                 }
                 Err(_) if wanted < self.size() && start.starts_with(MAGIC) => wanted *= 8,
                 Err(error) => return Err(error.in_data_decoded_from(self.stored.offset())),
@@ -85,11 +90,16 @@ impl<'a> Compressed<'a> {
         }
     }
 
-    fn check(&self, id: &str, offset: u64, size: u64) -> Result<Listed> {
-        if offset.saturating_add(size) > self.size() {
-            return Err(self.stored.error(0, format!("entry {id:?} lies outside its bundle")));
-        }
-        Ok(Listed { id: id.to_owned(), offset, size })
+    fn check(&self, rows: &[Row]) -> Result<Vec<Listed>> {
+        let mut left = Allowance::size_for(self.size());
+        let rows = rows.iter().map(|&Row { id, offset, size }| {
+            if offset.saturating_add(size) > self.size() || size > left {
+                return Err(self.stored.error(0, format!("entry {id:?} does not fit its bundle")));
+            }
+            left -= size;
+            Ok(Listed { id: id.to_owned(), offset, size })
+        });
+        rows.collect()
     }
 }
 

@@ -24,7 +24,6 @@ const SHT_LLVM_OFFLOADING: u32 = 0x6fff_4c0b;
 pub struct Elf<'a> {
     pub(crate) file: Region<'a>,
     pub(crate) machine: u16,
-    #[expect(dead_code)]
     pub(crate) flags: u32,
     relocatable: bool,
     wide: bool,

@@ -1,0 +1,187 @@
+//! `offcc inspect`: what GPU code files hold, and whether it runs on a GPU.
+
+mod json;
+mod requirement;
+mod table;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fmt;
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use cpp_demangle::{DemangleOptions, ParseOptions};
+use offcc_formats::device_code::{Gpu, Image, Unit};
+
+use crate::flags::Syntax;
+use crate::input::Input;
+use requirement::Requirement;
+
+const SYNTAX: Syntax = Syntax {
+    usage: "Usage: offcc inspect [OPTION]... FILE...\n\n\
+        Lists the GPU code in objects, archives, shared libraries, executables and bare images.",
+    flags: &[
+        ("kernels", "", "List each image's kernels, demangled"),
+        ("json", "", "Print JSON"),
+        (
+            "require",
+            "GPU,...",
+            "Fail unless each file can run on each GPU, such as sm_90 or gfx90a",
+        ),
+    ],
+};
+
+/// Describes the GPU code in files.
+pub fn inspect(args: &[OsString], out: &mut dyn Write) -> Result<()> {
+    let Some(flags) = SYNTAX.parse(args, out)? else { return Ok(()) };
+    ensure!(!flags.operands.is_empty(), "no input files");
+    let gpus = flags.list("require").into_iter().map(|text| text.to_string_lossy().parse());
+    let gpus = gpus.collect::<Result<Vec<Gpu>, _>>()?;
+    let (with_kernels, as_json) = (flags.switch("kernels")?, flags.switch("json")?);
+    let reports =
+        flags.operands.iter().map(|path| Report::of(&Input::open(path)?, with_kernels, &gpus));
+    let reports = reports.collect::<Result<Vec<_>>>()?;
+
+    let mut out = BufWriter::new(out);
+    if as_json { json::print(&reports, &mut out) } else { table::print(&reports, &mut out) }?;
+    out.flush()?;
+    let failures: Vec<_> = reports.iter().flat_map(Report::failures).collect();
+    ensure!(failures.is_empty(), "{}", failures.join("; "));
+    Ok(())
+}
+
+/// What one file holds.
+struct Report {
+    path: PathBuf,
+    rows: Vec<Row>,
+    requirements: Vec<Requirement>,
+}
+
+/// One image.
+struct Row {
+    unit: usize,
+    member: Option<String>,
+    kind: &'static str,
+    container: &'static str,
+    triple: String,
+    arch: String,
+    format: &'static str,
+    compression: Option<&'static str>,
+    offset: u64,
+    stored_size: u64,
+    size: u64,
+    /// Mangled names, if they were asked for.
+    kernels: Option<Vec<String>>,
+}
+
+#[derive(Default)]
+struct Total {
+    images: u64,
+    stored_size: u64,
+    size: u64,
+}
+
+impl Report {
+    fn of(input: &Input, with_kernels: bool, gpus: &[Gpu]) -> Result<Self> {
+        let mut requirements: Vec<_> = gpus.iter().cloned().map(Requirement::new).collect();
+        let (mut rows, mut number) = (Vec::new(), 0);
+        input.each_unit(|member, unit| {
+            number += 1;
+            for image in &unit.images {
+                let kernels = with_kernels.then(|| image.kernels()).transpose()?;
+                rows.push(Row { kernels, ..Row::of(number, member, unit, image) });
+            }
+            requirements.iter_mut().try_for_each(|requirement| requirement.check(number, unit))
+        })?;
+        Ok(Self { path: input.path.clone(), rows, requirements })
+    }
+
+    /// By architecture, with `sm_90` before `sm_100`.
+    fn totals(&self) -> Vec<(&str, Total)> {
+        let mut totals = BTreeMap::<&str, Total>::new();
+        for row in &self.rows {
+            totals.entry(&row.arch).or_default().add(row);
+        }
+        let mut totals: Vec<_> = totals.into_iter().collect();
+        totals.sort_by_key(|&(arch, _)| {
+            let (family, model) =
+                arch.split_at(arch.find(|c: char| c.is_ascii_digit()).unwrap_or(0));
+            // A letter is a digit of AMD's model numbers, and a suffix of NVIDIA's.
+            let radix = if family == "gfx" { 16 } else { 10 };
+            (family, model.chars().take_while(|letter| letter.is_digit(radix)).count())
+        });
+        totals
+    }
+
+    fn failures(&self) -> impl Iterator<Item = String> {
+        self.requirements.iter().filter_map(|requirement| requirement.failure(self))
+    }
+}
+
+impl Row {
+    fn of(number: usize, member: Option<&Path>, unit: &Unit, image: &Image) -> Self {
+        Self {
+            unit: number,
+            member: member.map(|name| name.display().to_string()),
+            kind: unit.kind.name(),
+            container: unit.container.name(),
+            triple: image.triple.clone(),
+            arch: architecture(image).into(),
+            format: image.format.name(),
+            compression: image.compression.map(|method| method.name()),
+            offset: image.offset,
+            stored_size: image.stored_size,
+            size: image.size,
+            kernels: None,
+        }
+    }
+}
+
+impl Total {
+    fn add(&mut self, row: &Row) {
+        self.images += 1;
+        self.stored_size += row.stored_size;
+        self.size = self.size.saturating_add(row.size);
+    }
+}
+
+/// The target ID, or for an image without one, such as a CPU's, the first part of its triple.
+pub(crate) fn architecture<'a>(image: &'a Image) -> &'a str {
+    match image.arch.as_str() {
+        "" | "generic" => image.triple.split('-').next().filter(|arch| !arch.is_empty()),
+        arch => Some(arch),
+    }
+    .unwrap_or("unknown")
+}
+
+/// The name as in the source, or as given if it is not a C++ name.
+fn demangled(name: &str) -> String {
+    /// Back references let a short name stand for text of exponential length.
+    struct Bounded(String);
+
+    impl fmt::Write for Bounded {
+        fn write_str(&mut self, text: &str) -> fmt::Result {
+            self.0 += text;
+            if self.0.len() < 1 << 20 { Ok(()) } else { Err(fmt::Error) }
+        }
+    }
+
+    // Thrust's kernels nest deeper than the default allows.
+    const DEPTH: u32 = 256;
+    let parsing = ParseOptions::default().recursion_limit(DEPTH);
+    let printing = DemangleOptions::default().recursion_limit(DEPTH);
+    let mut text = Bounded(String::new());
+    // Without the prefix, a kernel named `f` would read as the type `float`.
+    let symbol =
+        name.starts_with("_Z").then(|| cpp_demangle::Symbol::new_with_options(name, &parsing));
+    match symbol {
+        Some(Ok(symbol)) if symbol.structured_demangle(&mut text, &printing).is_ok() => text.0,
+        _ => name.into(),
+    }
+}
+
+/// Text from an input, made safe for a terminal.
+fn printable(text: &str) -> String {
+    text.replace(char::is_control, "\u{fffd}")
+}
