@@ -1,1 +1,143 @@
-//! Links device code across objects and archives.
+//! Links device code across objects and archives, registers it, and runs the host link.
+//!
+//! A link scans its inputs into plain data, selects the code for each image, asks Clang for the
+//! tools' settings, and plans jobs from all that. `docs/linking.md` has the rules.
+
+mod ask;
+mod diagnostics;
+mod host_line;
+mod nvidia;
+mod plan;
+mod registration;
+mod request;
+mod scan;
+mod select;
+mod survey;
+mod target;
+
+use std::ffi::OsString;
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use offcc_exec::{Report, Runner};
+use offcc_job::Plan;
+use typed_arena::Arena;
+
+pub use request::{HELP, Request};
+pub use survey::{Survey, survey};
+
+use ask::Settings;
+use host_line::{HostLine, Item, Linker};
+use plan::{Extracted, Files, Link};
+use request::joined;
+use scan::{Inputs, Kind, Scheme, Store};
+use select::{Named, Selection};
+use target::Family;
+
+/// Carries out `request`. `offcc` is the program whose `bundler` and `packager` subcommands some
+/// jobs run, and `report` gets each finished job.
+pub fn link(
+    request: &Request,
+    offcc: &Path,
+    runner: &Runner,
+    report: &mut dyn FnMut(Report<'_>),
+) -> Result<()> {
+    let linker = Linker::at(&request.linker);
+    let line = match linker {
+        Linker::Archiver => HostLine::of_archiver(&request.linker_args),
+        _ => HostLine::of_linker(&request.linker_args),
+    };
+    let store = Store::default();
+    let mut inputs = Inputs::scan(&line, &store);
+    if linker == Linker::Archiver {
+        defer_device_links(&mut inputs);
+    }
+    let named = Named { required: &request.required, preferred: &request.preferred };
+    let selection = select::select(&inputs, &line, linker, named)?;
+    if selection.groups.is_empty() {
+        ensure!(!request.fatbin_only, "the inputs have no device code");
+        return runner.run(&plan::plain_link(request, &line, linker), report);
+    }
+
+    let scratch =
+        tempfile::tempdir_in(runner.temp_dir()).context("cannot make a temporary folder")?;
+    let libraries = cpu_libraries(request, &line, &inputs);
+    let settings = ask::ask(request, &selection.groups, &libraries, runner, scratch.path())?;
+    let device_libraries = Arena::new();
+    let nvidia = selection.groups.iter().zip(&settings.lines).map(|(group, lines)| {
+        let find = || nvidia::find(group, lines, &settings, &store, &device_libraries);
+        (group.target.family() == Family::Nvptx).then(find).transpose()
+    });
+    let nvidia = nvidia.collect::<Result<Vec<_>>>()?;
+    let files = Files::new(scratch.path(), saved_in(request, &line, &settings), line.output_path());
+    let (line, inputs, selection, settings) = (&line, &inputs, &selection, &settings);
+    let link = Link { request, line, linker, inputs, selection, settings, nvidia: &nvidia, offcc };
+    let (plan, extracted) = link.plan(files)?;
+    extracted.iter().try_for_each(write)?;
+    run(&plan, &extracted, selection, inputs, runner, report)
+}
+
+/// As with Clang, an archive gets linked device code only for HIP of the bundle scheme, whose
+/// objects refer to it. Nothing would pull any other registration object out of the archive.
+fn defer_device_links(inputs: &mut Inputs) {
+    let mut pieces = inputs.objects.iter().flat_map(|object| object.pieces());
+    let links_hip = !pieces.any(|it| (it.kind, it.scheme) == (Some(Kind::Hip), Scheme::Package));
+    for object in &mut inputs.objects {
+        object.contents.pieces.retain(|piece| links_hip && piece.kind == Some(Kind::Hip));
+    }
+}
+
+/// The host's libraries, as Clang flags. Code for a CPU may call them.
+fn cpu_libraries(request: &Request, line: &HostLine, inputs: &Inputs) -> Vec<OsString> {
+    let mut flags =
+        Vec::from_iter(line.dynamic_linker.clone().filter(|it| Path::new(it).is_file()));
+    flags.extend(line.folders.iter().map(|folder| joined("-L", line.under_sysroot(folder))));
+    flags.extend(line.run_paths.iter().flat_map(|path| ["-rpath".into(), path.clone()]));
+    for item in &line.items {
+        match item {
+            Item::Library { name, .. } => flags.push(joined("-l", name)),
+            Item::File { arg: Some(at), .. }
+                if inputs.named_libraries.binary_search(at).is_ok() =>
+            {
+                flags.extend(["-Xlinker".into(), request.linker_args[*at].clone()]);
+            }
+            _ => {}
+        }
+    }
+    flags
+}
+
+/// The folder for `-save-temps`.
+fn saved_in<'a>(request: &Request, line: &'a HostLine, settings: &Settings) -> Option<&'a Path> {
+    let mode =
+        request.driver_args.iter().rfind(|arg| arg.to_string_lossy().contains("-save-temps"));
+    let beside_output = mode.is_some_and(|mode| mode.as_encoded_bytes().ends_with(b"=obj"));
+    let folder = line.output_path().parent().filter(|_| beside_output);
+    settings.flags.save_temps.then(|| folder.unwrap_or(Path::new("")))
+}
+
+fn write(file: &Extracted) -> Result<()> {
+    let folder = file.path.parent().map_or(Ok(()), fs::create_dir_all);
+    let written = folder.and_then(|()| fs::write(&file.path, &file.contents));
+    written.with_context(|| format!("cannot write '{}'", file.path.display()))
+}
+
+fn run(
+    plan: &Plan,
+    extracted: &[Extracted],
+    selection: &Selection,
+    inputs: &Inputs,
+    runner: &Runner,
+    report: &mut dyn FnMut(Report<'_>),
+) -> Result<()> {
+    let mut cause = None;
+    let result = runner.run(plan, &mut |job| {
+        let group = selection.groups.iter().find(|group| job.label == plan::link_label(group));
+        if let Some(group) = group.filter(|_| !job.succeeded) {
+            cause = diagnostics::undefined_symbol(job.stderr, group, inputs);
+        }
+        report(Report { stderr: &diagnostics::with_origins(job.stderr, extracted), ..job });
+    });
+    result.map_err(|error| cause.filter(|_| error.is::<offcc_exec::JobFailed>()).unwrap_or(error))
+}

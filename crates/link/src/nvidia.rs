@@ -1,0 +1,67 @@
+//! Finds what `clang-nvlink-wrapper` would: NVIDIA's tools, and code in device libraries.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use typed_arena::Arena;
+
+use crate::ask::{Line, Settings};
+use crate::host_line::{HostLine, Item};
+use crate::plan::{NvidiaTools, NvlinkLine};
+use crate::scan::{Format, Inputs, Store};
+use crate::select::{self, Group};
+
+pub(crate) fn find<'o, 'a>(
+    group: &Group<'o, 'a>,
+    lines: &'o [Line],
+    settings: &Settings,
+    store: &'a Store,
+    libraries: &'o Arena<Inputs<'a>>,
+) -> Result<NvidiaTools<'o, 'a>> {
+    let no_link = || format!("Clang plans no device link for {}", group.target);
+    let (ptxas, wrapper) = lines.first().zip(lines.last()).with_context(no_link)?;
+    let cubin = ptxas.iter().skip_while(|word| *word != "--output-file").nth(1);
+    let line = NvlinkLine::parse(wrapper, &settings.placeholders, cubin.with_context(no_link)?);
+    let nvlink = find_nvlink(&line, Path::new(&ptxas[0]))?;
+    let libraries = libraries.alloc(scan_libraries(&line, group, store)?);
+    let pieces = select::with_libraries(group, libraries);
+    let has_bitcode = pieces.iter().any(|(_, piece)| piece.format == Format::Bitcode);
+    let lto = has_bitcode.then(|| find_lto(&settings.clang)).transpose()?;
+    Ok(NvidiaTools { line, ptxas, nvlink, lto, pieces })
+}
+
+fn find_nvlink(line: &NvlinkLine, ptxas: &Path) -> Result<PathBuf> {
+    let in_toolkit = line.cuda_path.iter().map(|cuda| cuda.join("bin/nvlink"));
+    let mut places = in_toolkit.chain([ptxas.with_file_name("nvlink"), "nvlink".into()]);
+    let found = places.find_map(|place| which::which(place).ok());
+    found.context("cannot find 'nvlink'; name the CUDA installation with '--cuda-path'")
+}
+
+fn find_lto(clang: &Path) -> Result<(PathBuf, PathBuf)> {
+    let plugin = clang.canonicalize()?.with_file_name("../lib/LLVMgold.so");
+    let needs = |what| format!("linking NVPTX bitcode needs {what}, which is not installed");
+    let plugin = plugin.canonicalize().ok().with_context(|| needs(plugin.display().to_string()))?;
+    let linker = which::which("ld.bfd").ok().with_context(|| needs("GNU ld as 'ld.bfd'".into()))?;
+    Ok((linker, plugin))
+}
+
+/// Reads the files that `-Xoffload-linker` names.
+fn scan_libraries<'a>(line: &NvlinkLine, group: &Group, store: &'a Store) -> Result<Inputs<'a>> {
+    let line = HostLine::of_linker(&line.libraries);
+    for item in &line.items {
+        match item {
+            Item::File { path, .. } => {
+                path.metadata().with_context(|| format!("cannot read '{}'", path.display()))?;
+            }
+            Item::Library { name, mode } => {
+                let missing =
+                    || format!("unable to find library -l{} for {}", name.display(), group.target);
+                line.find_library(name, *mode).with_context(missing)?;
+            }
+            Item::StartGroup | Item::EndGroup => {}
+        }
+    }
+    let mut inputs = Inputs::scan(&line, store);
+    inputs.objects.iter_mut().for_each(|object| object.contents.take_as_device_code(&group.target));
+    Ok(inputs)
+}

@@ -1,0 +1,112 @@
+//! The link of one image for an AMD GPU or a CPU.
+
+use std::ffi::OsString;
+
+use anyhow::{Context, Result};
+use offcc_job::{Arg, ArtifactId, Job};
+
+use super::Planner;
+use crate::ask::{Line, is_bundled};
+use crate::request::strip_prefix;
+use crate::scan::{Kind, Object, Piece};
+use crate::select::Group;
+use crate::target::Family;
+
+impl<'o, 'a> Planner<'o, 'a> {
+    /// Plans the group at position `at`, and returns its image.
+    pub(super) fn link_group(&mut self, at: usize) -> Result<ArtifactId> {
+        let (group, lines) = (&self.link.selection.groups[at], &self.link.settings.lines[at]);
+        // The packager goes by the extension.
+        let extension = match group.kinds.contains(&Kind::OpenMp) {
+            true if self.embeds_bitcode(group) => ".img.bc",
+            true => ".img.o",
+            false => ".img",
+        };
+        let image = self.intermediate(&format!("{}{extension}", target_suffix(group)));
+        if let Some(tools) = &self.link.nvidia[at] {
+            self.link_nvptx(group, tools, image)?;
+            return Ok(image);
+        }
+        let inputs =
+            group.pieces.iter().map(|&(object, piece)| self.extract_piece(object, piece, "o"));
+        let inputs: Vec<_> = inputs.map(Arg::Reads).collect();
+        let (program, mut args) = if is_bundled(group) {
+            hip_link(lines, inputs, image)
+        } else {
+            lines.last().map(|line| (&line[0], self.fill(&line[1..], &inputs, image)))
+        }
+        .with_context(|| format!("Clang plans no device link for {}", group.target))?;
+        if group.target.family() == Family::Amdgcn {
+            args.extend(self.further_lld_args(group));
+        }
+        self.plan.add_job(Job::new(link_label(group), program, args).with_cost(cost(group)));
+        Ok(image)
+    }
+
+    pub(super) fn embeds_bitcode(&self, group: &Group) -> bool {
+        self.link.settings.flags.embed_bitcode && group.target.family() != Family::Cpu
+    }
+
+    pub(super) fn extract_piece(
+        &mut self,
+        object: &Object,
+        piece: &Piece<'a>,
+        extension: &str,
+    ) -> ArtifactId {
+        let suffix = format!("-{}-{}.{extension}", piece.target.triple, piece.target.id);
+        let path = self.files.after_object(object, &suffix);
+        self.extract(path, piece.bytes, Some(object))
+    }
+
+    /// Clang's `args` with real files in place of the placeholders.
+    fn fill(&self, args: &[OsString], inputs: &[Arg], image: ArtifactId) -> Vec<Arg> {
+        let placeholders = &self.link.settings.placeholders;
+        let fill = |arg: &OsString| match arg {
+            _ if *arg == placeholders.object => inputs.to_vec(),
+            _ if *arg == placeholders.output => vec![Arg::Writes(image)],
+            _ => vec![Arg::text(arg)],
+        };
+        args.iter().flat_map(fill).collect()
+    }
+
+    fn further_lld_args(&self, group: &Group) -> Vec<Arg> {
+        let settings = self.link.settings;
+        let mut args = Vec::new();
+        if settings.is_clang_19 && !is_bundled(group) {
+            let features = group.target.id.features();
+            let sign = |on| if on { '+' } else { '-' };
+            args.extend(
+                features.map(|(name, on)| format!("-plugin-opt=-mattr={}{name}", sign(on))),
+            );
+        }
+        args.extend((settings.flags.save_temps && is_bundled(group)).then(|| "-save-temps".into()));
+        args.extend(self.embeds_bitcode(group).then(|| "--lto-emit-llvm".into()));
+        args.into_iter().map(Arg::text).collect()
+    }
+}
+
+/// Clang's lld line for the bundle scheme ends with the output, the inputs and one flag.
+fn hip_link(lines: &[Line], inputs: Vec<Arg>, image: ArtifactId) -> Option<(&OsString, Vec<Arg>)> {
+    let line = lines.iter().find(|line| line.iter().any(|word| word == "elf64_amdgpu"))?;
+    let output = line.iter().rposition(|word| word == "-o")?;
+    let mut args: Vec<_> = line[1..=output].iter().map(Arg::text).collect();
+    args.push(Arg::Writes(image));
+    args.extend(inputs);
+    let flags = line[output..].iter().skip(1).filter(|word| strip_prefix(word, "-").is_some());
+    args.extend(flags.map(Arg::text));
+    Some((&line[0], args))
+}
+
+pub(super) fn target_suffix(group: &Group) -> String {
+    let separator = if group.target.is_generic() { "" } else { "." };
+    format!(".{}{separator}{}", group.target.machine(), group.target.id)
+}
+
+pub(crate) fn link_label(group: &Group) -> String {
+    format!("device link for {}", group.target)
+}
+
+/// Grows with the code, so that the largest group starts first.
+pub(super) fn cost(group: &Group) -> u64 {
+    group.pieces.iter().map(|(_, piece)| piece.bytes.len() as u64).sum::<u64>() / 100
+}

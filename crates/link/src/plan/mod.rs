@@ -1,0 +1,60 @@
+//! Turns a selection and Clang's settings into jobs. No files, processes or environment.
+
+mod device;
+mod files;
+mod host;
+mod nvptx;
+mod package;
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use offcc_job::{Artifact, Plan};
+
+use crate::ask::Settings;
+use crate::host_line::{HostLine, Linker};
+use crate::request::Request;
+use crate::scan::Inputs;
+use crate::select::Selection;
+pub(crate) use device::link_label;
+pub(crate) use files::{Extracted, Files};
+pub(crate) use host::plain_link;
+pub(crate) use nvptx::{NvidiaTools, NvlinkLine};
+
+/// All that a link's plan depends on.
+pub(crate) struct Link<'o, 'a> {
+    pub request: &'o Request,
+    pub line: &'o HostLine,
+    pub linker: Linker,
+    pub inputs: &'o Inputs<'a>,
+    pub selection: &'o Selection<'o, 'a>,
+    pub settings: &'o Settings,
+    /// By group, for those that nvlink links.
+    pub nvidia: &'o [Option<NvidiaTools<'o, 'a>>],
+    pub offcc: &'o Path,
+}
+
+struct Planner<'o, 'a> {
+    link: &'o Link<'o, 'a>,
+    plan: Plan,
+    files: Files<'a>,
+}
+
+impl<'o, 'a> Link<'o, 'a> {
+    /// The jobs, and the files that must be written before they run.
+    pub(crate) fn plan(&'o self, files: Files<'a>) -> Result<(Plan, Vec<Extracted<'a>>)> {
+        let mut planner = Planner { link: self, plan: Plan::default(), files };
+        let groups = 0..self.selection.groups.len();
+        let images = groups.map(|group| planner.link_group(group)).collect::<Result<Vec<_>>>()?;
+        if self.request.fatbin_only {
+            let kind = self.selection.groups.iter().flat_map(|group| &group.kinds).next();
+            let kind = *kind.context("the inputs have no device code")?;
+            let output = Artifact::Output(self.line.output_path().into());
+            let output = planner.plan.add_artifact(output);
+            planner.package(kind, &images, output)?;
+        } else {
+            planner.link_host(&images)?;
+        }
+        Ok((planner.plan, planner.files.into_extracted()))
+    }
+}

@@ -1,0 +1,75 @@
+//! Puts the linked images of one kind into the container that their runtime loads.
+
+use std::ffi::OsString;
+
+use anyhow::{Context, Result};
+use offcc_job::{Arg, ArtifactId, Job};
+
+use super::Planner;
+use crate::ask::is_bundled;
+use crate::scan::Kind;
+use crate::select::Group;
+
+impl Planner<'_, '_> {
+    /// `images` has one image for each group. Returns how many went into `output`.
+    pub(super) fn package(
+        &mut self,
+        kind: Kind,
+        images: &[ArtifactId],
+        output: ArtifactId,
+    ) -> Result<usize> {
+        let groups = self.link.selection.groups.iter().zip(images.iter().copied());
+        let mut images: Vec<_> = groups.filter(|(group, _)| group.kinds.contains(&kind)).collect();
+        // Clang's driver sorts upwards, and its wrapper downwards.
+        if !images.iter().all(|(group, _)| is_bundled(group)) {
+            images.reverse();
+        }
+        let job = match kind {
+            Kind::Cuda => self.fatbinary(&images, output)?,
+            Kind::Hip => self.bundler(&images, output),
+            Kind::OpenMp => self.packager(&images, output),
+        };
+        self.plan.add_job(job);
+        Ok(images.len())
+    }
+
+    fn fatbinary(&self, images: &[(&Group, ArtifactId)], output: ArtifactId) -> Result<Job> {
+        let tools = self.link.nvidia.iter().flatten().next();
+        let tools = tools.context("CUDA code must be built for NVPTX")?;
+        let mut args = vec![Arg::text("-64"), Arg::text("--create"), Arg::Writes(output)];
+        for (group, image) in images {
+            let sm = group.target.id.processor().trim_start_matches("sm_");
+            args.push(Arg::prefixed(
+                format!("--image3=kind=elf,sm={sm},file="),
+                Arg::Reads(*image),
+            ));
+        }
+        Ok(Job::new("fatbinary", tools.nvlink.with_file_name("fatbinary"), args))
+    }
+
+    fn bundler(&self, images: &[(&Group, ArtifactId)], output: ArtifactId) -> Job {
+        let settings = self.link.settings;
+        let kind = if images.iter().all(|(group, _)| is_bundled(group)) { "hipv4" } else { "hip" };
+        let environment = if settings.is_clang_19 { "" } else { "-gnu" };
+        let mut targets = format!("-targets=host-x86_64-unknown-linux{environment}");
+        for (group, _) in images {
+            targets += &format!(",{kind}-{}--{}", group.target.triple, group.target.id);
+        }
+        let fixed = ["bundler", "-type=o", "-bundle-align=4096", &targets, "-input=/dev/null"];
+        let mut args = Vec::from(fixed.map(Arg::text));
+        args.extend(images.iter().map(|(_, image)| Arg::prefixed("-input=", Arg::Reads(*image))));
+        args.push(Arg::prefixed("-output=", Arg::Writes(output)));
+        args.extend(settings.flags.compression.iter().map(Arg::text));
+        Job::new("bundler", self.link.offcc, args)
+    }
+
+    fn packager(&self, images: &[(&Group, ArtifactId)], output: ArtifactId) -> Job {
+        let mut args = vec![Arg::text("packager"), Arg::text("-o"), Arg::Writes(output)];
+        for (Group { target, .. }, image) in images {
+            let keys =
+                format!("--image=kind=openmp,triple={},arch={},file=", target.triple, target.id);
+            args.push(Arg::prefixed(OsString::from(keys), Arg::Reads(*image)));
+        }
+        Job::new("packager", self.link.offcc, args)
+    }
+}

@@ -1,0 +1,188 @@
+//! Decides what goes into each device image. No files, processes or environment.
+
+mod device;
+mod host;
+mod targets;
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use anyhow::Result;
+
+use crate::host_line::{HostLine, Linker};
+use crate::scan::{Inputs, Kind, Object, Piece, Scheme};
+use crate::target::Target;
+pub(crate) use targets::{Named, list};
+
+/// Followed by an ID, the function that a CUDA object of the bundle scheme calls to be registered.
+pub(crate) const CUDA_MODULE_PREFIX: &[u8] = b"__cudaRegisterLinkedBinary";
+
+/// The inputs of one device link.
+pub(crate) struct Group<'o, 'a> {
+    pub target: Target,
+    pub kinds: Vec<Kind>,
+    pub pieces: Vec<(&'o Object<'a>, &'o Piece<'a>)>,
+}
+
+#[derive(Default)]
+pub(crate) struct Selection<'o, 'a> {
+    /// Sorted by target.
+    pub groups: Vec<Group<'o, 'a>>,
+    /// The objects with device code that the host link will take.
+    pub used: Vec<&'o Object<'a>>,
+    /// Symbols that make the host link take the members that device code alone needs registered.
+    pub forced: BTreeSet<&'a [u8]>,
+}
+
+pub(crate) fn select<'o, 'a>(
+    inputs: &'o Inputs<'a>,
+    line: &HostLine,
+    linker: Linker,
+    named: Named,
+) -> Result<Selection<'o, 'a>> {
+    let awaits_link = awaiting_link(inputs);
+    let host = Host::new(inputs, line, linker, &awaits_link);
+    let mut forced = BTreeSet::new();
+    loop {
+        let linked = host.linked(&forced);
+        let mut used = Vec::new();
+        let (mut awaiting, mut spare) = (Vec::new(), Vec::new());
+        for (at, object) in inputs.objects.iter().enumerate() {
+            if linked[at] {
+                object.check()?;
+                used.extend((awaits_link[at] || object.pieces().is_empty()).then_some(object));
+            }
+            if awaits_link[at] {
+                if linked[at] { &mut awaiting } else { &mut spare }.push(object);
+            }
+        }
+        // As with Clang, the code of archive members comes last.
+        awaiting.sort_by_key(|object| object.lazy);
+        let mut groups = Vec::new();
+        let known = forced.len();
+        for (target, kinds) in targets::choose(&used, named)? {
+            let mut pieces = pieces_of(&awaiting, &target);
+            // The host's OpenMP runtime looks up variables of the device's runtime by name.
+            let (runtime, spare): (Vec<_>, _) =
+                pieces_of(&spare, &target).into_iter().partition(|(object, piece)| {
+                    object.is_runtime
+                        && piece.kind == Some(Kind::OpenMp)
+                        && kinds.contains(&Kind::OpenMp)
+                });
+            pieces.extend(runtime);
+            let needed = needed_members(&pieces, spare);
+            forced.extend(needed.iter().filter_map(|(object, piece)| host_handle(object, piece)));
+            pieces.extend(needed);
+            groups.push(Group { target, kinds, pieces });
+        }
+        if forced.len() == known {
+            return Ok(Selection { groups, used: awaiting, forced });
+        }
+    }
+}
+
+/// For each object, whether it has device code that no input has linked yet, as `nvcc -dlink` does.
+pub(crate) fn awaiting_link(inputs: &Inputs) -> Vec<bool> {
+    let is_cuda_module = |object: &Object| {
+        let is_old =
+            |piece: &Piece| (piece.kind, piece.scheme) == (Some(Kind::Cuda), Scheme::Bundle);
+        object.pieces().iter().any(is_old)
+    };
+    let modules = |object: &Object<'_>, defined| {
+        let symbols = object.host_symbols().into_iter().flatten();
+        let modules =
+            symbols.filter(|it| it.defined == defined && it.name.starts_with(CUDA_MODULE_PREFIX));
+        modules.map(|symbol| symbol.name.to_vec()).collect::<Vec<_>>()
+    };
+    let mut linked_modules = HashSet::new();
+    if inputs.objects.iter().any(is_cuda_module) {
+        let finished =
+            inputs.objects.iter().filter(|it| it.contents.finished.contains(&Kind::Cuda));
+        linked_modules.extend(finished.flat_map(|object| modules(object, true)));
+    }
+    let awaits = |object: &Object| {
+        let is_done = !linked_modules.is_empty()
+            && is_cuda_module(object)
+            && modules(object, false).iter().all(|module| linked_modules.contains(module));
+        !object.pieces().is_empty() && !is_done
+    };
+    inputs.objects.iter().map(awaits).collect()
+}
+
+/// The pieces of `group`, and then those that it takes from the device linker's own `libraries`.
+pub(crate) fn with_libraries<'o, 'a>(
+    group: &Group<'o, 'a>,
+    libraries: &'o Inputs<'a>,
+) -> Pieces<'o, 'a> {
+    let (members, objects): (Vec<_>, Vec<_>) = libraries.objects.iter().partition(|it| it.lazy);
+    let mut pieces = [group.pieces.clone(), pieces_of(&objects, &group.target)].concat();
+    pieces.extend(needed_members(&pieces, pieces_of(&members, &group.target)));
+    pieces
+}
+
+pub(crate) type Pieces<'o, 'a> = Vec<(&'o Object<'a>, &'o Piece<'a>)>;
+
+fn pieces_of<'o, 'a>(objects: &[&'o Object<'a>], target: &Target) -> Pieces<'o, 'a> {
+    let with_owner =
+        |&object| targets::pieces_for(object, target).into_iter().map(move |it| (object, it));
+    objects.iter().flat_map(with_owner).collect()
+}
+
+fn needed_members<'o, 'a>(linked: &Pieces<'o, 'a>, spare: Pieces<'o, 'a>) -> Pieces<'o, 'a> {
+    let bare = |pieces: &Pieces<'o, 'a>| pieces.iter().map(|&(_, piece)| piece).collect::<Vec<_>>();
+    let needed = device::needed(&bare(linked), &bare(&spare));
+    needed.into_iter().map(|at| spare[at]).collect()
+}
+
+/// A symbol that pulls the host's part of `object` in, if `piece` cannot work unregistered: the
+/// runtime allocates managed variables, and nvcc's objects may have any state.
+fn host_handle<'a>(object: &Object<'a>, piece: &Piece) -> Option<&'a [u8]> {
+    let is_managed = |name: &[u8]| name.ends_with(b".managed");
+    let needs_host = match (piece.kind?, piece.scheme) {
+        (Kind::Cuda, Scheme::Bundle) => true,
+        (Kind::Hip, _) => piece.symbols().iter().any(|it| it.defined && is_managed(it.name)),
+        _ => false,
+    };
+    let symbols = needs_host.then(|| object.host_symbols())??;
+    let offered = symbols.into_iter().filter(|symbol| symbol.is_offered());
+    offered.min_by_key(|symbol| symbol.weak).map(|symbol| symbol.name)
+}
+
+/// The host link, as far as it decides which device code the program uses.
+struct Host<'o, 'a, 'line> {
+    inputs: &'o Inputs<'a>,
+    line: &'line HostLine,
+    linker: Linker,
+    /// By object. `None` if every member counts as used, or none has device code.
+    symbols: Option<Vec<Vec<crate::scan::Symbol<'a>>>>,
+}
+
+impl<'o, 'a, 'line> Host<'o, 'a, 'line> {
+    fn new(inputs: &'o Inputs<'a>, line: &'line HostLine, linker: Linker, awaits: &[bool]) -> Self {
+        let is_in_question = |(object, &awaits): (&Object, &bool)| {
+            object.lazy && (awaits || object.contents.damage.is_some())
+        };
+        let matters = inputs.objects.iter().zip(awaits).any(is_in_question);
+        let read = || inputs.objects.iter().map(Object::host_symbols).collect();
+        let symbols = (matters && !line.unpredictable).then(read).flatten();
+        Self { inputs, line, linker, symbols }
+    }
+
+    fn linked(&self, forced: &BTreeSet<&'a [u8]>) -> Vec<bool> {
+        let Some(symbols) = &self.symbols else {
+            let objects = self.inputs.objects.iter();
+            return objects.map(|object| !(object.lazy && object.is_runtime)).collect();
+        };
+        let prefixed = |prefix: &[u8], name| [prefix, name].concat();
+        let wrapped = self.line.wrapped.iter().map(Vec::as_slice);
+        let wrapped: Vec<_> =
+            wrapped.map(|it| (it, prefixed(b"__wrap_", it), prefixed(b"__real_", it))).collect();
+        let mut renamed = HashMap::new();
+        for (name, wrapper, real) in &wrapped {
+            renamed.extend([(*name, wrapper.as_slice()), (real.as_slice(), *name)]);
+        }
+        let mut roots: Vec<&[u8]> = self.line.roots.iter().map(Vec::as_slice).collect();
+        roots.extend(self.inputs.roots.iter().chain(forced));
+        let forgets_archives = self.linker == Linker::Gnu;
+        host::Link { steps: &self.inputs.steps, symbols, renamed, forgets_archives }.run(&roots)
+    }
+}

@@ -1,0 +1,182 @@
+//! Decides which images to link. The answer does not depend on the order of the inputs.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Result, anyhow, bail};
+use offcc_formats::TargetId;
+
+use crate::scan::{Format, Kind, Object, Piece, Scheme};
+use crate::target::{Family, Target};
+
+/// The architectures on the link line.
+#[derive(Clone, Copy)]
+pub(crate) struct Named<'a> {
+    pub required: &'a [TargetId],
+    /// As `required`, but only if some object has them.
+    pub preferred: &'a [TargetId],
+}
+
+/// Each image to link for the objects that the program uses, with the runtimes that load it.
+pub(super) fn choose(used: &[&Object], named: Named) -> Result<BTreeMap<Target, Vec<Kind>>> {
+    let mut images: BTreeMap<Target, Vec<Kind>> = BTreeMap::new();
+    for kind in [Kind::Cuda, Kind::Hip, Kind::OpenMp] {
+        let has_kind = |object: &&Object| object.pieces().iter().any(|it| it.kind == Some(kind));
+        let objects: Vec<_> = used.iter().copied().filter(has_kind).collect();
+        for target in (Code { kind, objects }).targets(named)? {
+            images.entry(target).or_default().push(kind);
+        }
+    }
+    if !images.is_empty() {
+        named.required.iter().try_for_each(|id| require(id, &images, used))?;
+    }
+    Ok(images)
+}
+
+/// The pieces of `object` that go into an image for `target`.
+pub(crate) fn pieces_for<'o, 'a>(object: &'o Object<'a>, target: &Target) -> Vec<&'o Piece<'a>> {
+    let fitting = object.pieces().iter().filter_map(|piece| Some((fit(piece, target)?, piece)));
+    let best = fitting.clone().map(|(fit, _)| fit).min();
+    fitting.filter(|&(fit, _)| Some(fit) == best).map(|(_, piece)| piece).collect()
+}
+
+/// Lower is better. NVIDIA's machine code also runs on later GPUs of its generation, and PTX on
+/// all later ones.
+fn fit(piece: &Piece, target: &Target) -> Option<(bool, u32)> {
+    let is_ptx = piece.format == Format::Assembly;
+    if piece.target.serves(target) {
+        return Some((is_ptx, 0));
+    }
+    let (built, wanted) = (piece.target.portable_sm()?, target.sm()?);
+    let runs = is_ptx || piece.format == Format::Elf && built / 10 == wanted / 10;
+    wanted.checked_sub(built).filter(|_| runs).map(|distance| (is_ptx, distance + 1))
+}
+
+fn require(id: &TargetId, images: &BTreeMap<Target, Vec<Kind>>, used: &[&Object]) -> Result<()> {
+    let Some(family) = Family::of_gpu(id) else { return Ok(()) };
+    // The flag may be for other sources, whose device code needed no link.
+    let kind = if family == Family::Nvptx { Kind::Cuda } else { Kind::Hip };
+    let is_finished = used.iter().any(|object| object.contents.finished.contains(&kind));
+    if is_finished || images.keys().any(|target| target.family() == family) {
+        return Ok(());
+    }
+    bail!("{id} was requested, but the inputs have device code only for {}", list(images.keys()))
+}
+
+/// The objects with code for one runtime.
+struct Code<'o, 'a> {
+    kind: Kind,
+    objects: Vec<&'o Object<'a>>,
+}
+
+impl<'o, 'a> Code<'o, 'a> {
+    fn targets(&self, named: Named) -> Result<BTreeSet<Target>> {
+        let asked = self.asked_for(named);
+        let mut targets = BTreeSet::new();
+        for target in &asked {
+            self.check(target).map_err(|lack| anyhow!("{target} was requested, but {lack}"))?;
+        }
+        let mut unasked = self.natural_targets();
+        if self.pieces().all(|piece| piece.scheme == Scheme::Bundle) && !asked.is_empty() {
+            unasked.clear();
+        }
+        for target in unasked {
+            let is_covered = asked.iter().any(|it| it.machine() == target.machine());
+            let conflicts = |it: &Target| !target.serves(it) && it.id.conflicts_with(&target.id);
+            match self.check(&target) {
+                Ok(()) if asked.iter().any(conflicts) => {}
+                Ok(()) => drop(targets.insert(target)),
+                Err(_) if is_covered => {}
+                Err(lack) => bail!("{lack}{}", self.advice(&target)),
+            }
+        }
+        let unserved =
+            asked.into_iter().filter(|it| !targets.iter().any(|t: &Target| t.serves(it)));
+        let unserved: Vec<_> = unserved.collect();
+        targets.extend(unserved);
+        Ok(targets)
+    }
+
+    fn pieces(&self) -> impl Iterator<Item = &'o Piece<'a>> {
+        self.objects.iter().flat_map(|object| self.pieces_of(object))
+    }
+
+    fn pieces_of(&self, object: &'o Object<'a>) -> impl Iterator<Item = &'o Piece<'a>> {
+        object.pieces().iter().filter(|piece| piece.kind == Some(self.kind))
+    }
+
+    fn asked_for(&self, named: Named) -> BTreeSet<Target> {
+        let on_own_triple = |id: &TargetId| {
+            let alike = self.pieces().filter(|it| Some(it.target.family()) == Family::of_gpu(id));
+            Some(Target::new(alike.map(|piece| &piece.target.triple).min()?, id.clone()))
+        };
+        let is_present = |target: &Target| self.pieces().any(|piece| piece.target.serves(target));
+        let preferred = named.preferred.iter().filter_map(on_own_triple).filter(is_present);
+        named.required.iter().filter_map(on_own_triple).chain(preferred).collect()
+    }
+
+    /// A library often has more architectures than the program, so members count only if there is
+    /// no other device code. `gfx90a` becomes `gfx90a:xnack+` if any object needs that.
+    fn natural_targets(&self) -> BTreeSet<Target> {
+        let rank = |object: &Object| (object.is_runtime, object.lazy);
+        let first = self.objects.iter().map(|object| rank(object)).min();
+        let leading = self.objects.iter().filter(|object| Some(rank(object)) == first);
+        let mut pending: BTreeSet<_> =
+            leading.flat_map(|it| self.own_targets(it)).cloned().collect();
+        let all: BTreeSet<_> = self.pieces().map(|piece| &piece.target).collect();
+        let mut targets = BTreeSet::new();
+        while let Some(target) = pending.pop_last() {
+            let meets = all.iter().filter_map(|other| target.meet(other));
+            let narrower: Vec<_> = meets.filter(|meet| *meet != target).collect();
+            if narrower.is_empty() {
+                targets.insert(target);
+            }
+            pending.extend(narrower);
+        }
+        targets
+    }
+
+    /// PTX beside machine code is only a fallback.
+    fn own_targets(&self, object: &'o Object<'a>) -> BTreeSet<&'o Target> {
+        let is_ptx = |piece: &Piece| piece.format == Format::Assembly;
+        let only_ptx = self.pieces_of(object).all(is_ptx);
+        let pieces = self.pieces_of(object).filter(|piece| is_ptx(piece) == only_ptx);
+        pieces.map(|piece| &piece.target).collect()
+    }
+
+    /// Names the objects that have no code for `target`.
+    fn check(&self, target: &Target) -> Result<(), String> {
+        let mut lacking = self.objects.iter().filter(|object| self.lacks(object, target));
+        let Some(first) = lacking.next() else { return Ok(()) };
+        let (name, own) = (&first.name, self.own_targets(first));
+        let lack = if pieces_for(first, target).is_empty() {
+            format!("'{name}' has no device code for {target}, only for {}", list(own))
+        } else {
+            format!("one of the objects merged into '{name}' has no device code for {target}")
+        };
+        Err(match lacking.count() {
+            0 => lack,
+            1 => format!("{lack}, and one more object lacks it"),
+            more => format!("{lack}, and {more} more objects lack it"),
+        })
+    }
+
+    /// After a plain `ld -r`, an object has a piece per target for each object that went into it.
+    fn lacks(&self, object: &'o Object<'a>, target: &Target) -> bool {
+        let count = |target| {
+            pieces_for(object, target).iter().filter(|it| it.kind == Some(self.kind)).count()
+        };
+        let found = count(target);
+        found == 0 || self.own_targets(object).into_iter().any(|own| count(own) > found)
+    }
+
+    fn advice(&self, target: &Target) -> String {
+        let having = self.objects.iter().find(|object| !pieces_for(object, target).is_empty());
+        let having = having.map(|object| format!("; '{}' has it", object.name)).unwrap_or_default();
+        format!("{having}. Compile them alike, or name the ones to link with '--offload-arch'")
+    }
+}
+
+pub(crate) fn list<'t>(targets: impl IntoIterator<Item = &'t Target>) -> String {
+    let names: BTreeSet<_> = targets.into_iter().map(Target::to_string).collect();
+    Vec::from_iter(names).join(", ")
+}

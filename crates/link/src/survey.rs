@@ -1,0 +1,40 @@
+//! A quick look at a link's inputs.
+
+use std::ffi::OsString;
+
+use anyhow::Result;
+use offcc_options::expand_response_files;
+
+use crate::host_line::HostLine;
+use crate::scan::{Inputs, Kind, Store};
+use crate::select::awaiting_link;
+
+/// The kinds of device code that still need a device link.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Survey {
+    pub cuda: bool,
+    pub hip: bool,
+    pub openmp: bool,
+}
+
+/// Looks at the files and libraries in `linker_args`, and ignores those that it cannot find or
+/// that only the host linker understands. Every archive member counts, since sources that are not
+/// compiled yet may need it.
+pub fn survey(linker_args: &[OsString]) -> Result<Survey> {
+    let line = HostLine::of_linker(&expand_response_files(linker_args)?);
+    let store = Store::default();
+    let inputs = Inputs::scan(&line, &store);
+    let mut survey = Survey::default();
+    for (object, awaits_link) in inputs.objects.iter().zip(awaiting_link(&inputs)) {
+        if !object.lazy {
+            object.check()?;
+        }
+        for piece in object.pieces().iter().filter(|_| awaits_link && !object.is_runtime) {
+            survey.cuda |= piece.kind == Some(Kind::Cuda);
+            survey.hip |= piece.kind == Some(Kind::Hip);
+            survey.openmp |= piece.kind == Some(Kind::OpenMp);
+        }
+    }
+    Ok(survey)
+}

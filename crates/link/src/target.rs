@@ -1,0 +1,85 @@
+//! What device code is built for, and which code runs where.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use offcc_formats::TargetId;
+
+/// Decides the device linker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Family {
+    Nvptx,
+    Amdgcn,
+    Cpu,
+}
+
+impl Family {
+    /// The family of the GPU that `--offload-arch` names.
+    pub(crate) fn of_gpu(id: &TargetId) -> Option<Self> {
+        [("sm_", Self::Nvptx), ("gfx", Self::Amdgcn)]
+            .into_iter()
+            .find_map(|(prefix, family)| id.processor().starts_with(prefix).then_some(family))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Target {
+    pub triple: String,
+    /// Empty for code that runs on any processor of the triple.
+    pub id: TargetId,
+}
+
+impl Target {
+    pub(crate) fn new(triple: &str, id: TargetId) -> Self {
+        Self { triple: triple.to_owned(), id }
+    }
+
+    /// The triple's first part. One machine has several spellings of the rest.
+    pub(crate) fn machine(&self) -> &str {
+        self.triple.split('-').next().unwrap_or_default()
+    }
+
+    pub(crate) fn family(&self) -> Family {
+        match self.machine() {
+            "nvptx" | "nvptx64" => Family::Nvptx,
+            "amdgcn" => Family::Amdgcn,
+            _ => Family::Cpu,
+        }
+    }
+
+    pub(crate) fn is_generic(&self) -> bool {
+        self.id.processor().is_empty()
+    }
+
+    /// Whether code for this target can be linked as it is into an image for `image`.
+    pub(crate) fn serves(&self, image: &Self) -> bool {
+        self.machine() == image.machine() && (self.is_generic() || self.id.serves(&image.id))
+    }
+
+    /// 80 for `sm_80`. `None` for `sm_90a`, whose code runs on no later GPU.
+    pub(crate) fn portable_sm(&self) -> Option<u32> {
+        self.id.processor().strip_prefix("sm_")?.parse().ok()
+    }
+
+    /// 90 for `sm_90` and `sm_90a`.
+    pub(crate) fn sm(&self) -> Option<u32> {
+        self.id.processor().strip_prefix("sm_")?.trim_end_matches(char::is_alphabetic).parse().ok()
+    }
+
+    /// The most general target that both serve, if there is one.
+    pub(crate) fn meet(&self, other: &Self) -> Option<Self> {
+        let features: BTreeMap<_, _> = self.id.features().chain(other.id.features()).collect();
+        let mut id = self.id.processor().max(other.id.processor()).to_owned();
+        for (name, on) in features {
+            id += &format!(":{name}{}", if on { '+' } else { '-' });
+        }
+        let meet = Self::new(self.triple.as_str().min(&other.triple), id.parse().ok()?);
+        (self.serves(&meet) && other.serves(&meet)).then_some(meet)
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.is_generic() { self.triple.fmt(formatter) } else { self.id.fmt(formatter) }
+    }
+}
