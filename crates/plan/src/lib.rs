@@ -1,1 +1,24 @@
-//! Turns a command line into actions and jobs.
+//! Turns a command line into actions, steps and jobs.
+//!
+//! Each stage is a pure function: nothing here reads files, the environment or the clock, or
+//! starts a process.
+//!
+//! | Stage | Holds | Shown by |
+//! |---|---|---|
+//! | [`Offloading`] | the kind, scheme and targets | |
+//! | [`Actions`] | what happens to each input, phase by phase | `-ccc-print-phases` |
+//! | [`Steps`] | actions grouped into runs of a tool, with named files | `-ccc-print-bindings` |
+//! | [`plan_jobs`] | steps with their tools' settings | `-###` |
+
+mod actions;
+mod depfile;
+mod jobs;
+mod offloading;
+mod steps;
+mod targets;
+
+pub use actions::Actions;
+pub use depfile::merge_depfiles;
+pub use jobs::{Order, Site, needs_host_settings, plan_jobs};
+pub use offloading::{Offloading, Unplanned, may_offload};
+pub use steps::Steps;

@@ -1,0 +1,192 @@
+//! The action graph: what happens to each input, one phase at a time.
+
+mod bundle_scheme;
+mod package_scheme;
+mod phases;
+mod print;
+
+use std::collections::HashSet;
+use std::ops::Index;
+
+use offcc_options::{FileType, Phase, Sides};
+
+use crate::Offloading;
+use crate::offloading::{OffloadKind, Scheme};
+use crate::targets::Target;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct ActionId(usize);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Operation {
+    Input,
+    Preprocess,
+    Compile,
+    Backend,
+    Assemble,
+    Link,
+    Archive,
+    LinkWrapper,
+    Package,
+    Bundle,
+    Unbundle,
+    /// Hands device results on, or ties them to a host action, which is then the first input.
+    Offload,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Side {
+    Host(Option<OffloadKind>),
+    Device(OffloadKind),
+}
+
+/// Who an action works for. It is fixed when the action is made.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Place {
+    pub(crate) side: Side,
+    pub(crate) target: Target,
+}
+
+impl Place {
+    pub(crate) fn is_device(&self) -> bool {
+        matches!(self.side, Side::Device(_))
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Action {
+    pub(crate) operation: Operation,
+    pub(crate) inputs: Vec<ActionId>,
+    pub(crate) output: FileType,
+    pub(crate) place: Place,
+    /// The position of the command's input that this action, or its first input, started from.
+    pub(crate) source: usize,
+}
+
+/// Every action of a command.
+#[derive(Debug)]
+pub struct Actions<'a> {
+    pub(crate) offloading: &'a Offloading<'a>,
+    all: Vec<Action>,
+    /// The actions whose results the user asked for.
+    pub(crate) roots: Vec<ActionId>,
+    /// The parts of HIP's device link across files, where that feeds a host link.
+    pub(crate) before_host_link: HashSet<ActionId>,
+}
+
+impl Index<ActionId> for Actions<'_> {
+    type Output = Action;
+
+    fn index(&self, id: ActionId) -> &Action {
+        &self.all[id.0]
+    }
+}
+
+impl<'a> Actions<'a> {
+    pub fn build(offloading: &'a Offloading<'a>) -> Self {
+        let mut actions = Self {
+            offloading,
+            all: Vec::new(),
+            roots: Vec::new(),
+            before_host_link: HashSet::new(),
+        };
+        let linker_inputs = match offloading.scheme {
+            Scheme::Bundle => bundle_scheme::build(&mut actions),
+            Scheme::Package => package_scheme::build(&mut actions),
+        };
+        if !linker_inputs.is_empty() {
+            actions.add_host_link(linker_inputs);
+        }
+        actions
+    }
+
+    fn add_host_link(&mut self, inputs: Vec<ActionId>) {
+        let offloading = self.offloading;
+        let offloads = inputs.iter().any(|&id| self[id].place.side != Side::Host(None));
+        let (operation, kind) = if offloading.links_in_wrapper() {
+            (Operation::LinkWrapper, offloading.kind)
+        } else if offloading.invocation.static_library {
+            (Operation::Archive, offloading.kind.filter(|_| offloads))
+        } else {
+            (Operation::Link, offloading.kind.filter(|_| offloads))
+        };
+        let link = self.add(operation, inputs, FileType::Image, self.host_place(kind));
+        self.roots.push(link);
+    }
+
+    /// The positions of the inputs that have work to do, each with its phases.
+    fn pipelines(&self) -> Vec<(usize, FileType, Vec<Phase>)> {
+        let invocation = self.offloading.invocation;
+        let inputs = invocation.inputs.iter().map(|input| input.file_type).enumerate();
+        let pipelines = inputs.map(|(source, file_type)| {
+            (source, file_type, file_type.phases(invocation.last_phase()))
+        });
+        pipelines.filter(|(_, _, phases)| !phases.is_empty()).collect()
+    }
+
+    fn device_only(&self) -> bool {
+        self.offloading.invocation.sides == Sides::DeviceOnly
+    }
+
+    fn host_place(&self, kind: Option<OffloadKind>) -> Place {
+        let target = Target { triple: self.offloading.host_triple.clone(), arch: None };
+        Place { side: Side::Host(kind), target }
+    }
+
+    fn device_places(&self, kind: OffloadKind) -> Vec<Place> {
+        let place = |target: &Target| Place { side: Side::Device(kind), target: target.clone() };
+        self.offloading.targets.iter().map(place).collect()
+    }
+
+    fn add_input(&mut self, source: usize, place: Place) -> ActionId {
+        let output = self.offloading.invocation.inputs[source].file_type;
+        self.all.push(Action {
+            operation: Operation::Input,
+            inputs: vec![],
+            output,
+            place,
+            source,
+        });
+        ActionId(self.all.len() - 1)
+    }
+
+    fn add(
+        &mut self,
+        operation: Operation,
+        inputs: Vec<ActionId>,
+        output: FileType,
+        place: Place,
+    ) -> ActionId {
+        let source = inputs.first().map_or(0, |&first| self[first].source);
+        self.all.push(Action { operation, inputs, output, place, source });
+        ActionId(self.all.len() - 1)
+    }
+
+    /// Adds an action that continues `input` in the same place.
+    fn add_after(&mut self, input: ActionId, operation: Operation, output: FileType) -> ActionId {
+        self.add(operation, vec![input], output, self[input].place.clone())
+    }
+
+    /// Marks a device action as a result for the other side, or for the user.
+    fn hand_on(&mut self, device: ActionId) -> ActionId {
+        self.add_after(device, Operation::Offload, self[device].output)
+    }
+
+    /// Makes `host` depend on device results.
+    fn attach(&mut self, host: ActionId, devices: &[ActionId]) -> ActionId {
+        let inputs = [&[host], devices].concat();
+        self.add(Operation::Offload, inputs, self[host].output, self[host].place.clone())
+    }
+
+    /// Adds the link that joins the images of all architectures.
+    fn add_fat_binary(&mut self, images: Vec<ActionId>, output: FileType) -> ActionId {
+        let place = self.without_arch(images[0]);
+        self.add(Operation::Link, images, output, place)
+    }
+
+    fn without_arch(&self, id: ActionId) -> Place {
+        let mut place = self[id].place.clone();
+        place.target.arch = None;
+        place
+    }
+}

@@ -1,0 +1,52 @@
+//! Gives each pass a depfile of its own, and merges them into the one that the user asked for.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use offcc_job::{Arg, ArtifactId};
+use offcc_toolchain::Settings;
+
+use super::Planner;
+use crate::actions::Operation;
+use crate::steps::Step;
+
+/// For each of the user's depfiles, the passes' own, and whether each is a device's.
+pub(super) type Depfiles = BTreeMap<PathBuf, Vec<(bool, ArtifactId)>>;
+
+impl Planner<'_> {
+    pub(super) fn depfile_args(&mut self, step: &Step, settings: &Settings) -> Vec<Arg> {
+        let Some(path) = self.depfile_path(step, settings) else { return Vec::new() };
+        let own = self.plan.add_temporary("pass.d");
+        self.depfiles.entry(path).or_default().push((step.place.is_device(), own));
+        vec![Arg::text("-dependency-file"), Arg::Writes(own)]
+    }
+
+    /// Clang names no depfile for HIP's device passes, so the name cannot come from it alone.
+    fn depfile_path(&self, step: &Step, settings: &Settings) -> Option<PathBuf> {
+        let invocation = self.offloading.invocation;
+        let (named, output) = (invocation.dependency_file.clone(), invocation.output.as_deref());
+        if step.starts_with != Operation::Preprocess {
+            None
+        } else if invocation.only_dependencies() {
+            named.or_else(|| Some(output.unwrap_or(Path::new("-")).into()))
+        } else if invocation.writes_dependencies && settings.pass.depfile.is_none() {
+            let source = Path::new(&invocation.inputs[self.steps.action_of(step).source].name);
+            named
+                .or_else(|| Some(output.or(source.file_name().map(Path::new))?.with_extension("d")))
+        } else {
+            settings.pass.depfile.clone()
+        }
+    }
+
+    pub(super) fn merge_depfiles(&mut self) {
+        for (path, mut parts) in std::mem::take(&mut self.depfiles) {
+            // With the host's list first, the file starts as Clang's does.
+            parts.sort();
+            let output = [Arg::text("-o"), Arg::Writes(self.add_output(&path))];
+            let args =
+                output.into_iter().chain(parts.into_iter().map(|(_, part)| Arg::Reads(part)));
+            let label = format!("writing the dependencies to {}", path.display());
+            self.plan.add_job(self.own_job(label, "merge-depfiles", args));
+        }
+    }
+}

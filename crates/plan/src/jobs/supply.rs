@@ -1,0 +1,80 @@
+//! Finds the settings for each step among those that Clang gave.
+
+use std::collections::{HashMap, VecDeque};
+use std::path::Path;
+
+use offcc_options::FileType;
+use offcc_toolchain::{Emit, Pass, Settings, Tool};
+
+use crate::actions::Operation;
+use crate::steps::Step;
+use crate::{Steps, Unplanned};
+
+/// A tool and, for the compiler, its triple and whether that is a device's.
+type Key = (Tool, String, bool);
+
+/// Settings with the same key are told apart by order: by input, then by architecture.
+pub(super) struct Supply<'a> {
+    queues: HashMap<Key, VecDeque<&'a Settings>>,
+}
+
+impl<'a> Supply<'a> {
+    pub(super) fn new(all: &'a [Settings]) -> Self {
+        let mut queues: HashMap<_, VecDeque<_>> = HashMap::new();
+        for settings in all {
+            let key = key(settings.tool, settings.pass.triple.clone(), settings.pass.is_device);
+            queues.entry(key).or_default().push_back(settings);
+        }
+        Self { queues }
+    }
+
+    pub(super) fn take(
+        &mut self,
+        steps: &Steps<'_>,
+        step: &Step,
+    ) -> Result<&'a Settings, Unplanned> {
+        let triple = step.place.target.normal_triple();
+        let queue = self.queues.get_mut(&key(step.tool, triple, step.place.is_device()));
+        let settings = queue.and_then(VecDeque::pop_front);
+        let fits =
+            |settings: &&Settings| step.tool != Tool::Compiler || fits(steps, step, &settings.pass);
+        settings.filter(fits).ok_or_else(unknown_plan)
+    }
+
+    /// Settings that no step took mean that Clang would do more than we would.
+    pub(super) fn finish(self) -> Result<(), Unplanned> {
+        if self.queues.values().all(VecDeque::is_empty) { Ok(()) } else { Err(unknown_plan()) }
+    }
+}
+
+fn key(tool: Tool, triple: String, is_device: bool) -> Key {
+    match tool {
+        // Hosts' triples gain a sub-architecture or version on the way to the compiler.
+        Tool::Compiler => (tool, if is_device { triple } else { String::new() }, is_device),
+        // A static library's steps use the settings of a link.
+        Tool::LinkWrapper => (Tool::HostLinker, String::new(), false),
+        _ => (tool, String::new(), false),
+    }
+}
+
+fn fits(steps: &Steps<'_>, step: &Step, pass: &Pass) -> bool {
+    let action = steps.action_of(step);
+    let source = &steps.actions.offloading.invocation.inputs[action.source].name;
+    let emit = match action.output {
+        _ if action.operation == Operation::Preprocess => Emit::Preprocessed,
+        FileType::Nothing => Emit::Nothing,
+        FileType::Assembly => Emit::Assembly,
+        FileType::Object => Emit::Object,
+        _ => Emit::Ir,
+    };
+    let target = &step.place.target;
+    let is_gpu = target.is_nvptx() || target.is_amdgcn();
+    let processor = target.processor().filter(|_| is_gpu);
+    pass.emit == Some(emit)
+        && Path::new(source).file_name() == Some(&pass.main_file_name)
+        && processor.is_none_or(|processor| pass.processor.as_deref() == Some(processor))
+}
+
+fn unknown_plan() -> Unplanned {
+    Unplanned("the steps that this Clang and its configuration take".into())
+}

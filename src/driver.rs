@@ -1,0 +1,122 @@
+//! The compiler driver: from a command line to a plan, and on to its outputs.
+
+mod execute;
+
+use std::env;
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use offcc_exec::Runner;
+use offcc_options::{Invocation, Look, Phase, expand_response_files};
+use offcc_plan::{Actions, Offloading, Order, Steps, Unplanned};
+use offcc_toolchain::{Answer, Clang};
+
+use crate::compiler::Compiler;
+use crate::console::{self, Reported};
+use crate::{link, site};
+
+pub(crate) fn run(compiler: &Compiler, args: &[OsString]) -> Result<()> {
+    let args = [&compiler.mode, args].concat();
+    if !compiler.is_clang {
+        return Err(compiler.take_over(&args));
+    }
+    let parse = |words: &[OsString]| Invocation::parse(words, compiler.clang.is_cxx());
+    let invocation = parse(&expand_response_files(&args)?)?;
+    let hand_over = || compiler.take_over(&invocation.without_job_counts().unwrap_or(args));
+    if invocation.is_question {
+        return Err(hand_over());
+    }
+
+    let offloads = offcc_plan::may_offload(&invocation);
+    let links = invocation.last_phase() == Phase::Link && invocation.look <= Some(Look::Commands);
+    let runtime_flags = if links { link::runtime_flags(&invocation)? } else { None };
+    let result = match (&invocation.unplanned, runtime_flags) {
+        (Some(cause), _) => Err(Unplanned(format!("'{}'", cause.display())).into()),
+        (None, Some(flags)) => drive(&parse(&invocation.with_flags(&flags))?, &compiler.clang),
+        (None, None) if offloads && !invocation.inputs.is_empty() => {
+            drive(&invocation, &compiler.clang)
+        }
+        (None, None) => return Err(hand_over()),
+    };
+    match result.map_err(anyhow::Error::downcast::<Unplanned>) {
+        Ok(()) => Ok(()),
+        Err(Err(error)) => Err(error),
+        Err(Ok(cause)) => {
+            if invocation.verbose {
+                console::say(
+                    "note",
+                    format_args!("offcc does not plan {cause}; Clang runs this command"),
+                );
+            }
+            Err(hand_over())
+        }
+    }
+}
+
+/// Fails with [`Unplanned`] only before anything has been printed or written.
+fn drive(invocation: &Invocation, clang: &Clang) -> Result<()> {
+    let runner = Runner::new(invocation.max_jobs)?;
+    let answer = ask(&runner, clang, invocation.settings_query())?;
+    let offloading = Offloading::resolve(invocation, &answer)?;
+    let actions = Actions::build(&offloading);
+    let steps = Steps::bind(&actions);
+    if invocation.look == Some(Look::Phases) && steps.is_err() {
+        // As with Clang, an `-o` that names too many files is no obstacle yet.
+        show(invocation, &answer, &actions.phases_text());
+        return Ok(());
+    }
+    let steps = steps?;
+
+    let host_answer = offcc_plan::needs_host_settings(&offloading)
+        .then(|| ask(&runner, clang, invocation.host_settings_query()))
+        .transpose()?;
+    let host_settings = host_answer.as_ref().map(|answer| &answer.settings[..]);
+    let site = site::survey(invocation, clang)?;
+    let plan = |order| offcc_plan::plan_jobs(&steps, &answer.settings, host_settings, &site, order);
+
+    let Some(look) = invocation.look else {
+        let is_plain =
+            env::var_os("OFFCC_PLAIN").is_some_and(|value| !value.is_empty() && value != "0");
+        let first = plan(if is_plain { Order::Plain } else { Order::HostBesideDevice })?;
+        show(invocation, &answer, b"");
+        return execute::run(&runner, &first, || plan(Order::Plain), invocation.verbose);
+    };
+    let plain = plan(Order::Plain)?;
+    let text = match look {
+        Look::Phases => actions.phases_text(),
+        Look::Bindings => steps.bindings_text(&env::temp_dir()),
+        Look::Commands => plain.script(script_prefix(&runner).as_os_str()),
+    };
+    show(invocation, &answer, &text);
+    Ok(())
+}
+
+/// Clang also judges the flags here, so its errors about them reach the user once.
+fn ask(runner: &Runner, clang: &Clang, mut args: Vec<OsString>) -> Result<Answer> {
+    if console::wants_colour() {
+        args.insert(0, "-fcolor-diagnostics".into());
+    }
+    let output = runner.capture(clang.settings_command(&args))?;
+    let answer = Answer::parse(&output.stderr);
+    if output.status.success() {
+        return Ok(answer);
+    }
+    console::to_stderr(&answer.diagnostics);
+    if output.status.code() != Some(1) || answer.diagnostics.is_empty() {
+        bail!("'{} -###' failed with {}", clang.path().display(), output.status);
+    }
+    Err(Reported.into())
+}
+
+fn show(invocation: &Invocation, answer: &Answer, text: &[u8]) {
+    let banner = if invocation.verbose { &answer.banner[..] } else { b"" };
+    console::to_stderr(&[banner, &answer.diagnostics, text].concat());
+}
+
+/// The private folder will be gone when the commands are pasted, but its name is still unique.
+fn script_prefix(runner: &Runner) -> PathBuf {
+    let mut name = runner.temp_dir().file_name().unwrap_or_default().to_owned();
+    name.push("-");
+    env::temp_dir().join(name)
+}

@@ -1,0 +1,36 @@
+//! Gathers the facts about this machine and folder that the planner needs.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use anyhow::{Context, Result};
+use offcc_options::Invocation;
+use offcc_plan::Site;
+use offcc_toolchain::Clang;
+
+pub(crate) fn survey(invocation: &Invocation, clang: &Clang) -> Result<Site> {
+    let working_dir = env::current_dir().context("cannot find the working folder")?;
+    let size =
+        |input: &offcc_options::Input| fs::metadata(&input.name).map_or(0, |file| file.len());
+    Ok(Site {
+        offcc: own_path()?,
+        clang: clang.path().to_owned(),
+        base_dir: base_dir(&working_dir),
+        working_dir,
+        input_sizes: invocation.inputs.iter().map(size).collect(),
+    })
+}
+
+pub(crate) fn own_path() -> Result<PathBuf> {
+    env::current_exe().context("cannot find offcc's own path")
+}
+
+/// The outermost repository, because submodules are linked together and may share file names.
+fn base_dir(working_dir: &Path) -> Option<PathBuf> {
+    match env::var_os("OFFCC_BASE_DIR").filter(|folder| !folder.is_empty()) {
+        Some(folder) => fs::canonicalize(folder).ok(),
+        None => {
+            working_dir.ancestors().filter(|it| it.join(".git").exists()).last().map(Path::to_owned)
+        }
+    }
+}

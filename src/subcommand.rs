@@ -1,0 +1,80 @@
+//! Subcommands, chosen by the first argument or by the name of the LLVM tool that each replaces.
+
+use std::ffi::OsString;
+use std::fs;
+use std::io::{self, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+
+pub(crate) type Run = fn(&[OsString]) -> Result<()>;
+
+pub(crate) struct Subcommand {
+    name: &'static str,
+    /// Programs that offcc acts as when it is called by their names, with or without a version.
+    replaces: &'static [&'static str],
+    run: Run,
+}
+
+const SUBCOMMANDS: &[Subcommand] = &[
+    Subcommand {
+        name: "bundler",
+        replaces: &["clang-offload-bundler"],
+        run: |args| tool(offcc_tools::bundler, args),
+    },
+    Subcommand {
+        name: "packager",
+        replaces: &["clang-offload-packager", "llvm-offload-binary"],
+        run: |args| tool(offcc_tools::packager, args),
+    },
+    Subcommand { name: "embed", replaces: &[], run: |args| tool(offcc_tools::embed, args) },
+    Subcommand { name: "merge-depfiles", replaces: &[], run: merge_depfiles },
+];
+
+impl Subcommand {
+    /// The subcommand that the program's name or its first argument selects, and its arguments.
+    pub(crate) fn select<'a>(program: &str, args: &'a [OsString]) -> Option<(Run, &'a [OsString])> {
+        let first = args.first().and_then(|first| first.to_str());
+        // Jobs call this very file with a subcommand, whatever its name is.
+        if let Some(subcommand) = SUBCOMMANDS.iter().find(|it| first == Some(it.name)) {
+            return Some((subcommand.run, &args[1..]));
+        }
+        let replaces = |it: &&Self| it.replaces.iter().any(|name| program.starts_with(name));
+        if let Some(subcommand) = SUBCOMMANDS.iter().find(replaces) {
+            return Some((subcommand.run, args));
+        }
+        let wants_help = args.len() == 1 && matches!(first, Some("--help" | "-h" | "help"));
+        wants_help.then_some((help as Run, args))
+    }
+}
+
+fn tool(run: fn(&[OsString], &mut dyn Write) -> Result<()>, args: &[OsString]) -> Result<()> {
+    let mut stdout = io::BufWriter::new(io::stdout().lock());
+    let result = run(args, &mut stdout);
+    stdout.flush().context("cannot write to standard output")?;
+    result
+}
+
+fn help(_: &[OsString]) -> Result<()> {
+    Ok(io::stdout().write_all(include_bytes!("help.txt"))?)
+}
+
+/// A step of our own plans, whose executor makes the output appear whole.
+fn merge_depfiles(args: &[OsString]) -> Result<()> {
+    let args = offcc_options::expand_response_files(args)?;
+    let (output, inputs) = match &args[..] {
+        [flag, output, inputs @ ..] if flag == "-o" => (Path::new(output), inputs),
+        _ => bail!("usage: offcc merge-depfiles -o OUTPUT DEPFILE..."),
+    };
+    let read = |path: &OsString| {
+        fs::read(path).with_context(|| format!("cannot read '{}'", path.display()))
+    };
+    let depfiles = inputs.iter().map(read).collect::<Result<Vec<_>>>()?;
+    let merged = offcc_plan::merge_depfiles(depfiles.iter().map(Vec::as_slice));
+    let written = if output == Path::new("-") {
+        io::stdout().write_all(&merged)
+    } else {
+        fs::write(output, merged)
+    };
+    written.with_context(|| format!("cannot write '{}'", output.display()))
+}
