@@ -42,7 +42,7 @@ const PTX_CHECK: &str = "plain CUDA_FORCE_PTX_JIT=1";
 pub(crate) fn build(offcc: Option<PathBuf>, then_run: bool) -> Result<()> {
     setup::ensure([&setup::CUDA])?;
     let lab = Lab::new(&workspace::offcc(offcc)?);
-    let runner = workspace::build_release("xtask", "gpu-check-run")?;
+    let runner = workspace::build("xtask", "gpu-check-run", "dev")?;
     let folder = workspace::target_dir()?.join("gpu-check");
     lab::clear(&folder)?;
 

@@ -47,7 +47,9 @@ fn dispatch() -> Result<()> {
             (_, Short('h') | Long("help")) => command = "help".into(),
             ("", Value(name)) => command = name.string()?,
             ("bench", Value(name)) => names.push(name.string()?),
-            ("bench", Long("runs")) => runs = parser.value()?.parse().context("--runs")?,
+            ("bench", Long("runs")) => {
+                runs = parser.value()?.parse().ok().context("--runs takes a number from 1 up")?
+            }
             ("gpu-check", Long("run")) => run = true,
             ("demo" | "bench" | "gpu-check", Long("offcc")) => offcc = Some(parser.value()?.into()),
             (_, arg) => bail!("{}\n{USAGE}", arg.unexpected()),

@@ -39,14 +39,14 @@ pub(crate) fn target_dir() -> Result<PathBuf> {
 pub(crate) fn offcc(chosen: Option<PathBuf>) -> Result<PathBuf> {
     match chosen {
         Some(path) => path.canonicalize().with_context(|| format!("--offcc {}", path.display())),
-        None => build_release("offcc", "offcc"),
+        None => build("offcc", "offcc", "release"),
     }
 }
 
-pub(crate) fn build_release(package: &str, binary: &str) -> Result<PathBuf> {
-    eprintln!("==> Building {binary} in release mode");
+pub(crate) fn build(package: &str, binary: &str, profile: &str) -> Result<PathBuf> {
+    eprintln!("==> Building {binary} ({profile} profile)");
     let messages = cargo()
-        .args(["build", "--release", "--package", package, "--bin", binary])
+        .args(["build", "--profile", profile, "--package", package, "--bin", binary])
         .arg("--message-format=json-render-diagnostics")
         .stderr(Stdio::inherit())
         .read()?;
