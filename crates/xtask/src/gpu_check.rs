@@ -102,5 +102,9 @@ fn compile(lab: &Lab, source: &str, flags: &[&str], object: &str) -> Result<()> 
 fn link(lab: &Lab, inputs: &[&str], program: &Path) -> Result<()> {
     let mut offcc = lab.offcc_clang();
     offcc.args(offcc_testkit::Llvm::V22.cuda_flags()).args(inputs).args(cuda_runtime());
-    offcc.args(["-static-libstdc++", "-static-libgcc", "-o"]).arg(program).run()
+    // Collecting sections drops the parts of libstdc++ that would need a newer glibc.
+    offcc
+        .args(["-static-libstdc++", "-static-libgcc", "-Wl,--gc-sections", "-o"])
+        .arg(program)
+        .run()
 }
