@@ -103,8 +103,5 @@ fn link(lab: &Lab, inputs: &[&str], program: &Path) -> Result<()> {
     let mut offcc = lab.offcc_clang();
     offcc.args(offcc_testkit::Llvm::V22.cuda_flags()).args(inputs).args(cuda_runtime());
     // Collecting sections drops the parts of libstdc++ that would need a newer glibc.
-    offcc
-        .args(["-static-libstdc++", "-static-libgcc", "-Wl,--gc-sections", "-o"])
-        .arg(program)
-        .run()
+    offcc.args(["-static-libstdc++", "-Wl,--gc-sections", "-o"]).arg(program).run()
 }
