@@ -89,7 +89,8 @@ impl Invocation {
         let needs_no_tools = self.look > Some(Look::Commands);
         let mut words = Vec::new();
         if needs_no_tools {
-            words.extend(["-nogpuinc", "-nogpulib", "-Qunused-arguments"].map(OsString::from));
+            let flags = ["-nogpuinc", "-nogpulib", "--no-cuda-version-check", "-Qunused-arguments"];
+            words.extend(flags.map(OsString::from));
         }
         words.extend(self.select(|position, meaning| {
             // With `--emit-static-lib`, even a dry run deletes the old library, and the package

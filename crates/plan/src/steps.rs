@@ -117,13 +117,11 @@ impl<'a> Steps<'a> {
                     results.flatten().collect()
                 }
             },
-            _ => {
-                let step = match self.made_by.get(&id) {
-                    Some(&step) => step,
-                    None => self.add_step(id, is_root, attached),
-                };
-                vec![File::Made { step, output: 0 }]
-            }
+            _ => match self.made_by.get(&id) {
+                // The devices needed this step first, so their results go to its reader.
+                Some(&step) => [vec![File::Made { step, output: 0 }], attached].concat(),
+                None => vec![File::Made { step: self.add_step(id, is_root, attached), output: 0 }],
+            },
         }
     }
 
@@ -152,7 +150,10 @@ impl<'a> Steps<'a> {
             first = earlier;
         }
         let first = &self.actions[first];
-        let inputs = self.all_results(&first.inputs, &action.place);
+        let mut inputs = self.all_results(&first.inputs, &action.place);
+        if first.operation == Operation::Backend {
+            attached.extend(inputs.drain(1..));
+        }
         self.made_by.insert(id, self.all.len());
         self.all.push(Step {
             tool: self.tool(action, first.operation),
@@ -180,8 +181,14 @@ impl<'a> Steps<'a> {
                 let devices_read_it = !action.place.is_device()
                     && !others.is_empty()
                     && self.actions.reads_host_bitcode();
-                let before = self.actions[self.actions[earlier].inputs[0]].operation;
-                !devices_read_it && (!saves_temps || before == Operation::Input)
+                let source = &self.actions[self.actions[earlier].inputs[0]];
+                let nothing_to_save =
+                    if self.actions.offloading.dialect.saves_bitcode_of_preprocessed {
+                        matches!(source.output, FileType::Bitcode | FileType::TextIr)
+                    } else {
+                        source.operation == Operation::Input
+                    };
+                !devices_read_it && (!saves_temps || nothing_to_save)
             }
             (Operation::Preprocess, Operation::Compile) => !saves_temps,
             _ => false,
@@ -192,8 +199,7 @@ impl<'a> Steps<'a> {
     fn assembler(&self, place: &Place) -> Tool {
         if place.target.is_nvptx() {
             Tool::Ptxas
-        } else if self.actions.offloading.invocation.external_assembler && !place.target.is_amdgcn()
-        {
+        } else if self.actions.offloading.invocation.external_assembler {
             Tool::Assembler
         } else {
             Tool::IntegratedAssembler
@@ -228,7 +234,8 @@ impl<'a> Steps<'a> {
         let devices = targets
             .iter()
             .map(|target| Place { side: Side::Device(OffloadKind::Hip), target: target.clone() });
-        let places = [action.place.clone()].into_iter().chain(devices);
+        let host = Place { side: Side::Host(Some(OffloadKind::Hip)), ..action.place.clone() };
+        let places = [host].into_iter().chain(devices);
         self.made_by.insert(id, self.all.len());
         self.all.push(Step {
             tool: Tool::Bundler,

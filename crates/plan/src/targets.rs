@@ -195,7 +195,7 @@ fn full_triple(name: &str) -> &str {
     }
 }
 
-fn normalize(triple: &str) -> String {
+pub(crate) fn normalize(triple: &str) -> String {
     match triple.split_once('-') {
         Some((arch, rest)) if rest.starts_with("linux") => format!("{arch}-unknown-{rest}"),
         _ => triple.to_owned(),

@@ -15,6 +15,8 @@ pub struct Dialect {
     pub merges_target_lists: bool,
     /// An OpenMP target with no `--offload-arch` is bound to its `-march`, or to the GPUs found.
     pub binds_implied_archs: bool,
+    /// `-save-temps` keeps bitcode for an input that is already preprocessed, but not for IR.
+    pub saves_bitcode_of_preprocessed: bool,
     /// The packager's name in `-ccc-print-phases`.
     pub packager_name: &'static str,
     /// Offload binaries number HIP as LLVM 19 does.
@@ -32,6 +34,7 @@ impl Dialect {
             bundles_any_device_output: major_version >= 22,
             merges_target_lists: major_version >= 22,
             binds_implied_archs: major_version >= 21,
+            saves_bitcode_of_preprocessed: major_version >= 20,
             packager_name: if major_version >= 22 {
                 "llvm-offload-binary"
             } else {

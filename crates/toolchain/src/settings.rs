@@ -103,7 +103,7 @@ impl Extractor {
             } else if let Some(path) = after(&arg, "-output=") {
                 outputs.push(path.to_owned());
                 words.push(Word::Output("-output="));
-            } else if is_assembler && has_output && !arg.as_bytes().starts_with(b"--") {
+            } else if is_assembler && has_output && !matches!(arg.as_bytes(), [b'-', _, ..]) {
                 words.push(Word::Input("", OsString::new()));
             } else {
                 words.push(self.input_or_text(tool, arg));

@@ -83,7 +83,8 @@ impl Builder<'_, '_> {
                 .is_some_and(|kind| kind.covers(file_type) || file_type == FileType::Object);
         let kind = offloading.kind.filter(|_| self.offloaded || wrapped);
 
-        let mut host = self.actions.add_input(source, self.actions.host_place(kind));
+        let host_kind = kind.filter(|_| !self.actions.device_only());
+        let mut host = self.actions.add_input(source, self.actions.host_place(host_kind));
         let places = kind.map(|kind| self.actions.device_places(kind)).unwrap_or_default();
         let mut devices = Vec::new();
         if unbundles {

@@ -73,10 +73,10 @@ impl Actions<'_> {
         let devices: Vec<_> =
             places.into_iter().map(|place| self.add_device(host, place, phases)).collect();
         if self.device_only() {
-            let results = if !devices.is_empty() && self.bundles_for_user(&devices) {
-                vec![self.combine(&devices)]
-            } else {
-                devices
+            let results = match self.bundles_for_user(&devices) {
+                true if devices.is_empty() => return host,
+                true => vec![self.combine(&devices)],
+                false => devices,
             };
             let place = self[*results.first().unwrap_or(&host)].place.clone();
             return self.add(Operation::Offload, results, FileType::Nothing, place);

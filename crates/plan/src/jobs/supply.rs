@@ -8,7 +8,7 @@ use offcc_toolchain::{Emit, Pass, Settings, Tool};
 
 use crate::actions::Operation;
 use crate::steps::Step;
-use crate::{Steps, Unplanned};
+use crate::{Steps, Unplanned, targets};
 
 /// A tool and, for the compiler, its triple and whether that is a device's.
 type Key = (Tool, String, bool);
@@ -22,7 +22,7 @@ impl<'a> Supply<'a> {
     pub(super) fn new(all: &'a [Settings]) -> Self {
         let mut queues: HashMap<_, VecDeque<_>> = HashMap::new();
         for settings in all {
-            let key = key(settings.tool, settings.pass.triple.clone(), settings.pass.is_device);
+            let key = key(settings.tool, &settings.pass.triple, settings.pass.is_device);
             queues.entry(key).or_default().push_back(settings);
         }
         Self { queues }
@@ -33,8 +33,8 @@ impl<'a> Supply<'a> {
         steps: &Steps<'_>,
         step: &Step,
     ) -> Result<&'a Settings, Unplanned> {
-        let triple = step.place.target.normal_triple();
-        let queue = self.queues.get_mut(&key(step.tool, triple, step.place.is_device()));
+        let key = key(step.tool, &step.place.target.triple, step.place.is_device());
+        let queue = self.queues.get_mut(&key);
         let settings = queue.and_then(VecDeque::pop_front);
         let fits =
             |settings: &&Settings| step.tool != Tool::Compiler || fits(steps, step, &settings.pass);
@@ -47,10 +47,12 @@ impl<'a> Supply<'a> {
     }
 }
 
-fn key(tool: Tool, triple: String, is_device: bool) -> Key {
+fn key(tool: Tool, triple: &str, is_device: bool) -> Key {
     match tool {
         // Hosts' triples gain a sub-architecture or version on the way to the compiler.
-        Tool::Compiler => (tool, if is_device { triple } else { String::new() }, is_device),
+        Tool::Compiler => {
+            (tool, if is_device { targets::normalize(triple) } else { String::new() }, is_device)
+        }
         // A static library's steps use the settings of a link.
         Tool::LinkWrapper => (Tool::HostLinker, String::new(), false),
         _ => (tool, String::new(), false),
