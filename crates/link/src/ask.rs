@@ -10,7 +10,8 @@ use anyhow::{Context, Result, bail, ensure};
 use offcc_exec::Runner;
 use offcc_toolchain::{Answer, Clang, parse_commands};
 
-use crate::request::{DeviceFlags, Request, for_triple, joined, split_once, strip_prefix};
+use crate::plan::LtoTools;
+use crate::request::{DeviceFlags, Request, for_triple, joined, strip_prefix};
 use crate::scan::{Format, Scheme};
 use crate::select::Group;
 use crate::target::{Family, Target};
@@ -26,6 +27,8 @@ pub(crate) struct Settings {
     pub is_clang_19: bool,
     pub flags: DeviceFlags,
     pub placeholders: Placeholders,
+    /// The tools, or which of them is missing.
+    pub lto: Result<LtoTools, String>,
     /// For each group, the commands with which Clang would link it. The last is the linker's.
     pub lines: Vec<Vec<Line>>,
 }
@@ -54,8 +57,8 @@ pub(crate) fn ask(
     };
     let questions = groups.iter().map(question).collect::<Result<Vec<_>>>()?;
     let lines = asker.commands_of_each(&questions)?;
-    let clang = clang.path().to_owned();
-    Ok(Settings { clang, host_triple, is_clang_19, flags, placeholders, lines })
+    let (lto, clang) = (find_lto(clang.path()), clang.path().to_owned());
+    Ok(Settings { clang, host_triple, is_clang_19, flags, placeholders, lto, lines })
 }
 
 /// Whether Clang would link the group without its linker wrapper.
@@ -69,6 +72,14 @@ fn find_clang(request: &Request) -> Result<Clang> {
         Some(path) => Clang::at(path),
         None => caller().filter(Clang::is_clang).map_or_else(Clang::find, Ok),
     }
+}
+
+fn find_lto(clang: &Path) -> Result<LtoTools, String> {
+    let missing = |name: &Path| format!("'{}', which is not installed", name.display());
+    let plugin = clang.canonicalize().unwrap_or_default().with_file_name("../lib/LLVMgold.so");
+    let plugin = plugin.canonicalize().map_err(|_| missing(&plugin))?;
+    let linker = which::which("ld.bfd").map_err(|_| missing("ld.bfd".as_ref()))?;
+    Ok(LtoTools { linker, plugin })
 }
 
 impl Placeholders {
@@ -187,7 +198,6 @@ impl Asker<'_> {
         }
         if group.target.family() != Family::Cpu {
             question.add_each("-Xlinker", flags.llvm.iter().map(|it| joined("--plugin-opt=", it)));
-            question.add_each("-Xlinker", bitcode_libraries(flags, &group.target));
         }
         question.add_each("-Xlinker", for_triple(&flags.linker, triple));
         question.add(for_triple(&flags.compiler, triple));
@@ -216,12 +226,6 @@ impl Asker<'_> {
         }
         Ok(output.stderr)
     }
-}
-
-fn bitcode_libraries<'a>(flags: &'a DeviceFlags, target: &Target) -> Vec<&'a OsStr> {
-    let suffix = format!("-{}-{}", target.triple, target.id);
-    let libraries = flags.bitcode_libraries.iter().filter_map(|library| split_once(library, b'='));
-    libraries.filter(|(id, _)| id.as_bytes().ends_with(suffix.as_bytes())).map(|it| it.1).collect()
 }
 
 #[derive(Default)]

@@ -8,7 +8,7 @@ use typed_arena::Arena;
 use crate::ask::{Line, Settings};
 use crate::host_line::{HostLine, Item};
 use crate::plan::{NvidiaTools, NvlinkLine};
-use crate::scan::{Format, Inputs, Store};
+use crate::scan::{Inputs, Store};
 use crate::select::{self, Group};
 
 pub(crate) fn find<'o, 'a>(
@@ -25,9 +25,7 @@ pub(crate) fn find<'o, 'a>(
     let nvlink = find_nvlink(&line, Path::new(&ptxas[0]))?;
     let libraries = libraries.alloc(scan_libraries(&line, group, store)?);
     let pieces = select::with_libraries(group, libraries);
-    let has_bitcode = pieces.iter().any(|(_, piece)| piece.format == Format::Bitcode);
-    let lto = has_bitcode.then(|| find_lto(&settings.clang)).transpose()?;
-    Ok(NvidiaTools { line, ptxas, nvlink, lto, pieces })
+    Ok(NvidiaTools { line, ptxas, nvlink, pieces })
 }
 
 fn find_nvlink(line: &NvlinkLine, ptxas: &Path) -> Result<PathBuf> {
@@ -35,14 +33,6 @@ fn find_nvlink(line: &NvlinkLine, ptxas: &Path) -> Result<PathBuf> {
     let mut places = in_toolkit.chain([ptxas.with_file_name("nvlink"), "nvlink".into()]);
     let found = places.find_map(|place| which::which(place).ok());
     found.context("cannot find 'nvlink'; name the CUDA installation with '--cuda-path'")
-}
-
-fn find_lto(clang: &Path) -> Result<(PathBuf, PathBuf)> {
-    let plugin = clang.canonicalize()?.with_file_name("../lib/LLVMgold.so");
-    let needs = |what| format!("linking NVPTX bitcode needs {what}, which is not installed");
-    let plugin = plugin.canonicalize().ok().with_context(|| needs(plugin.display().to_string()))?;
-    let linker = which::which("ld.bfd").ok().with_context(|| needs("GNU ld as 'ld.bfd'".into()))?;
-    Ok((linker, plugin))
 }
 
 /// Reads the files that `-Xoffload-linker` names.

@@ -10,6 +10,7 @@ use offcc_formats::TargetId;
 use offcc_options::expand_response_files;
 
 use crate::host_line::Linker;
+use crate::target::Target;
 
 /// What `offcc link-wrapper --help` prints.
 pub const HELP: &str = "\
@@ -81,13 +82,22 @@ pub(crate) struct DeviceFlags {
     pub llvm: Vec<OsString>,
     pub ptxas: Vec<OsString>,
     /// Each is `KIND-TRIPLE-ARCH=FILE`.
-    pub bitcode_libraries: Vec<OsString>,
+    bitcode_libraries: Vec<OsString>,
     pub opt_level: Option<String>,
     pub debug: bool,
     pub embed_bitcode: bool,
     /// As flags of the bundler.
     pub compression: Vec<OsString>,
     pub save_temps: bool,
+}
+
+impl DeviceFlags {
+    /// The files that `--bitcode-library` names for `target`.
+    pub(crate) fn bitcode_libraries(&self, target: &Target) -> impl Iterator<Item = &OsStr> {
+        let suffix = format!("-{}-{}", target.triple, target.id);
+        let libraries = self.bitcode_libraries.iter().filter_map(|it| split_once(it, b'='));
+        libraries.filter(move |(id, _)| id.as_bytes().ends_with(suffix.as_bytes())).map(|it| it.1)
+    }
 }
 
 impl Request {

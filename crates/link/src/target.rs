@@ -56,6 +56,11 @@ impl Target {
         self.machine() == image.machine() && (self.is_generic() || self.id.serves(&image.id))
     }
 
+    /// The target ID's features as LLVM spells them: `+xnack`.
+    pub(crate) fn features(&self) -> impl Iterator<Item = String> {
+        self.id.features().map(|(name, on)| format!("{}{name}", if on { '+' } else { '-' }))
+    }
+
     /// 80 for `sm_80`. `None` for `sm_90a`, whose code runs on no later GPU.
     pub(crate) fn portable_sm(&self) -> Option<u32> {
         self.id.processor().strip_prefix("sm_")?.parse().ok()

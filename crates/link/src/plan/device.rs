@@ -6,9 +6,10 @@ use anyhow::{Context, Result};
 use offcc_job::{Arg, ArtifactId, Job};
 
 use super::Planner;
+use super::lto::{LtoTools, plugin_option};
 use crate::ask::{Line, is_bundled};
 use crate::request::strip_prefix;
-use crate::scan::{Kind, Object, Piece};
+use crate::scan::{Format, Kind, Object, Piece};
 use crate::select::Group;
 use crate::target::Family;
 
@@ -27,9 +28,7 @@ impl<'o, 'a> Planner<'o, 'a> {
             self.link_nvptx(group, tools, image)?;
             return Ok(image);
         }
-        let inputs =
-            group.pieces.iter().map(|&(object, piece)| self.extract_piece(object, piece, "o"));
-        let inputs: Vec<_> = inputs.map(Arg::Reads).collect();
+        let inputs = self.linker_inputs(group)?;
         let (program, mut args) = if is_bundled(group) {
             hip_link(lines, inputs, image)
         } else {
@@ -43,6 +42,46 @@ impl<'o, 'a> Planner<'o, 'a> {
         Ok(image)
     }
 
+    fn linker_inputs(&mut self, group: &Group<'o, 'a>) -> Result<Vec<Arg>> {
+        let settings = self.link.settings;
+        let is_bitcode = |piece: &Piece| piece.format == Format::Bitcode;
+        let compiles_first = settings.is_clang_19
+            && group.target.family() == Family::Amdgcn
+            && !is_bundled(group)
+            && !self.embeds_bitcode(group)
+            && group.pieces.iter().any(|(_, piece)| is_bitcode(piece));
+        let lto = settings.lto.as_ref().ok().filter(|_| compiles_first);
+        let mut inputs =
+            lto.map_or(Ok(Vec::new()), |tools| self.compile_as_wrapper_19(group, tools))?;
+        for (object, piece) in
+            group.pieces.iter().filter(|(_, it)| lto.is_none() || !is_bitcode(it))
+        {
+            inputs.push(Arg::Reads(self.extract_piece(object, piece, "o")?));
+        }
+        let libraries = settings.flags.bitcode_libraries(&group.target).filter(|_| lto.is_none());
+        Ok(inputs.into_iter().chain(libraries.map(Arg::text)).collect())
+    }
+
+    /// Returns lld's arguments for the code. Only in its mode for distributed ThinLTO does the
+    /// plug-in stop at an object; ThinLTO modules it merely lists, and lld then compiles those.
+    fn compile_as_wrapper_19(
+        &mut self,
+        group: &Group<'o, 'a>,
+        tools: &LtoTools,
+    ) -> Result<Vec<Arg>> {
+        let flags = &self.link.settings.flags;
+        let [object, thin_modules] =
+            [".o", ".thin"].map(|it| self.intermediate(&format!("{}{it}", target_suffix(group))));
+        let mut args = Vec::from(["-function-sections=0", "-data-sections=0"].map(plugin_option));
+        args.extend(flags.llvm.iter().map(plugin_option));
+        args.push(Arg::prefixed("-plugin-opt=obj-path=", Arg::Writes(object)));
+        args.push(Arg::prefixed("-plugin-opt=thinlto-index-only=", Arg::Writes(thin_modules)));
+        args.extend([Arg::text("-o"), Arg::text(&self.link.settings.placeholders.output)]);
+        args.extend(flags.bitcode_libraries(&group.target).map(Arg::text));
+        self.optimize_together(group, &group.pieces, tools, args)?;
+        Ok(vec![Arg::Reads(object), Arg::prefixed("@", Arg::Reads(thin_modules))])
+    }
+
     pub(super) fn embeds_bitcode(&self, group: &Group) -> bool {
         self.link.settings.flags.embed_bitcode && group.target.family() != Family::Cpu
     }
@@ -52,10 +91,11 @@ impl<'o, 'a> Planner<'o, 'a> {
         object: &Object,
         piece: &Piece<'a>,
         extension: &str,
-    ) -> ArtifactId {
+    ) -> Result<ArtifactId> {
         let suffix = format!("-{}-{}.{extension}", piece.target.triple, piece.target.id);
         let path = self.files.after_object(object, &suffix);
-        self.extract(path, piece.bytes, Some(object))
+        let damaged = || format!("cannot read the device code in '{}'", object.name);
+        Ok(self.extract(path, piece.bytes().with_context(damaged)?, Some(object)))
     }
 
     /// Clang's `args` with real files in place of the placeholders.
@@ -73,11 +113,7 @@ impl<'o, 'a> Planner<'o, 'a> {
         let settings = self.link.settings;
         let mut args = Vec::new();
         if settings.is_clang_19 && !is_bundled(group) {
-            let features = group.target.id.features();
-            let sign = |on| if on { '+' } else { '-' };
-            args.extend(
-                features.map(|(name, on)| format!("-plugin-opt=-mattr={}{name}", sign(on))),
-            );
+            args.extend(group.target.features().map(|it| format!("-plugin-opt=-mattr={it}")));
         }
         args.extend((settings.flags.save_temps && is_bundled(group)).then(|| "-save-temps".into()));
         args.extend(self.embeds_bitcode(group).then(|| "--lto-emit-llvm".into()));
@@ -108,5 +144,5 @@ pub(crate) fn link_label(group: &Group) -> String {
 
 /// Grows with the code, so that the largest group starts first.
 pub(super) fn cost(group: &Group) -> u64 {
-    group.pieces.iter().map(|(_, piece)| piece.bytes.len() as u64).sum::<u64>() / 100
+    group.pieces.iter().map(|(_, piece)| piece.size).sum::<u64>() / 100
 }

@@ -3,6 +3,7 @@
 mod device;
 mod files;
 mod host;
+mod lto;
 mod nvptx;
 mod package;
 
@@ -19,6 +20,7 @@ use crate::select::Selection;
 pub(crate) use device::link_label;
 pub(crate) use files::{Extracted, Files};
 pub(crate) use host::plain_link;
+pub(crate) use lto::LtoTools;
 pub(crate) use nvptx::{NvidiaTools, NvlinkLine};
 
 /// All that a link's plan depends on.

@@ -1,19 +1,19 @@
 //! The link of one image for an NVIDIA GPU: bitcode through LTO, PTX through ptxas, then nvlink.
 
-use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, anyhow, ensure};
 use offcc_job::{Arg, ArtifactId, Job};
 
 use super::Planner;
 use super::device::{cost, link_label, target_suffix};
+use super::lto::plugin_option;
 use crate::ask::{Line, Placeholders};
 use crate::request::{joined, strip_prefix};
-use crate::scan::{Format, Object, Piece};
-use crate::select::Group;
+use crate::scan::Format;
+use crate::select::{Group, Pieces};
 
 /// Clang's command for `clang-nvlink-wrapper`, taken apart.
 #[derive(Default)]
@@ -33,10 +33,8 @@ pub(crate) struct NvidiaTools<'o, 'a> {
     pub line: NvlinkLine,
     pub ptxas: &'o Line,
     pub nvlink: PathBuf,
-    /// GNU ld and LLVM's plug-in for it, if there is bitcode. lld refuses NVPTX bitcode.
-    pub lto: Option<(PathBuf, PathBuf)>,
     /// The group's own, and then what it needs from `line.libraries`.
-    pub pieces: Vec<(&'o Object<'a>, &'o Piece<'a>)>,
+    pub pieces: Pieces<'o, 'a>,
 }
 
 impl NvlinkLine {
@@ -87,6 +85,16 @@ impl NvlinkLine {
             self.args.push(word.into());
         }
     }
+
+    /// `clang-nvlink-wrapper` has a rule of its own for the PTX that LTO makes.
+    fn ptxas_level(&self) -> OsString {
+        let named = self.lto.iter().rfind(|option| matches!(option.as_bytes(), [b'O', _]));
+        match named {
+            _ if self.args.iter().any(|arg| arg == "-g") => "-O0".into(),
+            Some(level) => joined("-", level),
+            None => "-O3".into(),
+        }
+    }
 }
 
 impl<'o, 'a> Planner<'o, 'a> {
@@ -96,21 +104,23 @@ impl<'o, 'a> Planner<'o, 'a> {
         tools: &NvidiaTools<'o, 'a>,
         image: ArtifactId,
     ) -> Result<()> {
+        let has_bitcode = tools.pieces.iter().any(|(_, piece)| piece.format == Format::Bitcode);
         if self.embeds_bitcode(group) {
-            return self.optimize_together(group, tools, "emit-llvm", image);
+            ensure!(has_bitcode, "the inputs have no bitcode to embed for {}", group.target);
+            return self.optimize_nvptx(group, tools, "emit-llvm", image);
         }
         let mut cubins = Vec::new();
-        if tools.lto.is_some() {
+        if has_bitcode {
             let ptx = self.intermediate(&format!("{}.s", target_suffix(group)));
-            self.optimize_together(group, tools, "emit-asm", ptx)?;
+            self.optimize_nvptx(group, tools, "emit-asm", ptx)?;
             cubins.push(self.assemble(group, tools, ptx));
         }
         for &(object, piece) in &tools.pieces {
             match piece.format {
                 Format::Bitcode => {}
-                Format::Elf => cubins.push(self.extract_piece(object, piece, "cubin")),
+                Format::Elf => cubins.push(self.extract_piece(object, piece, "cubin")?),
                 Format::Assembly => {
-                    let ptx = self.extract_piece(object, piece, "s");
+                    let ptx = self.extract_piece(object, piece, "s")?;
                     cubins.push(self.assemble(group, tools, ptx));
                 }
             }
@@ -123,86 +133,42 @@ impl<'o, 'a> Planner<'o, 'a> {
         Ok(())
     }
 
-    /// Runs LTO on the bitcode. The plug-in writes `output` and ends the linker early.
-    fn optimize_together(
+    fn optimize_nvptx(
         &mut self,
         group: &Group,
         tools: &NvidiaTools<'o, 'a>,
         emit: &str,
         output: ArtifactId,
     ) -> Result<()> {
-        let no_bitcode = || format!("the inputs have no bitcode to embed for {}", group.target);
-        let (linker, plugin) = tools.lto.as_ref().with_context(no_bitcode)?;
-        let mut args = vec![Arg::text("-shared"), Arg::text("-plugin"), Arg::text(plugin)];
-        let mut options = vec![emit.into(), format!("mcpu={}", group.target.id).into()];
-        options.extend(self.lto_defaults(tools));
-        options.extend(tools.line.lto.iter().cloned());
-        args.extend(options.iter().map(|option| Arg::text(joined("-plugin-opt=", option))));
-        let (bitcode, others): (Vec<_>, Vec<_>) =
-            tools.pieces.iter().partition(|(_, piece)| piece.format == Format::Bitcode);
-        let defined =
-            bitcode.iter().flat_map(|(_, piece)| piece.symbols()).filter(|it| it.is_offered());
-        let defined: BTreeSet<_> = defined.map(|symbol| symbol.name).collect();
-        // The linker cannot read cubins, so it is told what they share with the bitcode.
-        let shared = others.iter().flat_map(|(_, piece)| piece.symbols()).map(|symbol| symbol.name);
-        let shared: BTreeSet<_> = shared.filter(|name| defined.contains(name)).collect();
-        let kept = shared
-            .into_iter()
-            .map(OsStr::from_bytes)
-            .chain(tools.line.undefined.iter().map(OsString::as_os_str));
-        args.extend(kept.map(|name| Arg::text(joined("--undefined=", name))));
-        args.extend([Arg::text("-o"), Arg::Writes(output)]);
-        for (object, piece) in bitcode {
-            args.push(Arg::Reads(self.extract_piece(object, piece, "bc")));
-        }
-        self.plan.add_job(
-            Job::new(format!("LTO for {}", group.target), linker, args).with_cost(cost(group)),
-        );
-        Ok(())
-    }
-
-    /// What Clang's wrappers set themselves, where the plug-in's defaults differ.
-    fn lto_defaults(&self, tools: &NvidiaTools) -> Vec<OsString> {
-        let settings = self.link.settings;
-        if !settings.is_clang_19 {
-            return Vec::new();
-        }
-        let features =
-            tools.pieces.iter().map(|(_, piece)| piece.features).filter(|it| !it.is_empty());
-        let features: BTreeSet<_> = features.collect();
-        let level = settings.flags.opt_level.iter().map(OsString::from);
-        level.chain(features.into_iter().map(|it| joined("-mattr=", it))).collect()
+        let lto = self.link.settings.lto.as_ref();
+        let lto = lto.map_err(|missing| anyhow!("linking NVPTX bitcode needs {missing}"))?;
+        let mut args = vec![plugin_option(emit), Arg::text("-o"), Arg::Writes(output)];
+        args.extend(tools.line.lto.iter().map(plugin_option));
+        args.extend(tools.line.undefined.iter().map(|it| Arg::text(joined("--undefined=", it))));
+        args.extend(self.link.settings.flags.bitcode_libraries(&group.target).map(Arg::text));
+        self.optimize_together(group, &tools.pieces, lto, args)
     }
 
     fn assemble(&mut self, group: &Group, tools: &NvidiaTools, ptx: ArtifactId) -> ArtifactId {
         let cubin = self.intermediate(&format!("{}.cubin", target_suffix(group)));
         let settings = self.link.settings;
-        let mut args = Vec::new();
-        for pair in tools.ptxas.windows(2) {
-            args.push(match &pair[1] {
+        // After Clang 19, the wrapper runs ptxas itself, with a level and no debug flags.
+        let is_overridden = |word: &OsString| {
+            let debug = ["-g", "-lineinfo", "--dont-merge-basicblocks", "--return-at-end"];
+            let chooses = word.as_bytes().starts_with(b"-O") || debug.iter().any(|it| word == it);
+            chooses && !settings.is_clang_19
+        };
+        let mut args =
+            Vec::from_iter((!settings.is_clang_19).then(|| Arg::text(tools.line.ptxas_level())));
+        args.extend(tools.ptxas.windows(2).filter(|pair| !is_overridden(&pair[1])).map(|pair| {
+            match &pair[1] {
                 _ if pair[0] == "--output-file" => Arg::Writes(cubin),
                 word if *word == settings.placeholders.assembly => Arg::Reads(ptx),
-                word if word.as_bytes().starts_with(b"-O") && !settings.is_clang_19 => {
-                    Arg::text(tools.line.ptxas_level())
-                }
-                word if word == "-lineinfo" && !settings.is_clang_19 => continue,
                 word => Arg::text(word),
-            });
-        }
+            }
+        }));
         let label = format!("ptxas for {}", group.target);
         self.plan.add_job(Job::new(label, &tools.ptxas[0], args).with_cost(cost(group)));
         cubin
-    }
-}
-
-impl NvlinkLine {
-    /// `clang-nvlink-wrapper` has a rule of its own for the PTX that LTO makes.
-    fn ptxas_level(&self) -> OsString {
-        let named = self.lto.iter().rfind(|option| matches!(option.as_bytes(), [b'O', _]));
-        match named {
-            _ if self.args.iter().any(|arg| arg == "-g") => "-O0".into(),
-            Some(level) => joined("-", level),
-            None => "-O3".into(),
-        }
     }
 }

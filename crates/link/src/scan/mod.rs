@@ -2,6 +2,7 @@
 //!
 //! A file that is missing or not understood is skipped. It is the host linker's to judge.
 
+mod contents;
 mod merged;
 mod piece;
 mod script;
@@ -21,7 +22,7 @@ use offcc_formats::{Region, archive, bitcode, bundle, elf, offload_binary};
 use typed_arena::Arena;
 
 use crate::host_line::{HostLine, Item, Mode};
-use piece::Contents;
+use contents::Contents;
 pub(crate) use piece::{Format, Kind, Piece, Scheme};
 pub(crate) use symbols::Symbol;
 

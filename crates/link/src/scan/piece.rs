@@ -1,16 +1,13 @@
-//! The device code in one object, in whichever container Clang put it.
+//! One translation unit's device code for one target.
 
+use std::borrow::Cow;
 use std::cell::OnceCell;
 
-use anyhow::{Context, Result, bail};
-use memchr::memmem;
-use offcc_formats::bundle::{self, Compressed, EntryId};
-use offcc_formats::elf::{self, DeviceSection, Elf};
-use offcc_formats::offload_binary::{self, OffloadKind};
-use offcc_formats::{Region, TargetId, bitcode};
+use anyhow::Result;
+use offcc_formats::{bitcode, elf, fatbin};
 
+use super::Store;
 use super::symbols::{self, Symbol};
-use super::{Store, merged};
 use crate::target::Target;
 
 /// The runtime that loads an image.
@@ -36,7 +33,6 @@ pub(crate) enum Format {
     Assembly,
 }
 
-/// One translation unit's code for one target.
 pub(crate) struct Piece<'a> {
     /// `None` for a library that serves any runtime.
     pub kind: Option<Kind>,
@@ -45,8 +41,15 @@ pub(crate) struct Piece<'a> {
     pub format: Format,
     /// LLVM target features, such as `+ptx85`.
     pub features: &'a str,
-    pub bytes: &'a [u8],
+    pub size: u64,
+    source: Source<'a>,
     symbols: OnceCell<Vec<Symbol<'a>>>,
+}
+
+enum Source<'a> {
+    Plain(&'a [u8]),
+    /// Decompressed on demand, since most images of a toolkit's library go unused.
+    InFatbin(fatbin::Entry<'a>, &'a Store),
 }
 
 impl<'a> Piece<'a> {
@@ -56,130 +59,39 @@ impl<'a> Piece<'a> {
             _ if bitcode::is_bitcode(bytes) => Format::Bitcode,
             _ => Format::Assembly,
         };
-        Self { kind, scheme, target, format, features: "", bytes, symbols: OnceCell::new() }
+        let (size, source) = (bytes.len() as u64, Source::Plain(bytes));
+        Self { kind, scheme, target, format, features: "", size, source, symbols: OnceCell::new() }
     }
 
+    /// `None` for NVIDIA's LTO-IR, which only nvcc's own link can use.
+    pub(super) fn in_fatbin(entry: fatbin::Entry<'a>, store: &'a Store) -> Option<Self> {
+        let format = match entry.kind() {
+            fatbin::Kind::Cubin => Format::Elf,
+            fatbin::Kind::Ptx => Format::Assembly,
+            _ => return None,
+        };
+        let target = Target::new("nvptx64-nvidia-cuda", entry.arch().parse().ok()?);
+        let (size, source) = (entry.size(), Source::InFatbin(entry, store));
+        Some(Self {
+            format,
+            size,
+            source,
+            ..Self::new(Some(Kind::Cuda), Scheme::Bundle, target, &[])
+        })
+    }
+
+    pub(crate) fn bytes(&self) -> Result<&'a [u8]> {
+        Ok(match &self.source {
+            Source::Plain(bytes) => bytes,
+            Source::InFatbin(entry, store) => match entry.contents()? {
+                Cow::Borrowed(bytes) => bytes,
+                Cow::Owned(bytes) => store.keep(bytes),
+            },
+        })
+    }
+
+    /// None for PTX, or for damaged code, which its linker reports.
     pub(crate) fn symbols(&self) -> &[Symbol<'a>] {
-        self.symbols.get_or_init(|| symbols::read(self.bytes).unwrap_or_default())
-    }
-}
-
-/// What an object holds.
-#[derive(Default)]
-pub(crate) struct Contents<'a> {
-    /// What the host linker can read.
-    pub host: &'a [u8],
-    /// Whether `host` is only part of the file, as in a bundle of `-flto` bitcode.
-    pub host_is_wrapped: bool,
-    pub pieces: Vec<Piece<'a>>,
-    /// The kinds of device code that are linked already.
-    pub finished: Vec<Kind>,
-    pub is_shared_library: bool,
-    pub damage: Option<anyhow::Error>,
-}
-
-impl<'a> Contents<'a> {
-    pub(super) fn read(file: &'a [u8], store: &'a Store) -> Self {
-        let mut contents = Self { host: file, ..Self::default() };
-        contents.damage = contents.add_file(Region::new(file), store).err();
-        contents
-    }
-
-    /// For an input of the device linker, which has no host part unless it has pieces too.
-    pub(crate) fn take_as_device_code(&mut self, target: &Target) {
-        if self.pieces.is_empty() && !self.is_shared_library {
-            self.pieces.push(Piece::new(None, Scheme::Package, target.clone(), self.host));
-        }
-    }
-
-    fn add_file(&mut self, file: Region<'a>, store: &'a Store) -> Result<()> {
-        let bytes = file.bytes();
-        if bytes.starts_with(offload_binary::MAGIC) {
-            self.add_package(file)
-        } else if bytes.starts_with(bundle::COMPRESSED_MAGIC) {
-            self.add_binary_bundle(Region::new(store.keep(Compressed::read(file)?.decompress()?)))
-        } else if bytes.starts_with(bundle::MAGIC) {
-            self.add_binary_bundle(file)
-        } else if bitcode::is_bitcode(bytes) {
-            self.add_bitcode(file, store)
-        } else {
-            Elf::parse(file).map_or(Ok(()), |elf| self.add_elf(&elf))
-        }
-    }
-
-    fn add_bitcode(&mut self, file: Region<'a>, store: &'a Store) -> Result<()> {
-        // Parsing every `-flto` object would take time. Its symbol table spells out section names.
-        let names: [&[u8]; 3] = [b"llvm.embedded.object", b"__nv_relfatbin", b"_fatbin_wrapper"];
-        if !names.iter().any(|name| memmem::find(file.bytes(), name).is_some()) {
-            return Ok(());
-        }
-        for section in bitcode::device_sections(file)? {
-            self.add_section(section.kind, Region::new(store.keep(section.bytes)))?;
-        }
-        Ok(())
-    }
-
-    fn add_elf(&mut self, elf: &Elf<'a>) -> Result<()> {
-        self.is_shared_library = !elf.is_relocatable();
-        if self.is_shared_library {
-            return Ok(());
-        }
-        // A relocatable link leaves its finished OpenMP images under a name of their own.
-        for section in elf.sections().iter().filter(|it| !it.name().ends_with(b".relocatable")) {
-            section.holds().map_or(Ok(()), |kind| self.add_section(kind, section.data()))?;
-        }
-        bundle::read_object(elf)?.iter().try_for_each(|entry| self.add_bundled(entry))
-    }
-
-    fn add_section(&mut self, kind: DeviceSection, data: Region<'a>) -> Result<()> {
-        match kind {
-            DeviceSection::OffloadBinaries => self.add_package(data)?,
-            DeviceSection::Bundles => self.finished.push(Kind::Hip),
-            DeviceSection::Fatbins => self.finished.push(Kind::Cuda),
-            _ => {}
-        }
-        Ok(())
-    }
-
-    fn add_package(&mut self, package: Region<'a>) -> Result<()> {
-        for entry in offload_binary::read(package)? {
-            let kind = match entry.offload_kind {
-                OffloadKind::Cuda => Some(Kind::Cuda),
-                OffloadKind::Hip => Some(Kind::Hip),
-                OffloadKind::OpenMp => Some(Kind::OpenMp),
-                OffloadKind::Other(0) => None,
-                _ => bail!("only CUDA, HIP and OpenMP code can be linked"),
-            };
-            let id = if entry.arch() == "generic" {
-                TargetId::default()
-            } else {
-                entry.arch().parse()?
-            };
-            let target = Target::new(entry.triple(), id);
-            let piece = Piece::new(kind, Scheme::Package, target, entry.image.bytes());
-            self.pieces.push(Piece { features: entry.string("feature"), ..piece });
-        }
-        Ok(())
-    }
-
-    fn add_binary_bundle(&mut self, bundle: Region<'a>) -> Result<()> {
-        let entries = bundle::read_binary(bundle)?;
-        let host = entries.iter().find(|entry| entry.id.starts_with("host-"));
-        (self.host, self.host_is_wrapped) =
-            (host.map(|entry| entry.data.bytes()).unwrap_or_default(), true);
-        entries.iter().try_for_each(|entry| self.add_bundled(entry))
-    }
-
-    fn add_bundled(&mut self, entry: &bundle::Entry<'a>) -> Result<()> {
-        let id: EntryId = entry.id.parse()?;
-        if id.is_host() || entry.data.size() == 0 {
-            return Ok(());
-        }
-        let kind = id.is_hip().then_some(Kind::Hip);
-        let kind = kind.with_context(|| format!("the bundle entry '{}' is not HIP's", entry.id))?;
-        let target = Target::new(&id.triple(), id.target);
-        let piece = |bytes| Piece::new(Some(kind), Scheme::Bundle, target.clone(), bytes);
-        self.pieces.extend(merged::split(entry.data.bytes()).into_iter().map(piece));
-        Ok(())
+        self.symbols.get_or_init(|| self.bytes().ok().and_then(symbols::read).unwrap_or_default())
     }
 }

@@ -20,7 +20,7 @@ pub(crate) const CUDA_MODULE_PREFIX: &[u8] = b"__cudaRegisterLinkedBinary";
 pub(crate) struct Group<'o, 'a> {
     pub target: Target,
     pub kinds: Vec<Kind>,
-    pub pieces: Vec<(&'o Object<'a>, &'o Piece<'a>)>,
+    pub pieces: Pieces<'o, 'a>,
 }
 
 #[derive(Default)]

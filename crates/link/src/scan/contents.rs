@@ -1,0 +1,144 @@
+//! Finds the device code in one object, in whichever container the compiler put it.
+
+use anyhow::{Context, Result, bail};
+use memchr::memmem;
+use offcc_formats::bundle::{self, Compressed, EntryId};
+use offcc_formats::elf::{DeviceSection, Elf};
+use offcc_formats::offload_binary::{self, OffloadKind};
+use offcc_formats::{Region, TargetId, bitcode, fatbin};
+
+use super::{Kind, Piece, Scheme, Store, merged};
+use crate::target::Target;
+
+/// What an object holds.
+#[derive(Default)]
+pub(crate) struct Contents<'a> {
+    /// What the host linker can read.
+    pub host: &'a [u8],
+    /// Whether `host` is only part of the file, as in a bundle of `-flto` bitcode.
+    pub host_is_wrapped: bool,
+    pub pieces: Vec<Piece<'a>>,
+    /// The kinds of device code that are linked already.
+    pub finished: Vec<Kind>,
+    pub is_shared_library: bool,
+    pub damage: Option<anyhow::Error>,
+}
+
+impl<'a> Contents<'a> {
+    pub(super) fn read(file: &'a [u8], store: &'a Store) -> Self {
+        let mut contents = Self { host: file, ..Self::default() };
+        contents.damage = contents.add_file(Region::new(file), store).err();
+        contents
+    }
+
+    /// For an input of the device linker, which has no host part unless it has pieces too.
+    pub(crate) fn take_as_device_code(&mut self, target: &Target) {
+        if self.pieces.is_empty() && !self.is_shared_library {
+            self.pieces.push(Piece::new(None, Scheme::Package, target.clone(), self.host));
+        }
+    }
+
+    fn add_file(&mut self, file: Region<'a>, store: &'a Store) -> Result<()> {
+        let bytes = file.bytes();
+        if bytes.starts_with(offload_binary::MAGIC) {
+            self.add_package(file)
+        } else if bytes.starts_with(bundle::COMPRESSED_MAGIC) {
+            self.add_binary_bundle(Region::new(store.keep(Compressed::read(file)?.decompress()?)))
+        } else if bytes.starts_with(bundle::MAGIC) {
+            self.add_binary_bundle(file)
+        } else if bitcode::is_bitcode(bytes) {
+            self.add_bitcode(file, store)
+        } else {
+            Elf::parse(file).map_or(Ok(()), |elf| self.add_elf(&elf, store))
+        }
+    }
+
+    fn add_bitcode(&mut self, file: Region<'a>, store: &'a Store) -> Result<()> {
+        // Parsing every `-flto` object would take time. Its symbol table spells out section names.
+        let names: [&[u8]; 3] = [b"llvm.embedded.object", b"__nv_relfatbin", b"_fatbin_wrapper"];
+        if !names.iter().any(|name| memmem::find(file.bytes(), name).is_some()) {
+            return Ok(());
+        }
+        for section in bitcode::device_sections(file)? {
+            self.add_section(section.kind, Region::new(store.keep(section.bytes)), store)?;
+        }
+        Ok(())
+    }
+
+    fn add_elf(&mut self, elf: &Elf<'a>, store: &'a Store) -> Result<()> {
+        self.is_shared_library = !elf.is_relocatable();
+        if self.is_shared_library {
+            return Ok(());
+        }
+        // A relocatable link leaves its finished OpenMP images under a name of their own.
+        for section in elf.sections().iter().filter(|it| !it.name().ends_with(b".relocatable")) {
+            section.holds().map_or(Ok(()), |kind| self.add_section(kind, section.data(), store))?;
+        }
+        bundle::read_object(elf)?.iter().try_for_each(|entry| self.add_bundled(entry))
+    }
+
+    fn add_section(
+        &mut self,
+        kind: DeviceSection,
+        data: Region<'a>,
+        store: &'a Store,
+    ) -> Result<()> {
+        match kind {
+            DeviceSection::RelocatableFatbins => self.add_fatbins(data, store)?,
+            DeviceSection::OffloadBinaries => self.add_package(data)?,
+            DeviceSection::Bundles => self.finished.push(Kind::Hip),
+            DeviceSection::Fatbins => self.finished.push(Kind::Cuda),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn add_fatbins(&mut self, fatbins: Region<'a>, store: &'a Store) -> Result<()> {
+        let entries = fatbin::walk(fatbins)?.into_iter().flat_map(|fatbin| fatbin.entries);
+        self.pieces.extend(entries.filter_map(|entry| Piece::in_fatbin(entry, store)));
+        Ok(())
+    }
+
+    fn add_package(&mut self, package: Region<'a>) -> Result<()> {
+        for entry in offload_binary::read(package)? {
+            let kind = match entry.offload_kind {
+                OffloadKind::Cuda => Some(Kind::Cuda),
+                OffloadKind::Hip => Some(Kind::Hip),
+                OffloadKind::OpenMp => Some(Kind::OpenMp),
+                OffloadKind::Other(0) => None,
+                _ => bail!("only CUDA, HIP and OpenMP code can be linked"),
+            };
+            let id = if entry.arch() == "generic" {
+                TargetId::default()
+            } else {
+                entry.arch().parse()?
+            };
+            let target = Target::new(entry.triple(), id);
+            let mut piece = Piece::new(kind, Scheme::Package, target, entry.image.bytes());
+            piece.features = entry.string("feature");
+            self.pieces.push(piece);
+        }
+        Ok(())
+    }
+
+    fn add_binary_bundle(&mut self, bundle: Region<'a>) -> Result<()> {
+        let entries = bundle::read_binary(bundle)?;
+        let host = entries.iter().find(|entry| entry.id.starts_with("host-"));
+        (self.host, self.host_is_wrapped) =
+            (host.map(|entry| entry.data.bytes()).unwrap_or_default(), true);
+        entries.iter().try_for_each(|entry| self.add_bundled(entry))
+    }
+
+    fn add_bundled(&mut self, entry: &bundle::Entry<'a>) -> Result<()> {
+        let id: EntryId = entry.id.parse()?;
+        if id.is_host() || entry.data.size() == 0 {
+            return Ok(());
+        }
+        let kind = id.is_hip().then_some(Kind::Hip);
+        let kind = kind.with_context(|| format!("the bundle entry '{}' is not HIP's", entry.id))?;
+        let target = Target::new(&id.triple(), id.target);
+        let piece = |bytes| Piece::new(Some(kind), Scheme::Bundle, target.clone(), bytes);
+        self.pieces.extend(merged::split(entry.data.bytes()).into_iter().map(piece));
+        Ok(())
+    }
+}
