@@ -2,14 +2,16 @@
 
 mod draft;
 mod embed;
+mod symbol;
 mod write;
 
 pub(crate) use draft::Draft;
 pub use embed::replace_placeholder;
+pub use symbol::Symbol;
 
 use object::Endianness;
 use object::elf::{self as abi, FileHeader32, FileHeader64};
-use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
+use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
 
 use crate::region::Allowance;
 use crate::{Region, Result};
@@ -17,13 +19,14 @@ use crate::{Region, Result};
 /// The first bytes of an ELF file.
 pub const MAGIC: &[u8] = b"\x7fELF";
 
+pub(crate) const EM_CUDA: u16 = 190;
 const SHT_LLVM_OFFLOADING: u32 = 0x6fff_4c0b;
 
 /// An ELF file's header and sections.
 #[derive(Clone, Debug)]
 pub struct Elf<'a> {
     pub(crate) file: Region<'a>,
-    pub(crate) machine: u16,
+    machine: u16,
     pub(crate) flags: u32,
     relocatable: bool,
     wide: bool,
@@ -70,20 +73,6 @@ pub enum DeviceSection {
     Fatbins,
     /// `__nv_relfatbin`: NVIDIA fatbins that await a device link.
     RelocatableFatbins,
-}
-
-/// An entry of the symbol table.
-#[derive(Clone, Copy, Debug)]
-pub struct Symbol<'a> {
-    name: &'a [u8],
-    name_offset: u32,
-    pub(crate) info: u8,
-    pub(crate) other: u8,
-    short_index: u16,
-    /// The defining section, if there is a real one.
-    section: Option<u32>,
-    value: u64,
-    size: u64,
 }
 
 impl<'a> Elf<'a> {
@@ -137,10 +126,12 @@ impl<'a> Elf<'a> {
         let mut allowance = Allowance::of(file);
         for header in headers {
             let name = allowance.spend(names.c_string(header.name.into())?)?;
-            let data = if header.takes_space(self.machine) {
-                allowance.spend(file.part(header.offset, header.size, "ELF section")?)?
-            } else {
-                Region::default()
+            let data = file.part(header.offset, header.size, "ELF section");
+            let data = match abi::SectionType(header.kind) {
+                abi::SHT_NULL | abi::SHT_NOBITS => Region::default(),
+                // Some of NVIDIA's own section types have, like `.bss`, only a size.
+                kind if self.machine == EM_CUDA && kind.is_proc() => data.unwrap_or_default(),
+                _ => allowance.spend(data?)?,
             };
             self.sections.push(Section { name, data, header });
         }
@@ -163,46 +154,8 @@ impl<'a> Elf<'a> {
         sections.map(Section::data)
     }
 
-    /// The symbol table, by index; the dynamic one if the file has been stripped.
-    pub fn symbols(&self) -> Result<Vec<Symbol<'a>>> {
-        let table = self.index_of(abi::SHT_SYMTAB).or_else(|| self.index_of(abi::SHT_DYNSYM));
-        match table {
-            None => Ok(Vec::new()),
-            Some(table) if self.wide => self.symbols_as::<abi::Sym64<Endianness>>(table),
-            Some(table) => self.symbols_as::<abi::Sym32<Endianness>>(table),
-        }
-    }
-
     fn index_of(&self, kind: abi::SectionType) -> Option<usize> {
         self.sections.iter().position(|section| section.header.kind == kind.0)
-    }
-
-    fn symbols_as<S: Sym<Endian = Endianness>>(&self, table: usize) -> Result<Vec<Symbol<'a>>> {
-        let (Section { data, header, .. }, endian) = (self.sections[table], self.endian);
-        let damaged = || data.error(0, "damaged ELF symbol table");
-        let symbols: &[S] = object::slice_from_all_bytes(data.bytes()).map_err(|()| damaged())?;
-        let names = self.sections.get(header.link as usize).ok_or_else(damaged)?.data;
-        let long = self.index_of(abi::SHT_SYMTAB_SHNDX).map(|index| self.sections[index].data);
-        let long_indices: &[object::U32<Endianness>] =
-            object::slice_from_all_bytes(long.unwrap_or_default().bytes()).unwrap_or_default();
-        let mut allowance = Allowance::of(self.file);
-        let read = |(index, symbol): (usize, &S)| {
-            let section = match symbol.st_shndx(endian) {
-                abi::SHN_XINDEX => Some(long_indices.get(index).ok_or_else(damaged)?.get(endian)),
-                short => (1..0xff00).contains(&short.0).then_some(short.0.into()),
-            };
-            Ok(Symbol {
-                name: allowance.spend(names.c_string(symbol.st_name(endian).into())?)?.bytes(),
-                name_offset: symbol.st_name(endian),
-                info: symbol.st_info().0,
-                other: symbol.st_other().0,
-                short_index: symbol.st_shndx(endian).0,
-                section,
-                value: symbol.st_value(endian).into(),
-                size: symbol.st_size(endian).into(),
-            })
-        };
-        symbols.iter().enumerate().map(read).collect()
     }
 }
 
@@ -221,15 +174,7 @@ impl Header {
             entry_size: section.sh_entsize(endian).into(),
         }
     }
-
-    /// Cubins have several section types of their own that, like `.bss`, have only a size.
-    fn takes_space(&self, machine: u16) -> bool {
-        let nvidias_own = machine == EM_CUDA && self.kind >= 0x7000_0000;
-        self.kind != abi::SHT_NULL.0 && self.kind != abi::SHT_NOBITS.0 && !nvidias_own
-    }
 }
-
-pub(crate) const EM_CUDA: u16 = 190;
 
 impl<'a> Section<'a> {
     /// The name.
@@ -260,27 +205,5 @@ impl DeviceSection {
             b".llvm.offloading" | b".llvm.offloading.relocatable" => Some(Self::OffloadBinaries),
             _ => name.starts_with(crate::bundle::MAGIC).then_some(Self::BundleEntry),
         }
-    }
-}
-
-impl<'a> Symbol<'a> {
-    /// The name.
-    pub fn name(&self) -> &'a [u8] {
-        self.name
-    }
-
-    /// Whether this file defines the symbol.
-    pub fn is_defined(&self) -> bool {
-        self.short_index != abi::SHN_UNDEF.0
-    }
-
-    /// Whether other files can see the symbol.
-    pub fn is_global(&self) -> bool {
-        self.info >> 4 != abi::STB_LOCAL.0
-    }
-
-    /// Whether the symbol is weak.
-    pub fn is_weak(&self) -> bool {
-        self.info >> 4 == abi::STB_WEAK.0
     }
 }

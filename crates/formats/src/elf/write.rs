@@ -1,5 +1,6 @@
 //! Lays out and writes a changed ELF file, to the byte as LLVM's assembler or `llvm-objcopy` would.
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use object::{Endian, Endianness, elf as abi};
@@ -24,7 +25,12 @@ impl Draft<'_> {
 
     pub(crate) fn write_as_objcopy(mut self, out: &mut dyn Write) -> io::Result<()> {
         let order = self.order(|section| section.header.offset);
-        self.rebuild_names()?;
+        self.localize_groups();
+        let symbol_table = self.index_of(abi::SHT_SYMTAB).map(|index| &self.sections[index]);
+        let symbol_names = symbol_table.map(|table| table.header.link as usize);
+        for index in BTreeSet::from_iter(symbol_names.into_iter().chain([self.names_index])) {
+            self.rebuild_names(index, symbol_names == Some(index))?;
+        }
         self.encode_symbols();
         self.write(out, &order, |section| section.header.alignment)
     }
@@ -35,21 +41,33 @@ impl Draft<'_> {
         order
     }
 
+    /// A group named by a local symbol, as a class's constructors are, stops being COMDAT. Its
+    /// symbols are weak, so programs behave the same.
+    fn localize_groups(&mut self) {
+        let endian = self.elf.endian;
+        for group in self.sections.iter_mut().filter(|section| section.is(abi::SHT_GROUP)) {
+            if self.symbols.get(group.header.info as usize).is_some_and(|name| !name.is_global())
+                && let Some(flags) = group.data.to_mut().first_chunk_mut()
+            {
+                *flags = endian.write_u32(endian.read_u32(*flags) & !abi::GRP_COMDAT.0);
+            }
+        }
+    }
+
     /// LLVM's objects keep section and symbol names in one table.
-    fn rebuild_names(&mut self) -> Result<()> {
-        let symbol_table = self.index_of(abi::SHT_SYMTAB).map(|index| &self.sections[index]);
-        let shared = symbol_table.is_some_and(|t| t.header.link as usize == self.names_index);
-        let symbols = if shared { &mut self.symbols[..] } else { &mut [] };
-        let names = self.sections.iter().map(|section| section.name);
+    fn rebuild_names(&mut self, index: usize, has_symbols: bool) -> Result<()> {
+        let sections = if index == self.names_index { &mut self.sections[..] } else { &mut [] };
+        let symbols = if has_symbols { &mut self.symbols[..] } else { &mut [] };
+        let names = sections.iter().map(|section| section.name);
         let names: Vec<_> = names.chain(symbols.iter().map(|symbol| symbol.name)).collect();
         let table = StringTable::of(&names);
         if u32::try_from(table.bytes.len()).is_err() {
             return Err(self.elf.file.error(0, "the names do not fit an ELF string table"));
         }
-        let fields = self.sections.iter_mut().map(|section| &mut section.header.name);
+        let fields = sections.iter_mut().map(|section| &mut section.header.name);
         let fields = fields.chain(symbols.iter_mut().map(|symbol| &mut symbol.name_offset));
         fields.zip(table.offsets).for_each(|(field, offset)| *field = offset as u32);
-        self.sections[self.names_index].set_data(table.bytes);
+        self.sections[index].set_data(table.bytes);
         Ok(())
     }
 

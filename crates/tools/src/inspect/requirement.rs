@@ -14,7 +14,7 @@ pub(super) struct Requirement {
     pub(super) gpu: Gpu,
     /// The units that matter on this GPU.
     needed: usize,
-    /// The number of each that has no image for it, and the kernels in its cubin.
+    /// The number of each that has no image for it, and its kernels.
     lacking: Vec<(usize, Vec<String>)>,
     /// The kernels that NVIDIA's driver can link anew from relocatable code in the file.
     relinkable: BTreeSet<String>,
@@ -34,12 +34,12 @@ impl Requirement {
         let runs = unit.runs_on(&self.gpu);
         if unit.is_link_input {
             self.relink_fails |= !runs;
-            self.relinkable.extend(if runs { cubin_kernels(unit)? } else { Vec::new() });
+            self.relinkable.extend(if runs { kernels(unit)? } else { Vec::new() });
         } else if runs {
             self.needed += 1;
         } else if !is_blank(unit)? {
             self.needed += 1;
-            self.lacking.push((number, cubin_kernels(unit)?));
+            self.lacking.push((number, kernels(unit)?));
         }
         Ok(())
     }
@@ -82,10 +82,11 @@ fn is_blank(unit: &Unit) -> Result<bool> {
     unit.images.iter().try_fold(true, |so_far, image| Ok(so_far && image.is_blank()?))
 }
 
-/// The kernels of the first cubin, which is all that a device link leaves in its unit.
-fn cubin_kernels(unit: &Unit) -> Result<Vec<String>> {
-    let cubin = unit.images.iter().find(|image| image.format == Format::Cubin);
-    Ok(cubin.map(|image| image.kernels()).transpose()?.unwrap_or_default())
+/// All images of a unit have the same kernels, so one is enough.
+fn kernels(unit: &Unit) -> Result<Vec<String>> {
+    let first =
+        unit.images.iter().find(|image| matches!(image.format, Format::Cubin | Format::Ptx));
+    Ok(first.map(|image| image.kernels()).transpose()?.unwrap_or_default())
 }
 
 fn describe(report: &Report, unit: usize) -> String {
