@@ -30,7 +30,8 @@ pub(crate) fn run(compiler: &Compiler, args: &[OsString]) -> Result<()> {
 
     let offloads = offcc_plan::may_offload(&invocation);
     let links = invocation.last_phase() == Phase::Link && invocation.look <= Some(Look::Commands);
-    let runtime_flags = if links { link::runtime_flags(&invocation)? } else { None };
+    let runtime_flags =
+        if links { link::runtime_flags(&invocation, &compiler.clang)? } else { None };
     let result = match (&invocation.unplanned, runtime_flags) {
         (Some(cause), _) => Err(Unplanned(format!("'{}'", cause.display())).into()),
         (None, Some(flags)) => drive(&parse(&invocation.with_flags(&flags))?, &compiler.clang),

@@ -1,12 +1,52 @@
 //! The binary's side of the device link.
 
 use std::ffi::OsString;
+use std::io::{self, Write};
 
 use anyhow::Result;
+use offcc_exec::Runner;
+use offcc_link::Request;
 use offcc_options::Invocation;
+use offcc_toolchain::Clang;
+
+use crate::console::Relay;
+use crate::site;
+
+/// `offcc link-wrapper`.
+pub(crate) fn wrapper(args: &[OsString]) -> Result<()> {
+    if matches!(args, [only] if only == "--help") {
+        return Ok(io::stdout().write_all(offcc_link::HELP.as_bytes())?);
+    }
+    let request = Request::parse(args)?;
+    let runner = Runner::new(request.max_jobs())?;
+    let mut relay = Relay::new(request.verbose());
+    let offcc = site::own_path()?;
+    let result = offcc_link::link(&request, &offcc, &runner, &mut |report| relay.show(&report));
+    result.and(relay.finish())
+}
 
 /// For a link whose objects hold device code that is still to be linked, the flags that bring in
 /// its runtime libraries. `None` if there is no such code.
-pub(crate) fn runtime_flags(_invocation: &Invocation) -> Result<Option<Vec<OsString>>> {
-    Ok(None)
+pub(crate) fn runtime_flags(
+    invocation: &Invocation,
+    clang: &Clang,
+) -> Result<Option<Vec<OsString>>> {
+    let found = offcc_link::survey(&invocation.linker_arguments())?;
+    let mut flags = Vec::new();
+    if invocation.links_libraries() {
+        let compiles_cuda = invocation.inputs.iter().any(|input| input.file_type.is_cuda());
+        let offloads_openmp = offcc_plan::offloads_openmp(invocation);
+        if found.hip {
+            // `--hip-link` finds ROCm, but Clang refuses it beside another kind of offloading.
+            flags.push(
+                if compiles_cuda || offloads_openmp { "-lamdhip64" } else { "--hip-link" }.into(),
+            );
+        }
+        if found.openmp && !offloads_openmp {
+            // `-fopenmp` would also change how this command's sources compile.
+            flags.extend(clang.library_dir().into_iter().flat_map(|dir| ["-L".into(), dir.into()]));
+            flags.extend(["-lomp", "-lomptarget"].map(OsString::from));
+        }
+    }
+    Ok((found.cuda || found.hip || found.openmp).then_some(flags))
 }

@@ -18,6 +18,11 @@ pub(crate) struct Subcommand {
 
 const SUBCOMMANDS: &[Subcommand] = &[
     Subcommand {
+        name: "link-wrapper",
+        replaces: &["clang-linker-wrapper"],
+        run: crate::link::wrapper,
+    },
+    Subcommand {
         name: "bundler",
         replaces: &["clang-offload-bundler"],
         run: |args| tool(offcc_tools::bundler, args),

@@ -129,6 +129,14 @@ impl Invocation {
         self.lists_dependencies && !self.writes_dependencies
     }
 
+    /// Whether a link makes a program or shared library with the default runtime libraries.
+    pub fn links_libraries(&self) -> bool {
+        let forbids = |argument: &Argument| {
+            ["-r", "-nostdlib", "-nodefaultlibs"].iter().any(|flag| argument.words[0] == *flag)
+        };
+        !self.static_library && !self.arguments.iter().any(forbids)
+    }
+
     /// Whether the compilation unit ID is the driver's to derive.
     pub fn derives_cuid(&self) -> bool {
         !self.fixed_cuid && !self.unhashed_cuid

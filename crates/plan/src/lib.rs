@@ -20,5 +20,5 @@ mod targets;
 pub use actions::Actions;
 pub use depfile::merge_depfiles;
 pub use jobs::{Order, Site, needs_host_settings, plan_jobs};
-pub use offloading::{Offloading, Unplanned, may_offload};
+pub use offloading::{Offloading, Unplanned, may_offload, offloads_openmp};
 pub use steps::Steps;

@@ -74,6 +74,10 @@ pub fn may_offload(invocation: &Invocation) -> bool {
     !requested_kinds(invocation).is_empty() || links_device_code
 }
 
+pub fn offloads_openmp(invocation: &Invocation) -> bool {
+    requested_kinds(invocation).contains(&OffloadKind::OpenMp)
+}
+
 fn requested_kinds(invocation: &Invocation) -> Vec<OffloadKind> {
     let has_source =
         |kind: OffloadKind| invocation.inputs.iter().any(|input| kind.covers(input.file_type));

@@ -42,6 +42,11 @@ impl Clang {
         &self.path
     }
 
+    /// The folder of the runtime libraries that were built with it.
+    pub fn library_dir(&self) -> Option<PathBuf> {
+        Some(self.path.canonicalize().ok()?.parent()?.parent()?.join("lib"))
+    }
+
     /// Whether the program is Clang's GCC-style driver, judged by its name and its link's target.
     pub fn is_clang(&self) -> bool {
         let name = file_name(&self.path);
