@@ -115,8 +115,8 @@ impl Asker<'_> {
         let answer = Answer::parse(&stderr);
         let not_clang = || format!("'{}' is not Clang", self.clang.path().display());
         let version = answer.dialect.with_context(not_clang)?.major_version;
-        if flags.host_triple.is_none() && !self.request.driver_args.is_empty() {
-            // This link has the bundle scheme's command line, which says nothing of devices.
+        if flags.name_only_the_host() && !self.request.driver_args.is_empty() {
+            // Clang may have planned a plain host link, whose line says nothing of devices.
             let line = parse_commands(&stderr).pop().context("Clang plans no link")?;
             flags = Request::parse(&line[1..])?.flags;
         }

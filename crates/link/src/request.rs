@@ -71,7 +71,7 @@ pub struct Request {
 }
 
 /// What Clang's driver tells the wrapper about the device link.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct DeviceFlags {
     pub host_triple: Option<String>,
     pub cuda_path: Option<OsString>,
@@ -92,6 +92,10 @@ pub(crate) struct DeviceFlags {
 }
 
 impl DeviceFlags {
+    pub(crate) fn name_only_the_host(&self) -> bool {
+        *self == Self { host_triple: self.host_triple.clone(), ..Self::default() }
+    }
+
     /// The files that `--bitcode-library` names for `target`.
     pub(crate) fn bitcode_libraries(&self, target: &Target) -> impl Iterator<Item = &OsStr> {
         let suffix = format!("-{}-{}", target.triple, target.id);

@@ -92,7 +92,7 @@ impl<'a> Registration<'_, 'a> {
             .filter(|object| object.pieces().iter().any(|piece| piece.scheme == Scheme::Bundle));
         let is_identifier =
             |name: &&str| name.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_');
-        let symbols = bundled.filter_map(|object| object.host_symbols()).flatten();
+        let symbols = bundled.flat_map(|object| object.host_symbols());
         let needed = symbols.filter(|symbol| !symbol.defined && symbol.name.starts_with(prefix));
         needed.filter_map(|symbol| str::from_utf8(symbol.name).ok()).filter(is_identifier).collect()
     }
@@ -103,7 +103,7 @@ impl<'a> Registration<'_, 'a> {
         let mut seen = BTreeSet::new();
         let has_old_entries = |host| memmem::find(host, b"hip_offloading_entries").is_some();
         for object in self.objects.iter().filter(|object| has_old_entries(object.contents.host)) {
-            for symbol in object.host_symbols().into_iter().flatten().filter(|it| it.defined) {
+            for symbol in object.host_symbols().into_iter().filter(|it| it.defined) {
                 let Some(pointer) = symbol.name.strip_suffix(b".managed") else { continue };
                 ensure!(
                     symbol.global,

@@ -30,7 +30,8 @@ static void *allocate_merged(size_t entry_size) {
   return descriptor.entries_begin = merged_entries;
 }
 
-/* The runtime takes one table in its own release's layout. Objects may come from either. */
+/* The runtime takes one table in its own release's layout. Objects may come from either.
+   Entries of other kinds are left out: Clang 22's runtime crashes on a CUDA kernel's. */
 #if RUNTIME_HAS_OLD_ENTRIES
 static void find_entries(void) {
   descriptor.entries_begin = omp_entries_begin;
@@ -51,11 +52,15 @@ static void find_entries(void) {
 static void find_entries(void) {
   descriptor.entries_begin = entries_begin;
   descriptor.entries_end = entries_end;
-  if (COUNT(omp_entries) == 0)
+  size_t usable = 0;
+  for (size_t i = 0; i < COUNT(entries); i++)
+    usable += entries_begin[i].kind == OPENMP;
+  if (usable == COUNT(entries) + COUNT(omp_entries))
     return;
   struct entry *next = allocate_merged(sizeof *next);
   for (size_t i = 0; i < COUNT(entries); i++)
-    *next++ = entries_begin[i];
+    if (entries_begin[i].kind == OPENMP)
+      *next++ = entries_begin[i];
   for (size_t i = 0; i < COUNT(omp_entries); i++)
     *next++ = upgraded(omp_entries_begin + i, OPENMP);
   descriptor.entries_end = next;

@@ -22,12 +22,14 @@ use offcc_formats::{Region, archive, bitcode, bundle, elf, offload_binary};
 use typed_arena::Arena;
 
 use crate::host_line::{HostLine, Item, Mode};
+use crate::target::Family;
 use contents::Contents;
 pub(crate) use piece::{Format, Kind, Piece, Scheme};
 pub(crate) use symbols::Symbol;
 
+const OPENMP_RUNTIME: &str = "libomptarget.devicertl.a";
 /// Archives of a toolkit's own device code, which is built for every architecture.
-const RUNTIME_ARCHIVES: [&str; 2] = ["libomptarget.devicertl.a", "libcudadevrt.a"];
+const RUNTIME_ARCHIVES: [&str; 2] = [OPENMP_RUNTIME, "libcudadevrt.a"];
 
 /// Owns the bytes that [`Inputs`] points into.
 #[derive(Default)]
@@ -74,6 +76,7 @@ impl<'a> Inputs<'a> {
         let (inputs, known, scripts) = Default::default();
         let mut scanner = Scanner { line, store, inputs, known, scripts };
         line.items.iter().for_each(|item| scanner.add(item));
+        scanner.add_openmp_runtime();
         scanner.inputs
     }
 }
@@ -84,7 +87,7 @@ impl<'a> Object<'a> {
         &self.contents.pieces
     }
 
-    pub(crate) fn host_symbols(&self) -> Option<Vec<Symbol<'a>>> {
+    pub(crate) fn host_symbols(&self) -> Vec<Symbol<'a>> {
         symbols::read(self.contents.host)
     }
 
@@ -115,6 +118,16 @@ impl<'a> Scanner<'a, '_> {
             Item::Library { name, mode } => self.add_library(name, *mode),
             Item::StartGroup => self.inputs.steps.push(Step::StartGroup),
             Item::EndGroup => self.inputs.steps.push(Step::EndGroup),
+        }
+    }
+
+    /// Clang 19 names it only in a link with `-fopenmp` and a target. It has no host code.
+    fn add_openmp_runtime(&mut self) {
+        let mut pieces = self.inputs.objects.iter().flat_map(Object::pieces);
+        if pieces.any(|it| it.kind == Some(Kind::OpenMp) && it.target.family() != Family::Cpu)
+            && let Some(path) = self.line.search(&[OPENMP_RUNTIME.into()])
+        {
+            self.add_file(&path, None, Mode::default());
         }
     }
 

@@ -92,6 +92,6 @@ impl<'a> Piece<'a> {
 
     /// None for PTX, or for damaged code, which its linker reports.
     pub(crate) fn symbols(&self) -> &[Symbol<'a>] {
-        self.symbols.get_or_init(|| self.bytes().ok().and_then(symbols::read).unwrap_or_default())
+        self.symbols.get_or_init(|| self.bytes().map(symbols::read).unwrap_or_default())
     }
 }

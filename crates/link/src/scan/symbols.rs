@@ -1,7 +1,7 @@
 //! The symbols of host and device objects, whether ELF or bitcode.
 
 use offcc_formats::elf::{self, Elf};
-use offcc_formats::{Region, bitcode};
+use offcc_formats::{Region, Result, bitcode};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Symbol<'a> {
@@ -22,29 +22,30 @@ impl Symbol<'_> {
     }
 }
 
-/// `None` for a file whose symbols only a linker or its plug-in can tell.
-pub(crate) fn read(file: &[u8]) -> Option<Vec<Symbol<'_>>> {
-    if !file.starts_with(elf::MAGIC) {
-        let modules = bitcode::read(Region::new(file)).ok()?;
-        let symbols = modules.iter().flat_map(bitcode::Module::symbols).map(|symbol| Symbol {
-            name: symbol.name(),
-            global: symbol.is_global(),
-            defined: symbol.is_defined(),
-            weak: symbol.is_weak(),
-        });
-        return Some(symbols.collect());
-    }
-    let symbols = Elf::parse(Region::new(file)).ok()?.symbols().ok()?;
-    let symbols = symbols.iter().map(|symbol| {
+/// Empty for a file that cannot be read, which is its linker's to report.
+pub(crate) fn read(file: &[u8]) -> Vec<Symbol<'_>> {
+    let read = if file.starts_with(elf::MAGIC) { of_elf } else { of_bitcode };
+    read(Region::new(file)).unwrap_or_default()
+}
+
+fn of_elf(file: Region<'_>) -> Result<Vec<Symbol<'_>>> {
+    let symbols = Elf::parse(file)?.symbols()?.into_iter().map(|symbol| Symbol {
         // Without the version, as in `memcpy@@GLIBC_2.14`.
-        let name = symbol.name().split(|&byte| byte == b'@').next()?;
-        // GCC keeps the symbols of an `-flto` object in a format of its own.
-        (name != b"__gnu_lto_slim").then_some(Symbol {
-            name,
-            global: symbol.is_global(),
-            defined: symbol.is_defined(),
-            weak: symbol.is_weak(),
-        })
+        name: symbol.name().split(|&byte| byte == b'@').next().unwrap_or_default(),
+        global: symbol.is_global(),
+        defined: symbol.is_defined(),
+        weak: symbol.is_weak(),
     });
-    symbols.collect()
+    Ok(symbols.collect())
+}
+
+fn of_bitcode(file: Region<'_>) -> Result<Vec<Symbol<'_>>> {
+    let modules = bitcode::read(file)?;
+    let symbols = modules.iter().flat_map(bitcode::Module::symbols).map(|symbol| Symbol {
+        name: symbol.name(),
+        global: symbol.is_global(),
+        defined: symbol.is_defined(),
+        weak: symbol.is_weak(),
+    });
+    Ok(symbols.collect())
 }

@@ -2,15 +2,17 @@
 
 mod device;
 mod host;
+mod resolution;
 mod targets;
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 
 use anyhow::Result;
 
 use crate::host_line::{HostLine, Linker};
 use crate::scan::{Inputs, Kind, Object, Piece, Scheme};
 use crate::target::Target;
+use host::Host;
 pub(crate) use targets::{Named, list};
 
 /// Followed by an ID, the function that a CUDA object of the bundle scheme calls to be registered.
@@ -23,7 +25,6 @@ pub(crate) struct Group<'o, 'a> {
     pub pieces: Pieces<'o, 'a>,
 }
 
-#[derive(Default)]
 pub(crate) struct Selection<'o, 'a> {
     /// Sorted by target.
     pub groups: Vec<Group<'o, 'a>>,
@@ -44,40 +45,41 @@ pub(crate) fn select<'o, 'a>(
     let mut forced = BTreeSet::new();
     loop {
         let linked = host.linked(&forced);
-        let mut used = Vec::new();
-        let (mut awaiting, mut spare) = (Vec::new(), Vec::new());
-        for (at, object) in inputs.objects.iter().enumerate() {
-            if linked[at] {
-                object.check()?;
-                used.extend((awaits_link[at] || object.pieces().is_empty()).then_some(object));
-            }
-            if awaits_link[at] {
-                if linked[at] { &mut awaiting } else { &mut spare }.push(object);
-            }
-        }
+        let objects = |is_linked, must_await: bool| {
+            let all = inputs.objects.iter().enumerate();
+            let fits = |at: usize| linked[at] == is_linked && (awaits_link[at] || !must_await);
+            all.filter(|&(at, _)| fits(at)).map(|(_, object)| object).collect::<Vec<_>>()
+        };
+        let (mut used, spare) = (objects(true, true), objects(false, true));
         // As with Clang, the code of archive members comes last.
-        awaiting.sort_by_key(|object| object.lazy);
-        let mut groups = Vec::new();
-        let known = forced.len();
-        for (target, kinds) in targets::choose(&used, named)? {
-            let mut pieces = pieces_of(&awaiting, &target);
-            // The host's OpenMP runtime looks up variables of the device's runtime by name.
-            let (runtime, spare): (Vec<_>, _) =
-                pieces_of(&spare, &target).into_iter().partition(|(object, piece)| {
-                    object.is_runtime
-                        && piece.kind == Some(Kind::OpenMp)
-                        && kinds.contains(&Kind::OpenMp)
-                });
-            pieces.extend(runtime);
-            let needed = needed_members(&pieces, spare);
-            forced.extend(needed.iter().filter_map(|(object, piece)| host_handle(object, piece)));
-            pieces.extend(needed);
-            groups.push(Group { target, kinds, pieces });
+        used.sort_by_key(|object| object.lazy);
+        let mut finished = Vec::new();
+        for object in objects(true, false) {
+            object.check()?;
+            finished.extend(&object.contents.finished);
         }
+        let known = forced.len();
+        let images = targets::choose(&used, named, &finished)?.into_iter();
+        let groups = images.map(|(target, kinds)| group(target, kinds, &used, &spare, &mut forced));
+        let groups = groups.collect();
         if forced.len() == known {
-            return Ok(Selection { groups, used: awaiting, forced });
+            return Ok(Selection { groups, used, forced });
         }
     }
+}
+
+fn group<'o, 'a>(
+    target: Target,
+    kinds: Vec<Kind>,
+    used: &[&'o Object<'a>],
+    spare: &[&'o Object<'a>],
+    forced: &mut BTreeSet<&'a [u8]>,
+) -> Group<'o, 'a> {
+    let mut pieces = pieces_of(used, &target);
+    let needed = needed_members(&pieces, pieces_of(spare, &target));
+    forced.extend(needed.iter().filter_map(|(object, piece)| host_handle(object, piece)));
+    pieces.extend(needed);
+    Group { target, kinds, pieces }
 }
 
 /// For each object, whether it has device code that no input has linked yet, as `nvcc -dlink` does.
@@ -88,7 +90,7 @@ pub(crate) fn awaiting_link(inputs: &Inputs) -> Vec<bool> {
         object.pieces().iter().any(is_old)
     };
     let modules = |object: &Object<'_>, defined| {
-        let symbols = object.host_symbols().into_iter().flatten();
+        let symbols = object.host_symbols().into_iter();
         let modules =
             symbols.filter(|it| it.defined == defined && it.name.starts_with(CUDA_MODULE_PREFIX));
         modules.map(|symbol| symbol.name.to_vec()).collect::<Vec<_>>()
@@ -142,47 +144,7 @@ fn host_handle<'a>(object: &Object<'a>, piece: &Piece) -> Option<&'a [u8]> {
         (Kind::Hip, _) => piece.symbols().iter().any(|it| it.defined && is_managed(it.name)),
         _ => false,
     };
-    let symbols = needs_host.then(|| object.host_symbols())??;
+    let symbols = needs_host.then(|| object.host_symbols())?;
     let offered = symbols.into_iter().filter(|symbol| symbol.is_offered());
     offered.min_by_key(|symbol| symbol.weak).map(|symbol| symbol.name)
-}
-
-/// The host link, as far as it decides which device code the program uses.
-struct Host<'o, 'a, 'line> {
-    inputs: &'o Inputs<'a>,
-    line: &'line HostLine,
-    linker: Linker,
-    /// By object. `None` if every member counts as used, or none has device code.
-    symbols: Option<Vec<Vec<crate::scan::Symbol<'a>>>>,
-}
-
-impl<'o, 'a, 'line> Host<'o, 'a, 'line> {
-    fn new(inputs: &'o Inputs<'a>, line: &'line HostLine, linker: Linker, awaits: &[bool]) -> Self {
-        let is_in_question = |(object, &awaits): (&Object, &bool)| {
-            object.lazy && (awaits || object.contents.damage.is_some())
-        };
-        let matters = inputs.objects.iter().zip(awaits).any(is_in_question);
-        let read = || inputs.objects.iter().map(Object::host_symbols).collect();
-        let symbols = (matters && !line.unpredictable).then(read).flatten();
-        Self { inputs, line, linker, symbols }
-    }
-
-    fn linked(&self, forced: &BTreeSet<&'a [u8]>) -> Vec<bool> {
-        let Some(symbols) = &self.symbols else {
-            let objects = self.inputs.objects.iter();
-            return objects.map(|object| !(object.lazy && object.is_runtime)).collect();
-        };
-        let prefixed = |prefix: &[u8], name| [prefix, name].concat();
-        let wrapped = self.line.wrapped.iter().map(Vec::as_slice);
-        let wrapped: Vec<_> =
-            wrapped.map(|it| (it, prefixed(b"__wrap_", it), prefixed(b"__real_", it))).collect();
-        let mut renamed = HashMap::new();
-        for (name, wrapper, real) in &wrapped {
-            renamed.extend([(*name, wrapper.as_slice()), (real.as_slice(), *name)]);
-        }
-        let mut roots: Vec<&[u8]> = self.line.roots.iter().map(Vec::as_slice).collect();
-        roots.extend(self.inputs.roots.iter().chain(forced));
-        let forgets_archives = self.linker == Linker::Gnu;
-        host::Link { steps: &self.inputs.steps, symbols, renamed, forgets_archives }.run(&roots)
-    }
 }

@@ -17,7 +17,12 @@ pub(crate) struct Named<'a> {
 }
 
 /// Each image to link for the objects that the program uses, with the runtimes that load it.
-pub(super) fn choose(used: &[&Object], named: Named) -> Result<BTreeMap<Target, Vec<Kind>>> {
+/// `finished` are the kinds of the device code that needs no link.
+pub(super) fn choose(
+    used: &[&Object],
+    named: Named,
+    finished: &[Kind],
+) -> Result<BTreeMap<Target, Vec<Kind>>> {
     let mut images: BTreeMap<Target, Vec<Kind>> = BTreeMap::new();
     for kind in [Kind::Cuda, Kind::Hip, Kind::OpenMp] {
         let has_kind = |object: &&Object| object.pieces().iter().any(|it| it.kind == Some(kind));
@@ -27,7 +32,7 @@ pub(super) fn choose(used: &[&Object], named: Named) -> Result<BTreeMap<Target, 
         }
     }
     if !images.is_empty() {
-        named.required.iter().try_for_each(|id| require(id, &images, used))?;
+        named.required.iter().try_for_each(|id| require(id, &images, finished))?;
     }
     Ok(images)
 }
@@ -51,12 +56,11 @@ fn fit(piece: &Piece, target: &Target) -> Option<(bool, u32)> {
     wanted.checked_sub(built).filter(|_| runs).map(|distance| (is_ptx, distance + 1))
 }
 
-fn require(id: &TargetId, images: &BTreeMap<Target, Vec<Kind>>, used: &[&Object]) -> Result<()> {
+fn require(id: &TargetId, images: &BTreeMap<Target, Vec<Kind>>, finished: &[Kind]) -> Result<()> {
     let Some(family) = Family::of_gpu(id) else { return Ok(()) };
     // The flag may be for other sources, whose device code needed no link.
     let kind = if family == Family::Nvptx { Kind::Cuda } else { Kind::Hip };
-    let is_finished = used.iter().any(|object| object.contents.finished.contains(&kind));
-    if is_finished || images.keys().any(|target| target.family() == family) {
+    if finished.contains(&kind) || images.keys().any(|target| target.family() == family) {
         return Ok(());
     }
     bail!("{id} was requested, but the inputs have device code only for {}", list(images.keys()))

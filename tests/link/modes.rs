@@ -1,0 +1,147 @@
+//! Links that make something other than a plain program, and flags for the device link.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+
+use offcc_testkit::{Finished, Llvm};
+
+use crate::project::{BUNDLE, CALLER, HELPER, OFFCC, PACKAGE, Project};
+
+const KINDS: [(&str, &str); 2] = [("hip", "--offload-arch=gfx90a"), ("cu", "--offload-arch=sm_80")];
+
+/// `main.o` calls `start`, which is in `caller.o` and needs `helper.o` on the device.
+fn compiled(llvm: Llvm, extension: &str, flags: &str) -> Project {
+    let project = Project::new(llvm);
+    let caller = CALLER.replace("int main() {}", "void start() { kernel<<<1, 1>>>(0); }");
+    project.compile(&format!("caller.{extension}"), flags, &caller);
+    project.compile(&format!("helper.{extension}"), flags, HELPER);
+    project.compile("main.cpp", "", "void start(); int main() { start(); }");
+    project
+}
+
+#[track_caller]
+fn assert_registers_once(project: &Project) {
+    let output = project.output_of("a.out");
+    let count = |word| output.iter().filter(|line| line.contains(word)).count();
+    assert_eq!([count(" binary "), count("_Z6kernelPi")], [1, 1], "{output:?}");
+}
+
+#[test]
+fn shared_and_relocatable_links_register_their_own_code() {
+    for (extension, arch) in KINDS {
+        for scheme in [BUNDLE, PACKAGE] {
+            let project = compiled(Llvm::V22, extension, &format!("{scheme} {arch}"));
+            project.offcc("-shared caller.o helper.o -lcudart -o libgpu.so").ok();
+            project.clang("main.o -L. -lgpu").ok();
+            assert_registers_once(&project);
+
+            project.offcc("-r caller.o helper.o -o gpu.o").ok();
+            project.offcc("main.o gpu.o -lcudart -fuse-ld=lld -Wl,--gc-sections").ok();
+            assert_registers_once(&project);
+            project.assert_defines("a.out", &["_Z6kernelPi", "table"], &[]);
+        }
+    }
+}
+
+#[test]
+fn a_static_library_of_hip_bundles_needs_no_device_link() {
+    for llvm in Llvm::ALL {
+        let project = compiled(llvm, "hip", &format!("{BUNDLE} --offload-arch=gfx90a"));
+        project.ar("rc libgpu.a main.o");
+        project.offcc("--emit-static-lib caller.o helper.o -o libgpu.a").ok();
+        let members = project.run("ar", ["t", "libgpu.a"]).ok().stdout();
+        assert_eq!(members, "caller.o\nhelper.o\nlibgpu.a.registration.o\n");
+        project.clang("main.o libgpu.a -lamdhip64").ok();
+        assert_registers_once(&project);
+        project.offcc("main.o libgpu.a -lamdhip64").ok();
+        assert_registers_once(&project);
+    }
+}
+
+#[test]
+fn a_static_library_of_packages_is_linked_later() {
+    let project = compiled(Llvm::V22, "cu", &format!("{PACKAGE} --offload-arch=sm_80"));
+    project.offcc("--emit-static-lib caller.o helper.o -o libgpu.a").ok();
+    project.offcc("main.o libgpu.a -lcudart").ok();
+    assert_registers_once(&project);
+}
+
+#[test]
+fn host_objects_may_be_bitcode() {
+    for (extension, arch) in KINDS {
+        for scheme in [BUNDLE, PACKAGE] {
+            let project = compiled(Llvm::V22, extension, &format!("{scheme} {arch} -flto"));
+            project.offcc("-flto -fuse-ld=lld main.o caller.o helper.o -lcudart").ok();
+            assert_registers_once(&project);
+        }
+    }
+}
+
+#[test]
+fn offload_linker_flags_reach_the_device_linker() {
+    for llvm in Llvm::ALL {
+        for scheme in [BUNDLE, PACKAGE] {
+            let project = compiled(llvm, "hip", &format!("{scheme} --offload-arch=gfx90a"));
+            let flags = "-Xoffload-linker --defsym=everywhere=1 \
+                         -Xoffload-linker-nvptx64-nvidia-cuda --defsym=elsewhere=1";
+            project.offcc(&format!("main.o caller.o helper.o {flags}")).ok();
+            let absent: &[_] = if scheme == PACKAGE { &["elsewhere"] } else { &[] };
+            project.assert_defines("a.out", &["everywhere"], absent);
+        }
+    }
+}
+
+#[test]
+fn nvptx_takes_device_libraries_from_the_offload_linker_flags() {
+    let flags = format!("{PACKAGE} --offload-arch=sm_80");
+    let project = compiled(Llvm::V22, "cu", &flags);
+    project.compile("helper.cu", &format!("{flags} --offload-device-only"), HELPER);
+    project.ar("rc libdevice.a helper.o");
+    let line = "main.o caller.o -lcudart -Xoffload-linker -L. -Xoffload-linker";
+    project.offcc(&format!("{line} -ldevice")).ok();
+    project.assert_defines("a.out", &["_Z6helperi"], &[]);
+    project.offcc(&format!("{line} -lnone")).fails_with("unable to find library -lnone for sm_80");
+}
+
+#[test]
+fn save_temps_keeps_the_images() {
+    let project = compiled(Llvm::V22, "cu", &format!("{PACKAGE} --offload-arch=sm_80"));
+    let before = project.files();
+    project.offcc("main.o caller.o helper.o -lcudart").ok();
+    assert_eq!(project.files().len(), before.len() + 1);
+    fs::create_dir(project.path("out")).unwrap();
+    for (flag, folder) in [("-save-temps", ""), ("-save-temps=obj", "out/")] {
+        project.offcc(&format!("{flag} main.o caller.o helper.o -lcudart -o out/app")).ok();
+        assert!(project.images("out/app") == project.images("a.out"));
+        assert!(
+            project.read(format!("{folder}app.nvptx64.sm_80.img")) == project.images("a.out")[0].1
+        );
+    }
+}
+
+#[test]
+fn odd_names_stay_text() {
+    let project = compiled(Llvm::V22, "hip", &format!("{PACKAGE} --offload-arch=gfx90a"));
+    let odd = OsStr::from_bytes(b"a \"b\\c\n$(d)\xff??");
+    let folder = project.path("odd").join(odd);
+    fs::create_dir_all(&folder).unwrap();
+    let object = folder.join(odd).with_extension("o");
+    fs::rename(project.path("caller.o"), &object).unwrap();
+    let mut command = project.command(OFFCC);
+    command.env("TMPDIR", &folder).arg(Llvm::V22.tool("clang++")).arg(object);
+    Finished::of(command.args(["main.o", "helper.o", "-Lsdk", "-o"]).arg(odd)).ok();
+    fs::rename(project.path(odd), project.path("a.out")).unwrap();
+    assert_registers_once(&project);
+}
+
+#[test]
+fn a_link_with_no_device_code_only_runs_the_linker() {
+    let project = Project::new(Llvm::V22);
+    project.script("ld", "printf '%s\\n' \"$@\"; : > out");
+    project.write("notes.txt", "not an object");
+    let args = ["-o", "out", "sdk/recorder.o", "notes.txt", "absent.o", "-lnone", "-z", "now"];
+    let wrapper = ["link-wrapper", "--clang-path=/no/clang", "--linker-path=./ld"];
+    let printed = project.run(OFFCC, wrapper.iter().chain(&args)).ok().stdout();
+    assert!(printed.lines().eq(args), "{printed}");
+}
