@@ -8,12 +8,16 @@ const WIDTH: usize = 76;
 
 /// One rule for each distinct target, with every file that any pass read for it.
 pub fn merge_depfiles<'a>(depfiles: impl IntoIterator<Item = &'a [u8]>) -> Vec<u8> {
-    let mut rules: Vec<(&[u8], Union<'_>)> = Vec::new();
+    let mut rules: Vec<(Vec<u8>, Union<'_>)> = Vec::new();
     let mut positions = HashMap::new();
     let mut phony_rules = Union::default();
     for depfile in depfiles.into_iter().filter(|depfile| !depfile.is_empty()) {
         let (targets, prerequisites, rest) = split_rule(depfile);
-        let position = *positions.entry(targets).or_insert(rules.len());
+        // Clang repeats each `-MT` for OpenMP's device passes.
+let mut distinct = Union::default();
+distinct.extend(words(targets));
+let targets = distinct.items.join(&b' ');
+let position = *positions.entry(targets.clone()).or_insert(rules.len());
         if position == rules.len() {
             rules.push((targets, Union::default()));
         }
@@ -22,7 +26,7 @@ pub fn merge_depfiles<'a>(depfiles: impl IntoIterator<Item = &'a [u8]>) -> Vec<u
     }
     let mut text = Vec::new();
     for (targets, prerequisites) in rules {
-        write_rule(&mut text, targets, &prerequisites.items);
+        write_rule(&mut text, &targets, &prerequisites.items);
     }
     for rule in phony_rules.items {
         text.extend([rule, b"\n"].concat());

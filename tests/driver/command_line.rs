@@ -1,0 +1,181 @@
+//! The ways to call offcc, and to spell its arguments.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::symlink;
+
+use offcc_options::Invocation;
+use offcc_testkit::{Finished, Llvm};
+
+use crate::project::{KERNEL, OFFCC, PRELUDE, Project};
+
+#[test]
+fn works_as_a_c_and_as_a_cxx_compiler() {
+    let project = Project::new(Llvm::V19);
+    symlink(OFFCC, project.path("offc++")).unwrap();
+    project.write(
+        "which.c",
+        "#ifdef __cplusplus\nCXX __clang_major__\n#else\nC __clang_major__\n#endif\n",
+    );
+    let args = project.args("-fopenmp --offload-arch=sm_80 -E -P which.c -w");
+    assert_eq!(project.run(OFFCC, &args).ok().stdout().trim(), "C 22");
+    let mut command = project.command(project.path("offc++"));
+    command.env("OFFCC_CLANG", "clang-19").args(&args);
+    assert_eq!(Finished::of(&mut command).ok().stdout().trim(), "CXX 19");
+}
+
+#[test]
+fn a_missing_compiler_is_named() {
+    let project = Project::new(Llvm::V22);
+    project.run(OFFCC, ["clang++-3", "a.cu"]).fails_with("cannot find the compiler 'clang++-3'");
+    Finished::of(project.command(OFFCC).env("PATH", "").arg("a.cu")).fails_with("set OFFCC_CLANG");
+    Finished::of(project.command(OFFCC).env("OFFCC_CLANG", OFFCC).arg("a.cu"))
+        .fails_with("is offcc itself");
+}
+
+#[test]
+fn a_command_with_no_offloading_goes_to_the_compiler_unchanged() {
+    let project = Project::new(Llvm::V22);
+    project.write("flags", "-O2");
+    let args = ["-fopenmp", "@flags", "-c", "a.c", "-o", "a b.o", "", "-include", "a.cu"];
+    for name in ["clang", "gcc"] {
+        let compiler = project.script(name, r#"printf '%s\n' "$@"; exit 7"#);
+        let finished = Finished::of(project.command(OFFCC).arg(compiler).args(args));
+        assert_eq!(finished.stdout(), args.join("\n") + "\n");
+        assert_eq!(finished.output.status.code(), Some(7));
+    }
+}
+
+#[test]
+fn job_counts_are_accepted_for_plain_files_too() {
+    Project::new(Llvm::V19).offcc("-Werror -parallel-jobs=4 --offload-jobs=2 -c a.c").ok();
+}
+
+#[test]
+fn questions_get_clangs_answers() {
+    let project = Project::new(Llvm::V22);
+    for question in
+        ["--version", "-print-resource-dir a.cu", "-dumpmachine", "--print-prog-name ld"]
+    {
+        assert_eq!(project.offcc(question).ok().stdout(), project.clang(question).ok().stdout());
+    }
+}
+
+#[test]
+fn offloading_that_is_not_planned_goes_to_clang_and_v_says_so() {
+    let project = Project::new(Llvm::V22);
+    for (args, cause) in [
+        ("-fsycl -x c++ a.c", "'-fsycl'"),
+        ("--offload-arch=amdgcnspirv a.hip", "the target 'amdgcnspirv'"),
+        ("--target=x86_64-pc-windows-msvc a.cu", "the host 'x86_64-pc-windows-msvc"),
+    ] {
+        let args = format!("-ccc-print-phases -c {args}");
+        assert_eq!(project.offcc(&args).ok().stderr(), project.clang(&args).ok().stderr());
+        let said = project.offcc(&format!("-v {args}")).ok().stderr();
+        assert!(said.contains(&format!("offcc does not plan {cause}")), "{said}");
+    }
+}
+
+#[test]
+fn architectures_from_a_configuration_file_are_not_lost() {
+    let project = Project::new(Llvm::V22);
+    project.write("more.cfg", "--offload-arch=sm_75\n");
+    project.offcc("--config=./more.cfg --offload-arch=sm_80 -c a.cu").ok();
+    assert_eq!(project.archs_in("a.o"), ["sm_75", "sm_80"]);
+}
+
+#[test]
+fn native_means_the_gpus_that_clang_finds() {
+    let project = Project::new(Llvm::V22);
+    let tool = project.script("find-gpus", "echo gfx90a; echo gfx908; echo gfx90a");
+    let args =
+        format!("--amdgpu-arch-tool={} --offload-arch=native,gfx906 -c a.hip -v", tool.display());
+    assert!(!project.offcc(&args).ok().stderr().contains("does not plan"));
+    assert_eq!(project.archs_in("a.o"), ["gfx906", "gfx908", "gfx90a"]);
+}
+
+#[test]
+fn no_flag_in_clangs_help_has_its_value_taken_for_an_input() {
+    for llvm in Llvm::ALL {
+        let help = Project::new(llvm).run(llvm.tool("clang"), ["--help-hidden"]).ok().stdout();
+        let with_value = help.lines().filter_map(|line| {
+            let (flag, rest) = line.strip_prefix("  -")?.split_once(' ')?;
+            let flag = flag.split('<').next()?;
+            rest.starts_with('<').then(|| format!("-{flag}"))
+        });
+        let flags: Vec<_> = with_value.collect();
+        assert!(flags.len() > 60, "{flags:?}");
+        for flag in flags {
+            // A flag that takes two values has the first joined, and a placeholder for each.
+            let words = [&flag, "value.cu", "a.c"].map(OsString::from);
+            let invocation = Invocation::parse(&words, false).unwrap();
+            assert!(
+                !invocation.inputs.iter().any(|input| input.is_file && input.name == "value.cu"),
+                "{flag}"
+            );
+        }
+    }
+}
+
+#[test]
+fn users_text_reaches_every_pass_as_text() {
+    let project = Project::new(Llvm::V22);
+    let name = OsStr::from_bytes(b"it's $(x), \"a\" \xff.cu");
+    project.write(name, format!("\u{feff}{PRELUDE}static_assert(sizeof(TEXT) == 10);\r\n{KERNEL}"));
+    let mut command = project.offcc_command("--offload-arch=sm_80 -c -o -o");
+    Finished::of(command.arg(r#"-DTEXT="`a` $b \"\\""#).arg(name)).ok();
+    fs::rename(project.path("-o"), project.path("a.o")).unwrap();
+    assert_eq!(project.archs_in("a.o"), ["sm_80"]);
+}
+
+#[test]
+fn response_files_nest_and_may_come_from_windows() {
+    let project = Project::new(Llvm::V22);
+    project.write("outer", "\u{feff}-c\r\n@sub/inner\r\n-o 'a b.o'\r\n");
+    let utf16 =
+        "\u{feff}--offload-arch=sm_80 \"a.cu\"\r\n".encode_utf16().flat_map(u16::to_le_bytes);
+    project.write("sub/inner", Vec::from_iter(utf16));
+    project.offcc("@outer").ok();
+    assert_eq!(project.archs_in("a b.o"), ["sm_80"]);
+}
+
+#[test]
+fn a_response_file_may_not_include_itself() {
+    let project = Project::new(Llvm::V22);
+    project.write("one", "a.cu @two");
+    project.write("two", "@./one");
+    project.offcc("@one").fails_with("error: recursive expansion of: './one'");
+}
+
+#[test]
+fn every_pass_reads_standard_input() {
+    let project = Project::new(Llvm::V22);
+    let mut command = project.offcc_command("--offload-arch=gfx908,gfx90a -c -x hip - -o a.o");
+    Finished::of(command.stdin(File::open(project.path("a.hip")).unwrap())).ok();
+    let kernels = project.run(OFFCC, ["inspect", "--kernels", "a.o"]).ok().stdout();
+    assert_eq!(kernels.matches("scale(float*)").count(), 2, "{kernels}");
+    assert!(project.run("nm", ["a.o"]).ok().stdout().contains("__device_stub__scale"));
+}
+
+#[test]
+fn output_may_be_standard_output_or_nowhere() {
+    let project = Project::new(Llvm::V22);
+    let flags = "--offload-arch=sm_80 -cuid=1 -c a.cu";
+    project.offcc(&format!("{flags} -o /dev/null")).ok();
+    assert!(!fs::metadata("/dev/null").unwrap().is_file());
+    let piped = project.offcc(&format!("{flags} -o -")).ok().output.stdout;
+    assert_eq!(project.new_files(), [""; 0]);
+    project.clang(flags).ok();
+    assert!(piped == project.read("a.o"));
+}
+
+#[test]
+fn preprocessed_hip_compiles_again() {
+    let project = Project::new(Llvm::V22);
+    let flags = "--offload-arch=gfx908,gfx90a -cuid=1";
+    project.offcc(&format!("{flags} -E a.hip -o a.hipi")).ok();
+    project.offcc(&format!("{flags} -c a.hipi")).ok();
+    project.clang(&format!("{flags} -c a.hipi -o clang.o")).ok();
+    assert!(project.read("a.o") == project.read("clang.o"));
+}

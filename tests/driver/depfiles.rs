@@ -1,0 +1,108 @@
+//! One depfile lists the headers of every pass.
+
+use std::fs::File;
+use std::time::{Duration, SystemTime};
+
+use offcc_testkit::{Llvm, program};
+
+use crate::project::{KERNEL, OFFCC, Project, SCHEMES, TARGET_REGION};
+
+const INCLUDES: &str = r#"
+#if defined(__NVPTX__) && __CUDA_ARCH__ == 750 || defined(__gfx908__)
+#include "first gpu.h"
+#elif __CUDA_ARCH__ == 800 || defined(__gfx90a__)
+#include "second$gpu.h"
+#else
+#include "host.h"
+#endif
+"#;
+const HEADERS: [&str; 3] = ["first\\ gpu.h", "host.h", "second$$gpu.h"];
+const COMPILES: [&str; 3] = [
+    "--offload-arch=sm_75,sm_80 a.cu",
+    "--offload-arch=gfx908,gfx90a a.hip",
+    "-fopenmp --offload-arch=gfx908,gfx90a a.c",
+];
+
+fn project(llvm: Llvm) -> Project {
+    let project = Project::new(llvm);
+    project.write_gpu("a.cu", &format!("{INCLUDES}{KERNEL}"));
+    project.write_gpu("a.hip", &format!("{INCLUDES}{KERNEL}"));
+    project.write("a.c", format!("{INCLUDES}{TARGET_REGION}"));
+    for header in ["first gpu.h", "second$gpu.h", "host.h"] {
+        project.write(header, "");
+    }
+    project
+}
+
+#[track_caller]
+fn assert_lists_all(depfile: &str, targets: &str, times: usize) {
+    assert!(depfile.starts_with(&format!("{targets}: a.")), "{depfile}");
+    assert_eq!(depfile.matches(targets).count(), 1, "{depfile}");
+    for header in HEADERS {
+        assert_eq!(depfile.matches(header).count(), times, "{header} in {depfile}");
+    }
+}
+
+#[test]
+fn a_depfile_is_the_union_of_all_passes() {
+    for llvm in Llvm::ALL {
+        let project = project(llvm);
+        for (compile, scheme) in
+            COMPILES.into_iter().flat_map(|it| SCHEMES.map(|scheme| (it, scheme)))
+        {
+            project.offcc(&format!("{compile} {scheme} -c -MD")).ok();
+            assert_lists_all(&project.read_text("a.d"), "a.o", 1);
+            assert_lists_all(
+                &project.offcc(&format!("{compile} {scheme} -MM")).ok().stdout(),
+                "a.o",
+                1,
+            );
+        }
+    }
+}
+
+#[test]
+fn dependency_flags_choose_the_file_and_the_targets() {
+    let project = project(Llvm::V22);
+    project.write("out/keep", "");
+    for compile in COMPILES {
+        for (flags, file, targets, times) in [
+            ("-c -MMD -MP -MT x.o -MQ y$.o -MF one.d", "one.d", "x.o y$$.o", 2),
+            ("-c -MD -o out/b.obj", "out/b.d", "out/b.obj", 1),
+            ("-c -Wp,-MD,two.d -save-temps", "two.d", "a.o", 1),
+            ("-M -MF three.d", "three.d", "a.o", 1),
+            ("-M -o four.d", "four.d", "a.o", 1),
+        ] {
+            project.offcc(&format!("{compile} {flags}")).ok();
+            assert_lists_all(&project.read_text(file), targets, times);
+        }
+    }
+}
+
+#[test]
+fn device_only_hip_has_a_depfile() {
+    let project = project(Llvm::V22);
+    project
+        .offcc("--offload-arch=gfx908,gfx90a --offload-device-only -c a.hip -MD -o a.hsaco")
+        .ok();
+    assert_eq!(project.read_text("a.d"), "a.hsaco: a.hip first\\ gpu.h second$$gpu.h\n");
+}
+
+#[test]
+fn ninja_rebuilds_after_an_edit_that_only_a_gpu_sees() {
+    let project = project(Llvm::V22);
+    let args = project.args("--offload-arch=sm_75,sm_80 -c a.cu -MD").join(" ".as_ref());
+    let command = format!("{OFFCC} {} {}", Llvm::V22.tool("clang").display(), args.display());
+    project.write(
+        "build.ninja",
+        format!("rule cc\n command = {command}\n depfile = a.d\nbuild a.o: cc a.cu\n"),
+    );
+    let build = || project.run(program("ninja"), [""; 0]).ok().stdout();
+    build();
+    assert!(build().contains("no work to do"));
+    let header = project.write("first gpu.h", "__global__ void added() {}");
+    let later = SystemTime::now() + Duration::from_secs(2);
+    File::open(header).unwrap().set_modified(later).unwrap();
+    build();
+    assert!(project.run(OFFCC, ["inspect", "--kernels", "a.o"]).ok().stdout().contains("added()"));
+}

@@ -1,0 +1,121 @@
+//! A scratch project with small sources that need no runtime headers.
+
+use std::ffi::OsString;
+use std::ops::Deref;
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use offcc_testkit::{Finished, Llvm, Sandbox};
+
+pub(crate) const OFFCC: &str = env!("CARGO_BIN_EXE_offcc");
+
+pub(crate) const PRELUDE: &str = r#"
+struct dim3 { unsigned x, y, z; };
+extern "C" int cudaLaunchKernel(const void*, dim3, dim3, void**, unsigned long, void*);
+extern "C" int hipLaunchKernel(const void*, dim3, dim3, void**, unsigned long, void*);
+#define __global__ __attribute__((global))
+#define __device__ __attribute__((device))
+"#;
+pub(crate) const KERNEL: &str = "__global__ void scale(float* x) { *x = *x * 2 + 1; }\n";
+pub(crate) const TARGET_REGION: &str =
+    "int twice(int x) {\n#pragma omp target map(x)\nx *= 2;\nreturn x;\n}\n";
+
+pub(crate) const SCHEMES: [&str; 2] = ["--no-offload-new-driver", "--offload-new-driver"];
+
+pub(crate) struct Project {
+    sandbox: Sandbox,
+    pub(crate) llvm: Llvm,
+}
+
+impl Deref for Project {
+    type Target = Sandbox;
+
+    fn deref(&self) -> &Sandbox {
+        &self.sandbox
+    }
+}
+
+impl Project {
+    /// Holds `a.cu`, `a.hip` and `a.c`.
+    pub(crate) fn new(llvm: Llvm) -> Self {
+        let project = Self { sandbox: Sandbox::default(), llvm };
+        project.write_gpu("a.cu", KERNEL);
+        project.write_gpu("a.hip", KERNEL);
+        project.write("a.c", TARGET_REGION);
+        project
+    }
+
+    pub(crate) fn write_gpu(&self, name: &str, code: &str) {
+        self.write(name, format!("{PRELUDE}{code}"));
+    }
+
+    /// `args`, split at spaces, after the flags that every command here needs.
+    pub(crate) fn args(&self, args: &str) -> Vec<OsString> {
+        let cuda = format!("--cuda-path={}", self.llvm.cuda().display());
+        let common =
+            ["-nogpuinc", "-nogpulib", &cuda, "-Wno-unknown-cuda-version", "-Qunused-arguments"];
+        common.into_iter().chain(args.split_whitespace()).map(OsString::from).collect()
+    }
+
+    pub(crate) fn offcc_command(&self, args: &str) -> Command {
+        let mut command = self.command(OFFCC);
+        command.arg(self.llvm.tool("clang")).args(self.args(args));
+        command
+    }
+
+    pub(crate) fn offcc(&self, args: &str) -> Finished {
+        Finished::of(&mut self.offcc_command(args))
+    }
+
+    pub(crate) fn clang(&self, args: &str) -> Finished {
+        self.run(self.llvm.tool("clang"), self.args(args))
+    }
+
+    /// The files beyond the three sources.
+    pub(crate) fn new_files(&self) -> Vec<String> {
+        let is_new = |name: &String| !["a.c", "a.cu", "a.hip"].contains(&name.as_str());
+        self.files().into_iter().filter(is_new).collect()
+    }
+
+    /// The architectures that `offcc inspect` finds in a file, sorted and without repeats.
+    pub(crate) fn archs_in(&self, file: &str) -> Vec<String> {
+        let listing = self.run(OFFCC, ["inspect", file]).ok().stdout();
+        let is_arch = |word: &&str| word.starts_with("sm_") || word.starts_with("gfx");
+        let mut archs: Vec<_> =
+            listing.split_whitespace().filter(is_arch).map(str::to_owned).collect();
+        archs.sort();
+        archs.dedup();
+        archs
+    }
+
+    /// A Clang that runs the shell commands `before` ahead of each compiler pass. `$PASS` is the
+    /// pass's processor, or `host`.
+    pub(crate) fn hooked_clang(&self, before: &str) -> PathBuf {
+        let real = fs::canonicalize(self.llvm.tool("clang")).unwrap();
+        let real = real.display();
+        self.script("hooks/clang", &format!(
+            r#"if [ "$1" = '-###' ]; then "{real}" "$@" 2>&1 | sed "s|^ \"{real}\"| \"$0\"|" >&2; exit; fi
+PASS=host; previous=
+for word; do case "$previous $word" in "-target-cpu sm_"*|"-target-cpu gfx"*) PASS=$word;; esac; previous=$word; done
+{before}
+exec "{real}" "$@""#
+        ))
+    }
+
+    #[track_caller]
+    pub(crate) fn assert_no_litter(&self) {
+        assert_eq!(self.litter(), Vec::<PathBuf>::new());
+    }
+}
+
+/// The limit only keeps a broken build from hanging the tests.
+#[track_caller]
+pub(crate) fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !holds() {
+        assert!(start.elapsed() < Duration::from_secs(120), "gave up waiting until {what}");
+        thread::sleep(Duration::from_millis(10));
+    }
+}
