@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use anyhow::Result;
 use offcc_exec::Runner;
 use offcc_link::Request;
-use offcc_options::Invocation;
+use offcc_options::{FileType, Invocation};
 use offcc_toolchain::Clang;
 
 use crate::console::Relay;
@@ -47,6 +47,10 @@ pub(crate) fn runtime_flags(
             flags.extend(clang.library_dir().into_iter().flat_map(|dir| ["-L".into(), dir.into()]));
             flags.extend(["-lomp", "-lomptarget"].map(OsString::from));
         }
+    }
+    if invocation.inputs.iter().all(|input| input.file_type == FileType::Object) {
+        // Clang sees a plain link, and would call flags such as `-Xoffload-linker` unused.
+        flags.push("-Qunused-arguments".into());
     }
     Ok((found.cuda || found.hip || found.openmp).then_some(flags))
 }

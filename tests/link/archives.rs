@@ -77,7 +77,7 @@ fn archives_are_found_however_they_are_named() {
         assert_links_what_is_used(&project, inputs);
     }
     let whole = "main.o -Wl,--whole-archive libgpu.a -Wl,--no-whole-archive";
-    project.offcc(whole).fails_with("libgpu.a(");
+    project.offcc(whole).fails_with("; 'libgpu.a(alien.o)' has it");
 }
 
 #[test]

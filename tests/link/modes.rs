@@ -45,6 +45,19 @@ fn shared_and_relocatable_links_register_their_own_code() {
 }
 
 #[test]
+fn sources_are_compiled_and_linked_in_one_command() {
+    for llvm in Llvm::ALL {
+        for (extension, arch) in KINDS {
+            let project = compiled(llvm, extension, &format!("-fgpu-rdc {arch}"));
+            let libraries = if extension == "hip" { "-nogpulib" } else { "sdk/recorder.o" };
+            let flags = format!("-fgpu-rdc {arch} -nogpuinc -include sdk/gpu.h");
+            project.offcc(&format!("{flags} main.o caller.{extension} helper.o {libraries}")).ok();
+            assert_registers_once(&project);
+        }
+    }
+}
+
+#[test]
 fn a_static_library_of_hip_bundles_needs_no_device_link() {
     for llvm in Llvm::ALL {
         let project = compiled(llvm, "hip", &format!("{BUNDLE} --offload-arch=gfx90a"));
@@ -90,6 +103,15 @@ fn offload_linker_flags_reach_the_device_linker() {
             project.assert_defines("a.out", &["everywhere"], absent);
         }
     }
+}
+
+#[test]
+fn flags_for_the_device_link_are_not_called_unused() {
+    let project = compiled(Llvm::V22, "cu", &format!("{PACKAGE} --offload-arch=sm_80"));
+    let mut command = project.command(OFFCC);
+    command.arg(Llvm::V22.tool("clang++")).args(Llvm::V22.cuda_flags().first());
+    command.args("-Werror main.o caller.o helper.o sdk/recorder.o -Xoffload-linker -w".split(' '));
+    assert_eq!(Finished::of(&mut command).ok().stderr(), "");
 }
 
 #[test]

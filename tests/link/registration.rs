@@ -139,6 +139,20 @@ fn cuda_of_the_bundle_scheme_registers_what_nvccs_link_does() {
 }
 
 #[test]
+fn nvccs_objects_get_the_device_runtime_that_they_need() {
+    let project = Project::new(Llvm::V22);
+    let source =
+        "__global__ void child() {} __global__ void parent() { child<<<1, 1>>>(); } int main() {}";
+    project.write("a.cu", source);
+    project.run(cuda_13().join("bin/nvcc"), ["-arch=sm_89", "-dc", "a.cu"]).ok();
+    let libraries = cuda_13().join("lib").display().to_string();
+    project.offcc(&format!("a.o -L{libraries} -lcudadevrt -lcudart_static")).ok();
+    assert_eq!(project.architectures("a.out"), ["sm_89"]);
+    project.assert_defines("a.out", &["_Z6parentv", "__cudaCDP2LaunchDeviceV2"], &[]);
+    assert_eq!(project.output_of("a.out"), [""; 0]);
+}
+
+#[test]
 fn programs_link_with_the_real_runtimes() {
     let project = Project::new(Llvm::V22);
     let source = format!("{SYMBOLS} int main() {{}}");

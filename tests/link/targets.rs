@@ -41,6 +41,15 @@ fn a_library_may_be_for_an_earlier_gpu_of_the_generation() {
 }
 
 #[test]
+fn ptx_serves_a_later_generation() {
+    let scheme = format!("{BUNDLE} --cuda-include-ptx=all");
+    let project = compiled("cu", &scheme, "sm_80", "sm_80");
+    project.offcc("--offload-arch=sm_90 main.o libhelper.a -lcudart").ok();
+    assert_eq!(project.architectures("a.out"), ["sm_90"]);
+    project.assert_defines("a.out", &["_Z6kernelPi", "table"], &[]);
+}
+
+#[test]
 fn naming_architectures_narrows_only_the_bundle_scheme() {
     for (scheme, expected) in [(BUNDLE, &["gfx90a"][..]), (PACKAGE, &["gfx908", "gfx90a"])] {
         let project = compiled("hip", scheme, "gfx908,gfx90a", "gfx908,gfx90a");

@@ -37,7 +37,7 @@ pub(crate) fn with_origins(text: &[u8], extracted: &[Extracted]) -> Vec<u8> {
     for word in text.split_inclusive(|byte| b" '\n".contains(byte)) {
         let ends = (1..=word.len())
             .rev()
-            .filter(|&end| word.get(end).is_none_or(|it| b" '\n:".contains(it)));
+            .filter(|&end| word.get(end).is_none_or(|it| b" '\n:,".contains(it)));
         match ends.into_iter().find_map(|end| Some((origins.get(&word[..end])?, end))) {
             Some((origin, end)) => result.extend([origin.as_bytes(), &word[end..]].concat()),
             None => result.extend(word),

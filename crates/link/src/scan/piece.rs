@@ -90,8 +90,9 @@ impl<'a> Piece<'a> {
         })
     }
 
-    /// None for PTX, or for damaged code, which its linker reports.
+    /// Empty for damaged code, which its linker reports.
     pub(crate) fn symbols(&self) -> &[Symbol<'a>] {
-        self.symbols.get_or_init(|| self.bytes().map(symbols::read).unwrap_or_default())
+        let read = if self.format == Format::Assembly { symbols::of_ptx } else { symbols::read };
+        self.symbols.get_or_init(|| self.bytes().map(read).unwrap_or_default())
     }
 }

@@ -1,4 +1,4 @@
-//! The symbols of host and device objects, whether ELF or bitcode.
+//! The symbols of host and device objects, whether ELF, bitcode or PTX.
 
 use offcc_formats::elf::{self, Elf};
 use offcc_formats::{Region, Result, bitcode};
@@ -48,4 +48,22 @@ fn of_bitcode(file: Region<'_>) -> Result<Vec<Symbol<'_>>> {
         weak: symbol.is_weak(),
     });
     Ok(symbols.collect())
+}
+
+/// Each global is declared on a line that starts with its linkage.
+pub(crate) fn of_ptx(text: &[u8]) -> Vec<Symbol<'_>> {
+    str::from_utf8(text).unwrap_or_default().lines().filter_map(ptx_declaration).collect()
+}
+
+/// As in `.extern .func (.param .b32 result) name (` or `.visible .global .align 4 .b8 name[8];`.
+fn ptx_declaration(line: &str) -> Option<Symbol<'_>> {
+    let (linkage, rest) = line.trim_start().split_once(char::is_whitespace)?;
+    [".extern", ".visible", ".weak", ".common"].contains(&linkage).then_some(())?;
+    let is_name =
+        |word: &&str| word.starts_with(|it: char| it.is_alphabetic() || "_$".contains(it));
+    let outside_parentheses = rest.split(['(', ')']).step_by(2);
+    let name =
+        outside_parentheses.flat_map(|part| part.split([' ', '\t', '[', ';'])).find(is_name)?;
+    let (defined, weak) = (linkage != ".extern", linkage == ".weak");
+    Some(Symbol { name: name.as_bytes(), global: true, defined, weak })
 }
