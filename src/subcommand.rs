@@ -33,6 +33,8 @@ const SUBCOMMANDS: &[Subcommand] = &[
         run: |args| tool(offcc_tools::packager, args),
     },
     Subcommand { name: "embed", replaces: &[], run: |args| tool(offcc_tools::embed, args) },
+    Subcommand { name: "inspect", replaces: &[], run: |args| tool(offcc_tools::inspect, args) },
+    Subcommand { name: "extract", replaces: &[], run: |args| tool(offcc_tools::extract, args) },
     Subcommand { name: "merge-depfiles", replaces: &[], run: merge_depfiles },
 ];
 
