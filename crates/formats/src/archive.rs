@@ -6,12 +6,12 @@ use std::io::{self, Write};
 use object::read::archive::ArchiveFile;
 
 use crate::elf::{self, Elf};
-use crate::region::Allowance;
 use crate::{Region, Result, bitcode};
 
 const MAGIC: &[u8] = b"!<arch>\n";
 const THIN_MAGIC: &[u8] = b"!<thin>\n";
 const HEADER_SIZE: u64 = 60;
+const LONGEST_NAME: usize = 4096;
 
 /// A file in an archive.
 #[derive(Clone, Copy, Debug)]
@@ -43,10 +43,12 @@ pub fn read(file: Region<'_>) -> Result<Vec<Member<'_>>> {
             return Err(file.error(file.size(), "truncated archive: an index, but no members"));
         }
     }
-    let (mut members, mut allowance) = (Vec::new(), Allowance::of(file));
+    let mut members = Vec::new();
     for member in archive.members() {
         let member = member.map_err(|error| damaged(at, error))?;
-        allowance.spend(Region::new(member.name()))?;
+        if member.name().len() > LONGEST_NAME {
+            return Err(file.error(at, "damaged archive: a member's name is longer than any path"));
+        }
         let (start, size) = member.file_range();
         let data = (!member.is_thin()).then(|| file.part(start, size, "archive member"));
         at = if member.is_thin() { at + HEADER_SIZE } else { start.saturating_add(size) };

@@ -77,7 +77,7 @@ pub struct Embedded {
     pub offset: u64,
 }
 
-/// The modules of a bitcode file. There is one, or two in a split ThinLTO object.
+/// The modules of a bitcode file. A split ThinLTO object has two, and joined files have more.
 pub fn read(file: Region<'_>) -> Result<Vec<Module<'_>>> {
     let mut file = file;
     if file.bytes().starts_with(WRAPPER_MAGIC) {

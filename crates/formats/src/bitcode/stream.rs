@@ -64,6 +64,8 @@ pub(super) fn top_level(mut rest: Region<'_>) -> Result<Vec<Block<'_>>> {
     while rest.size() > 8 {
         let mut bits = Bits::new(rest);
         match bits.fixed(2)? {
+            // `ld -r` joins the bitcode of its inputs.
+            _ if rest.bytes().starts_with(super::MAGIC) => bits.position = 32,
             0 => break,
             1 => blocks.push(bits.block()?),
             _ => return Err(bits.error("expected a block")),
