@@ -14,10 +14,10 @@ pub fn merge_depfiles<'a>(depfiles: impl IntoIterator<Item = &'a [u8]>) -> Vec<u
     for depfile in depfiles.into_iter().filter(|depfile| !depfile.is_empty()) {
         let (targets, prerequisites, rest) = split_rule(depfile);
         // Clang repeats each `-MT` for OpenMP's device passes.
-let mut distinct = Union::default();
-distinct.extend(words(targets));
-let targets = distinct.items.join(&b' ');
-let position = *positions.entry(targets.clone()).or_insert(rules.len());
+        let mut distinct = Union::default();
+        distinct.extend(words(targets));
+        let targets = distinct.items.join(&b' ');
+        let position = *positions.entry(targets.clone()).or_insert(rules.len());
         if position == rules.len() {
             rules.push((targets, Union::default()));
         }
