@@ -1,0 +1,89 @@
+//! Turns the files of steps into artifacts, and into the arguments that name them.
+
+use std::path::Path;
+
+use offcc_job::{Arg, Artifact, ArtifactId};
+use offcc_toolchain::{Settings, Tool, Word};
+
+use super::Planner;
+use crate::Unplanned;
+use crate::steps::{File, Name};
+
+impl Planner<'_> {
+    /// Puts our files into the holes in a tool's settings.
+    pub(super) fn fill(
+        &mut self,
+        settings: &Settings,
+        inputs: Vec<Arg>,
+        outputs: Vec<Arg>,
+    ) -> Result<Vec<Arg>, Unplanned> {
+        let (mut inputs, mut outputs) = (inputs.into_iter(), outputs.into_iter());
+        let args = settings.words.iter().map(|word| match word {
+            Word::Input(prefix, suffix) => {
+                Some(Arg::Joined(vec![Arg::text(prefix), inputs.next()?, Arg::text(suffix)]))
+            }
+            Word::Output(prefix) => Some(Arg::prefixed(prefix, outputs.next()?)),
+            setting => Some(self.setting(setting)),
+        });
+        let args: Option<Vec<_>> = args.collect();
+        args.filter(|_| inputs.len() + outputs.len() == 0).ok_or_else(|| {
+            Unplanned(format!(
+                "the files that this Clang gives to '{}'",
+                settings.program.display()
+            ))
+        })
+    }
+
+    pub(super) fn setting(&mut self, word: &Word) -> Arg {
+        match word {
+            Word::SideOutput(prefix, path) => {
+                let output = self.plan.add_artifact(Artifact::Output(path.clone()));
+                Arg::prefixed(prefix, Arg::Writes(output))
+            }
+            Word::Text(text) => Arg::text(text),
+            Word::Input(..) | Word::Output(_) => unreachable!("holes are filled by the caller"),
+        }
+    }
+
+    pub(super) fn read(&mut self, file: File) -> Arg {
+        let File::Input(source) = file else { return Arg::Reads(self.artifacts[&file]) };
+        let name = &self.offloading.invocation.inputs[source].name;
+        if name == "-" {
+            return Arg::text(name);
+        }
+        let add = || self.plan.add_artifact(Artifact::Input(name.into()));
+        Arg::Reads(*self.artifacts.entry(file).or_insert_with(add))
+    }
+
+    pub(super) fn write(&mut self, position: usize, output: usize) -> Arg {
+        let (step, file) = (&self.steps.all[position], File::Made { step: position, output });
+        // Linkers name what they save after their output.
+        let saves_temps = self.offloading.invocation.save_temps.is_some();
+        let in_place = saves_temps && matches!(step.tool, Tool::DeviceLinker | Tool::LinkWrapper);
+        let id = match &step.outputs[output] {
+            Name::Temporary { stem, suffix } => {
+                self.plan.add_temporary(format!("{}.{suffix}", stem.display()))
+            }
+            // Sources with the same name would share these files, and the link would get one twice.
+            Name::Saved(path) if self.saved.get(path.as_path()) != Some(&file) => {
+                self.plan.add_temporary(path.file_name().unwrap_or_default())
+            }
+            Name::Saved(path) | Name::Final(path) if in_place && path != Path::new("-") => {
+                self.plan.add_artifact(Artifact::OutputInPlace(path.clone()))
+            }
+            Name::Saved(path) | Name::Final(path) => self.add_output(path),
+            Name::Nothing => unreachable!("only a compiler pass writes nothing"),
+        };
+        self.artifacts.insert(file, id);
+        Arg::Writes(id)
+    }
+
+    pub(super) fn add_output(&mut self, path: &Path) -> ArtifactId {
+        let is_stdout = path == Path::new("-");
+        self.plan.add_artifact(if is_stdout {
+            Artifact::Stdout
+        } else {
+            Artifact::Output(path.into())
+        })
+    }
+}
