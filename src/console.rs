@@ -55,7 +55,7 @@ impl Relay {
 
     pub(crate) fn show(&mut self, report: &Report<'_>) {
         if self.verbose {
-            to_stderr(&offcc_job::shell_line(report.command));
+            to_stderr(&offcc_job::verbose_line(report.command));
         }
         to_stderr(report.stderr);
         let mut stdout = io::stdout().lock();

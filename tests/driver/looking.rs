@@ -56,8 +56,8 @@ fn looking_needs_no_sdk_and_leaves_nothing() {
 fn v_shows_clangs_version_and_each_command() {
     let shown = Project::new(Llvm::V22).offcc("-v --offload-arch=sm_80 -c a.cu").ok().stderr();
     let position = |text| shown.find(text).unwrap_or_else(|| panic!("no {text} in {shown}"));
-    assert!(position("clang version 22") < position("\"-fcuda-is-device\""));
-    assert!(position("\"--gpu-name\"") < position("\"--create\""));
+    assert!(position("clang version 22") < position(" -target-cpu sm_80 "));
+    assert!(position(" --gpu-name ") < position(" --create "));
 }
 
 #[test]

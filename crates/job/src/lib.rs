@@ -10,7 +10,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 pub use plan::Plan;
-pub use script::shell_line;
+pub use script::{shell_line, verbose_line};
 
 /// Names an artifact of one [`Plan`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

@@ -7,10 +7,29 @@ use crate::{Artifact, ArtifactId, Plan};
 
 /// One command in the style of `clang -###`: each word quoted, with a final newline.
 pub fn shell_line(words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Vec<u8> {
+    line(words, |_| false)
+}
+
+/// The same in the style of `clang -v`, which CMake reads: plain arguments have no quotes.
+pub fn verbose_line(words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Vec<u8> {
+    let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"+,-./:=@_".contains(byte);
+    line(words, |word| !word.is_empty() && word.iter().all(is_plain))
+}
+
+fn line(
+    words: impl IntoIterator<Item = impl AsRef<OsStr>>,
+    stays_bare: impl Fn(&[u8]) -> bool,
+) -> Vec<u8> {
     let mut line = Vec::new();
-    for word in words {
-        line.extend(b" \"");
-        for &byte in word.as_ref().as_encoded_bytes() {
+    for (position, word) in words.into_iter().enumerate() {
+        let word = word.as_ref().as_encoded_bytes();
+        line.push(b' ');
+        if position > 0 && stays_bare(word) {
+            line.extend(word);
+            continue;
+        }
+        line.push(b'"');
+        for &byte in word {
             match byte {
                 b'"' | b'\\' | b'$' | b'`' => line.extend([b'\\', byte]),
                 // Interactive shells expand `!` inside double quotes, and keep a backslash there.
@@ -54,8 +73,10 @@ mod tests {
     #[test]
     fn a_shell_reads_every_word_back() {
         let word = OsStr::from_bytes(b"a b\"c\\d$e`f`!g'h\ni\xff");
-        let line = shell_line([OsStr::new("printf"), OsStr::new("%s"), word]);
-        let output = Command::new("sh").arg("-c").arg(OsStr::from_bytes(&line)).output().unwrap();
-        assert_eq!(output.stdout, word.as_bytes());
+        let words = ["printf".as_ref(), "%s|".as_ref(), word, "".as_ref(), "-a=/b".as_ref()];
+        for line in [shell_line(words), verbose_line(words)] {
+            let output = Command::new("sh").arg("-c").arg(OsStr::from_bytes(&line)).output();
+            assert_eq!(output.unwrap().stdout, [word.as_bytes(), b"||-a=/b|"].concat());
+        }
     }
 }

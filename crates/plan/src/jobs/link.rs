@@ -40,6 +40,10 @@ impl Planner<'_> {
             args.extend(members.filter_map(|&file| self.linker_input(file, &device_code)));
         } else {
             if settings.tool == Tool::HostLinker {
+                // Build tools learn the implicit libraries from the linker's own line.
+                if self.offloading.invocation.verbose {
+                    args.push(Arg::text("--wrapper-verbose"));
+                }
                 args.push(Arg::prefixed("--linker-path=", Arg::text(&settings.program)));
             }
             args.extend(self.linker_args(position, settings, path.clone(), &device_code)?);
