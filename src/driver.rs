@@ -23,6 +23,7 @@ pub(crate) fn run(compiler: &Compiler, args: &[OsString]) -> Result<()> {
     }
     let parse = |words: &[OsString]| Invocation::parse(words, compiler.clang.is_cxx());
     let invocation = parse(&expand_response_files(&args)?)?;
+    let (args, invocation) = crate::discover::complete(args, invocation, &compiler.clang)?;
     let hand_over = || compiler.take_over(&invocation.without_job_counts().unwrap_or(args));
     if invocation.is_question {
         return Err(hand_over());
@@ -107,6 +108,7 @@ fn ask(runner: &Runner, clang: &Clang, mut args: Vec<OsString>) -> Result<Answer
     if output.status.code() != Some(1) || answer.diagnostics.is_empty() {
         bail!("'{} -###' failed with {}", clang.path().display(), output.status);
     }
+    crate::suggest::architectures(runner, clang, &answer.diagnostics);
     Err(Reported.into())
 }
 

@@ -32,7 +32,7 @@ pub(crate) fn runtime_flags(
     clang: &Clang,
 ) -> Result<Option<Vec<OsString>>> {
     let found = offcc_link::survey(&invocation.linker_arguments())?;
-    let mut flags = Vec::new();
+    let mut flags = crate::discover::for_device_link(invocation, clang, &found);
     if invocation.links_libraries() {
         let compiles_cuda = invocation.inputs.iter().any(|input| input.file_type.is_cuda());
         let offloads_openmp = offcc_plan::offloads_openmp(invocation);

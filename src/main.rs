@@ -2,10 +2,12 @@
 
 mod compiler;
 mod console;
+mod discover;
 mod driver;
 mod link;
 mod site;
 mod subcommand;
+mod suggest;
 
 use std::env;
 use std::ffi::OsString;

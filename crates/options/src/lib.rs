@@ -7,9 +7,11 @@ mod argument;
 mod file_type;
 mod invocation;
 mod response_file;
+mod sdk;
 mod selection;
 mod table;
 
 pub use file_type::{FileType, Phase};
 pub use invocation::{ArchChange, ArchScope, Input, Invocation, Look, SaveTemps, Sides};
 pub use response_file::{expand_response_files, response_file_text};
+pub use sdk::SdkFlags;

@@ -7,9 +7,14 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::Dialect;
+use crate::sdk::{Origin, rocm_clang_dirs, variable, versioned};
+
 /// Releases that offcc is tested against come before whatever `clang` is.
 const PREFERRED_NAMES: [&str; 6] =
-    ["clang-22", "clang-21", "clang-20", "clang-19", "clang", "clang-23"];
+    ["clang-22", "clang-21", "clang-20", "clang-19", "clang-23", "clang"];
+/// How many releases after the newest known one are tried by name.
+const FUTURE_RELEASES: u32 = 8;
 
 #[derive(Clone, Debug)]
 pub struct Clang {
@@ -17,12 +22,31 @@ pub struct Clang {
 }
 
 impl Clang {
-    /// The Clang that `OFFCC_CLANG` names, else the best one on `PATH`.
+    /// The Clang that `OFFCC_CLANG` names, else the best one installed.
     pub fn find() -> Result<Self> {
-        if let Some(name) = env::var_os("OFFCC_CLANG").filter(|name| !name.is_empty()) {
-            return Self::at(name).context("OFFCC_CLANG is wrong");
+        Ok(Self::search(false)?.0)
+    }
+
+    /// The same, and why. `rocm_first` prefers the Clang that comes with ROCm, as hipcc does.
+    pub fn search(rocm_first: bool) -> Result<(Self, Origin)> {
+        if let Some((name, origin)) = variable("OFFCC_CLANG") {
+            return Ok((Self::at(name).context("OFFCC_CLANG is wrong")?, origin));
         }
-        PREFERRED_NAMES.iter().find_map(|name| Self::at(name).ok()).context(
+        let in_dir =
+            |(dir, origin): (PathBuf, _)| Some((Self::at(dir.join("clang")).ok()?, origin));
+        let of_rocm = || rocm_clang_dirs().find_map(in_dir);
+        let on_path = || {
+            let future = (1..=FUTURE_RELEASES).map(|step| Dialect::NEWEST_VERSION + step);
+            let names = PREFERRED_NAMES.into_iter().map(str::to_owned);
+            let mut names = names.chain(future.map(|release| format!("clang-{release}")));
+            Some((names.find_map(|name| Self::at(name).ok())?, Origin::Variable("PATH")))
+        };
+        let of_debian = || {
+            let mut llvms = versioned("/usr/lib", "llvm-").into_iter();
+            llvms.find_map(|llvm| in_dir((llvm.join("bin"), Origin::UsualPlace)))
+        };
+        let first = rocm_first.then(of_rocm).flatten();
+        first.or_else(on_path).or_else(of_rocm).or_else(of_debian).context(
             "cannot find Clang on PATH; install Clang 19 or newer, or set OFFCC_CLANG to its path",
         )
     }
@@ -44,7 +68,17 @@ impl Clang {
 
     /// The folder of the runtime libraries that were built with it.
     pub fn library_dir(&self) -> Option<PathBuf> {
-        Some(self.path.canonicalize().ok()?.parent()?.parent()?.join("lib"))
+        Some(self.prefix()?.join("lib"))
+    }
+
+    /// The folder above the `bin` that really holds it.
+    pub(crate) fn prefix(&self) -> Option<PathBuf> {
+        Some(self.path.canonicalize().ok()?.parent()?.parent()?.to_owned())
+    }
+
+    /// Its resource folder, among those of any other releases in the same prefix.
+    pub(crate) fn resource_dirs(&self) -> Vec<PathBuf> {
+        self.library_dir().map(|dir| versioned(dir.join("clang"), "")).unwrap_or_default()
     }
 
     /// Whether the program is Clang's GCC-style driver, judged by its name and its link's target.

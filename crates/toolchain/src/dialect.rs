@@ -25,6 +25,7 @@ pub struct Dialect {
 
 impl Dialect {
     pub const OLDEST_VERSION: u32 = 19;
+    pub const NEWEST_VERSION: u32 = 23;
 
     pub(crate) fn of(major_version: u32) -> Self {
         Self {

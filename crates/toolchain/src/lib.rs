@@ -1,14 +1,17 @@
-//! Finds Clang and asks it for each tool's settings.
+//! Finds Clang, CUDA and ROCm, and asks Clang for each tool's settings.
 //!
 //! Everything here returns facts as data. Which jobs exist, their order and their files are the
 //! planner's business, so the files in Clang's answer become holes for the planner to fill.
 
 mod answer;
 mod clang;
+mod config;
 mod dialect;
+mod sdk;
 mod settings;
 
 pub use answer::{Answer, parse_commands};
 pub use clang::Clang;
 pub use dialect::Dialect;
+pub use sdk::{Cuda, DeviceLibraries, Hip, Origin, cuda_12_wheels};
 pub use settings::{Emit, Pass, Settings, Tool, Word};

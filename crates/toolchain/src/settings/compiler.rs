@@ -50,7 +50,7 @@ pub(super) fn extract(
                 describe(pass, flag, &value);
                 Word::Text(value)
             }
-            "-dwarf-debug-flags" | "-record-command-line" => Word::Text(without_dry_run(value())),
+            "-dwarf-debug-flags" | "-record-command-line" => Word::Text(as_typed(value())),
             _ if FREE_TEXT.contains(&flag) => Word::Text(value()),
             _ if SIDE_OUTPUTS.contains(&flag) => Word::SideOutput("", value().into()),
             _ => {
@@ -107,11 +107,18 @@ fn single_word(arg: OsString, pass: &mut Pass, written: &HashSet<OsString>) -> O
 }
 
 /// `-grecord-command-line` would otherwise record the question and not the user's command.
-fn without_dry_run(command: OsString) -> OsString {
+fn as_typed(command: OsString) -> OsString {
     const FLAG: &[u8] = b" -###";
     let mut command = command.into_vec();
     if let Some(start) = command.windows(FLAG.len()).position(|window| window == FLAG) {
         command.drain(start..start + FLAG.len());
+    }
+    // Of the flags that offcc adds, only this one can be in a command that Clang compiles.
+    const CCCL: &[u8] = b" --start-no-unused-arguments -idirafter ";
+    if command.ends_with(b"/include/cccl --end-no-unused-arguments")
+        && let Some(start) = command.windows(CCCL.len()).rposition(|window| window == CCCL)
+    {
+        command.truncate(start);
     }
     OsString::from_vec(command)
 }
