@@ -81,7 +81,8 @@ impl NvlinkLine {
             self.libraries.push(word.into());
         } else if after(&["-l"]).is_some() && word != "-lto" {
             self.libraries.push(word.into());
-        } else if after(&["--ptxas-path=", "--lto-"]).is_none() {
+        } else if after(&["--ptxas-path=", "--pxtas-path=", "--lto-"]).is_none() {
+            // The second spelling is Clang's own slip.
             self.args.push(word.into());
         }
     }
