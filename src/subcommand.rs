@@ -30,7 +30,7 @@ const SUBCOMMANDS: &[Subcommand] = &[
     Subcommand {
         name: "packager",
         replaces: &["clang-offload-packager", "llvm-offload-binary"],
-        run: |args| tool(offcc_tools::packager, args),
+        run: |args| tool(packager, args),
     },
     Subcommand { name: "embed", replaces: &[], run: |args| tool(offcc_tools::embed, args) },
     Subcommand { name: "inspect", replaces: &[], run: |args| tool(offcc_tools::inspect, args) },
@@ -60,6 +60,10 @@ fn tool(run: fn(&[OsString], &mut dyn Write) -> Result<()>, args: &[OsString]) -
     let result = run(args, &mut stdout);
     stdout.flush().context("cannot write to standard output")?;
     result
+}
+
+fn packager(args: &[OsString], out: &mut dyn Write) -> Result<()> {
+    offcc_tools::packager(args, out, &mut |message| crate::console::say("warning", message))
 }
 
 fn help(_: &[OsString]) -> Result<()> {

@@ -37,7 +37,7 @@ fn images_come_out_of_objects_bitcode_and_archives_as_with_llvm() {
             let line =
                 |name| format!("{input} {flag} --image=file={name},kind=hip,arch=gfx90a:xnack+");
             bench.llvm(llvm, tool(llvm), &line("theirs"));
-            let said = bench.offcc(&format!("packager {}", line("ours"))).ok().stdout();
+            let said = bench.offcc(&format!("packager {}", line("ours"))).ok().stderr();
             assert!(bench.read("ours") == bench.read("theirs"), "{llvm:?} {input} {flag}");
             assert_eq!(said.contains("several images match"), input == "lib.a");
         }
@@ -66,6 +66,6 @@ fn mistakes_are_named() {
     assert!(!bench.path("p").exists());
     bench.offcc("packager -o p --image=file=k.cu,arch=x").ok();
     assert!(
-        bench.offcc("packager p --image=file=q,arch=y").ok().stdout().contains("no image matches")
+        bench.offcc("packager p --image=file=q,arch=y").ok().stderr().contains("no image matches")
     );
 }

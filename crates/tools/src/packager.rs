@@ -31,7 +31,11 @@ const SYNTAX: Syntax = Syntax {
 const LAST_WITH_HIP_3: u32 = 20;
 
 /// Packs or extracts offload binaries, as `llvm-offload-binary` does.
-pub fn packager(args: &[OsString], out: &mut dyn Write) -> Result<()> {
+pub fn packager(
+    args: &[OsString],
+    out: &mut dyn Write,
+    warn: &mut dyn FnMut(String),
+) -> Result<()> {
     let Some(flags) = SYNTAX.parse(args, out)? else { return Ok(()) };
     flags.at_most_operands(1)?;
     let images = flags.all("image").map(Image::parse).collect::<Result<Vec<_>>>()?;
@@ -41,7 +45,9 @@ pub fn packager(args: &[OsString], out: &mut dyn Write) -> Result<()> {
     };
     match (flags.last("o"), flags.operands.first()) {
         (Some(destination), None) => pack(&images, hip, destination, out),
-        (None, Some(path)) => extract(&Input::open(path)?, images, flags.switch("archive")?, out),
+        (None, Some(path)) => {
+            extract(&Input::open(path)?, images, flags.switch("archive")?, out, warn)
+        }
         _ => bail!("expected either '-o' to pack, or a file to extract from"),
     }
 }
@@ -122,6 +128,7 @@ fn extract(
     mut wanted: Vec<Image>,
     archives: bool,
     out: &mut dyn Write,
+    warn: &mut dyn FnMut(String),
 ) -> Result<()> {
     if wanted.is_empty() {
         wanted.push(Image::default());
@@ -131,11 +138,13 @@ fn extract(
     let all_named = wanted.iter().all(|image| !image.files.is_empty());
     ensure!(all_named || !archives, "with '--archive', each '--image' needs a 'file'");
 
+    // LLVM's tool succeeds in these cases, so they are not errors.
+    let mut warn = |path: &Path, message| warn(format!("'{}': {message}", path.display()));
     let (mut staged, mut made_up) = (Vec::new(), Vec::new());
     for (image, found) in wanted.iter().zip(select(input, &wanted)?) {
         match (image.files.first(), found.last()) {
             (None, _) => made_up.extend(found),
-            (Some(path), None) => warn(path, "no image matches, so it is not written", out)?,
+            (Some(path), None) => warn(path, "no image matches, so it is not written"),
             (Some(path), Some(_)) if archives => {
                 let members: Vec<_> =
                     found.iter().map(|f| (f.source.as_bytes(), &f.bytes[..])).collect();
@@ -143,7 +152,7 @@ fn extract(
             }
             (Some(path), Some(last)) => {
                 if found.len() > 1 {
-                    warn(path, "several images match, so it gets the last", out)?;
+                    warn(path, "several images match, so it gets the last");
                 }
                 staged.push(output::stage(path, out, |file| file.write_all(&last.bytes))?);
             }
@@ -155,14 +164,6 @@ fn extract(
         output::replace(Path::new(&name), &found.bytes)?;
     }
     staged.into_iter().try_for_each(Staged::commit)
-}
-
-/// LLVM's tool succeeds in these cases, so they are not errors.
-fn warn(path: &Path, message: &str, out: &mut dyn Write) -> Result<()> {
-    if path != Path::new("-") {
-        writeln!(out, "warning: '{}': {message}", path.display())?;
-    }
-    Ok(())
 }
 
 fn select(input: &Input, wanted: &[Image]) -> Result<Vec<Vec<Found>>> {
