@@ -171,3 +171,21 @@ fn objects_merged_by_a_plain_ld_are_linked() {
         }
     }
 }
+
+#[test]
+fn libraries_are_found_wherever_the_linker_would_look() {
+    let project = Project::new(Llvm::V22);
+    project.compile("k.hip", HIP, &format!("{} int main() {{}}", launcher("kernel")));
+    std::fs::create_dir_all(project.path("root/usr/lib")).unwrap();
+    project.ar("rc root/usr/lib/libk.a k.o");
+    project.write("k.ld", "INPUT(root/usr/lib/libk.a)");
+    for (variable, line) in [
+        ("LIBRARY_PATH=/nowhere:root/usr/lib", "-lk"),
+        ("LIBRARY_PATH=", "--library-directory=root/usr/lib -lk"),
+        ("LIBRARY_PATH=", "--sysroot=root -nostdlib -shared -Wl,-u,main -lk"),
+        ("LIBRARY_PATH=", "-fuse-ld=lld -T k.ld"),
+    ] {
+        project.offcc_under(&["env", variable], line).ok();
+        project.assert_defines("a.out", &["kernel"], &[]);
+    }
+}

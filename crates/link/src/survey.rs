@@ -1,5 +1,6 @@
 //! A quick look at a link's inputs.
 
+use std::env;
 use std::ffi::OsString;
 
 use anyhow::Result;
@@ -22,7 +23,8 @@ pub struct Survey {
 /// that only the host linker understands. Every archive member counts, since sources that are not
 /// compiled yet may need it.
 pub fn survey(linker_args: &[OsString]) -> Result<Survey> {
-    let line = HostLine::of_linker(&expand_response_files(linker_args)?);
+    let mut line = HostLine::of_linker(&expand_response_files(linker_args)?);
+    line.folders.extend(implicit_folders());
     let store = Store::default();
     let inputs = Inputs::scan(&line, &store);
     let mut survey = Survey::default();
@@ -37,4 +39,14 @@ pub fn survey(linker_args: &[OsString]) -> Result<Survey> {
         }
     }
     Ok(survey)
+}
+
+/// The library folders that Clang adds after the user's. Asking it would slow every plain link.
+fn implicit_folders() -> Vec<OsString> {
+    let multiarch = format!("=/usr/lib/{}-linux-gnu", env::consts::ARCH);
+    let mut folders = Vec::from([&multiarch, "=/usr/lib64", "=/usr/lib"].map(OsString::from));
+    if let Some(list) = env::var_os("LIBRARY_PATH").filter(|list| !list.is_empty()) {
+        folders.extend(env::split_paths(&list).map(OsString::from));
+    }
+    folders
 }

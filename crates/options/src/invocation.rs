@@ -2,7 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
@@ -40,6 +40,22 @@ pub struct Input {
     pub name: OsString,
     pub file_type: FileType,
     pub is_file: bool,
+}
+
+impl Input {
+    /// Whether it is a source on standard input, under any of that file's names.
+    pub fn is_stdin(&self) -> bool {
+        let names = ["-", "/dev/stdin", "/dev/fd/0", "/proc/self/fd/0"];
+        self.file_type != FileType::Object && names.iter().any(|name| self.name == *name)
+    }
+
+    /// Such a source may be a pipe, as from `<(...)`, for whose bytes concurrent passes would race.
+    fn is_other_descriptor(&self) -> bool {
+        let is_in = |folder: &&str| Path::new(&self.name).starts_with(folder);
+        self.file_type != FileType::Object
+            && !self.is_stdin()
+            && ["/dev/fd", "/proc/self/fd"].iter().any(is_in)
+    }
 }
 
 /// The device targets that a flag is meant for.
@@ -116,6 +132,11 @@ impl Invocation {
             invocation.apply(&table, argument)?;
         }
         invocation.add_inputs(&arguments, as_cxx);
+        if invocation.inputs.iter().any(|input| input.file_type != FileType::Object)
+            && let Some(flag) = arguments.iter().find(|it| it.meaning == Meaning::UnplannedCompile)
+        {
+            invocation.leave_to_clang(&flag.words[0]);
+        }
         invocation.arguments = arguments;
         Ok(invocation)
     }
@@ -246,7 +267,11 @@ impl Invocation {
                 continue;
             };
             let is_file = argument.meaning == Meaning::File;
-            self.inputs.push(Input { name: name.to_owned(), file_type, is_file });
+            let input = Input { name: name.to_owned(), file_type, is_file };
+            if input.is_other_descriptor() {
+                self.leave_to_clang(name);
+            }
+            self.inputs.push(input);
             self.input_positions.push(position);
         }
     }

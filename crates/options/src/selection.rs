@@ -67,6 +67,8 @@ impl Invocation {
             is_object[position] = input.file_type == FileType::Object;
         }
         let mut search = self.select(|_, meaning| meaning == Meaning::LinkerSearch);
+        let folders = self.arguments.iter().filter(|it| it.meaning == Meaning::LibraryFolder);
+        search.extend(folders.flat_map(|it| ["-L".into(), it.value().to_owned()]));
         for (argument, _) in self.arguments.iter().zip(is_object).filter(|(_, wanted)| *wanted) {
             match argument.meaning {
                 Meaning::LinkerValues => {

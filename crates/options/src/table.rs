@@ -24,6 +24,7 @@ pub(crate) enum Shape {
 pub(crate) enum Meaning {
     /// Only Clang needs to understand it.
     Setting,
+    LibraryFolder,
     /// A setting that also tells the linker where or how to find its inputs.
     LinkerSearch,
     /// A flag that stands among the linker's inputs.
@@ -34,6 +35,8 @@ pub(crate) enum Meaning {
     Question,
     /// It needs a job or a record that only Clang's own driver makes.
     Unplanned,
+    /// The same, but it means nothing in a link of objects, where build systems repeat it.
+    UnplannedCompile,
     File,
     RestAreFiles,
     Language,
@@ -171,25 +174,32 @@ const ROWS: &[(&str, Shape, Meaning)] = &[
     ("-weak_library -lazy_framework -lazy_library -reexport_framework", ONE_MORE, LinkerInput),
     ("-Wl, --for-linker=", Joined, LinkerValues),
     ("-Xlinker --for-linker", ONE_MORE, LinkerValues),
-    ("-L", JoinedOrSeparate, LinkerSearch),
-    ("-static", Flag, LinkerSearch),
+    ("-L", JoinedOrSeparate, LibraryFolder),
+    ("--library-directory", ONE_MORE, LibraryFolder),
+    ("--library-directory=", Joined, LibraryFolder),
+    ("-T", JoinedOrSeparate, LinkerSearch),
+    ("--sysroot", ONE_MORE, LinkerSearch),
+    ("--sysroot=", Joined, LinkerSearch),
+    ("-static --static", Flag, LinkerSearch),
     // Left to Clang's driver.
-    ("-fsycl -foffload-via-llvm --hipstdpar -ObjC -ObjC++ -fdriver-only -time", Flag, Unplanned),
+    ("-fsycl -foffload-via-llvm --hipstdpar -fdriver-only -time", Flag, Unplanned),
     ("--precompile --analyze -emit-ast -emit-cir -extract-api -verify-pch", Flag, Unplanned),
     ("-emit-interface-stubs -module-file-info -rewrite-objc -rewrite-legacy-objc", Flag, Unplanned),
-    ("-no-integrated-cpp --no-integrated-cpp -traditional-cpp --traditional-cpp", Flag, Unplanned),
-    ("-via-file-asm --via-file-asm -frewrite-imports -fembed-bitcode", Flag, Unplanned),
-    ("--offload= -fembed-bitcode= -fthinlto-index= -fmodule-header", Joined, Unplanned),
-    ("-fproc-stat-report -gen-reproducer -working-directory=", Joined, Unplanned),
-    ("-MJ", JoinedOrSeparate, Unplanned),
-    ("-gen-cdb-fragment-path -working-directory", ONE_MORE, Unplanned),
-    ("-serialize-diagnostics --serialize-diagnostics", ONE_MORE, Unplanned),
+    ("--offload= -fproc-stat-report -gen-reproducer -working-directory=", Joined, Unplanned),
+    ("-working-directory", ONE_MORE, Unplanned),
+    ("-no-integrated-cpp --no-integrated-cpp -ObjC -ObjC++", Flag, UnplannedCompile),
+    ("-traditional-cpp --traditional-cpp -via-file-asm --via-file-asm", Flag, UnplannedCompile),
+    ("-frewrite-imports -fembed-bitcode", Flag, UnplannedCompile),
+    ("-fembed-bitcode= -fthinlto-index= -fmodule-header", Joined, UnplannedCompile),
+    ("-MJ", JoinedOrSeparate, UnplannedCompile),
+    ("-gen-cdb-fragment-path", ONE_MORE, UnplannedCompile),
+    ("-serialize-diagnostics --serialize-diagnostics", ONE_MORE, UnplannedCompile),
     // Settings that look like `-o`.
     ("-object -objcmt-", Joined, Setting),
     // Settings whose value may be the next word.
     ("-Xoffload-linker", JoinedAndSeparate, Setting),
     (
-        "-A -B -F -G -I -MQ -MT -T -V -u -cxx-isystem -idirafter -iframework -imacros --imacros \
+        "-A -B -F -G -I -MQ -MT -V -u -cxx-isystem -idirafter -iframework -imacros --imacros \
          -iframeworkwithsysroot -include --include -iprefix -iquote -isysroot -isystem \
          -isystem-after -ivfsoverlay -vfsoverlay --vfsoverlay -iwithprefix -iwithprefixbefore \
          -iwithsysroot -iapinotes-modules -stdlib++-isystem --analyzer-output -client_name \
@@ -201,7 +211,7 @@ const ROWS: &[(&str, Shape, Meaning)] = &[
     (
         "-Xanalyzer -Xassembler -Xclang -Xclangas -Xcuda-fatbinary -Xcuda-ptxas -Xpreprocessor \
          -mllvm -mmlir -target -arch -include-pch -resource-dir -dumpdir -specs --specs --config \
-         --sysroot --std --stdlib --rtlib --param --prefix --library-directory --force-link \
+         --std --stdlib --rtlib --param --prefix --force-link \
          --include-directory --include-directory-after --include-prefix --include-with-prefix \
          --include-with-prefix-after --include-with-prefix-before --system-header-prefix \
          --no-system-header-prefix --assert --mhwdiv --dyld-prefix -ccc-gcc-name -ccc-install-dir \
