@@ -5,24 +5,39 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use offcc_exec::Runner;
-use offcc_link::Request;
+use offcc_link::{HOST_LINK, Request};
 use offcc_options::{FileType, Invocation};
 use offcc_toolchain::Clang;
 
-use crate::console::Relay;
+use crate::console::{Relay, Reported};
 use crate::site;
 
 /// `offcc link-wrapper`.
 pub(crate) fn wrapper(args: &[OsString]) -> Result<()> {
-    if matches!(args, [only] if only == "--help") {
-        return Ok(io::stdout().write_all(offcc_link::HELP.as_bytes())?);
+    let answer = match args {
+        [only] if only == "--help" || only == "-h" => Some(offcc_link::HELP),
+        [only] if only == "--version" => Some(concat!("offcc ", env!("CARGO_PKG_VERSION"), "\n")),
+        _ => None,
+    };
+    if let Some(text) = answer {
+        return Ok(io::stdout().write_all(text.as_bytes())?);
     }
     let request = Request::parse(args)?;
     let runner = Runner::new(request.max_jobs())?;
     let mut relay = Relay::new(request.verbose());
     let offcc = site::own_path()?;
-    let result = offcc_link::link(&request, &offcc, &runner, &mut |report| relay.show(&report));
-    result.and(relay.finish())
+    let mut linker_complained = false;
+    let result = offcc_link::link(&request, &offcc, &runner, &mut |report| {
+        linker_complained = report.label == HOST_LINK && !report.stderr.is_empty();
+        relay.show(&report);
+    });
+    match result {
+        // This stands in for the linker, so the driver above it says that the link failed.
+        Err(error) if linker_complained && error.to_string().ends_with("exit code 1") => {
+            Err(Reported.into())
+        }
+        result => result.and(relay.finish()),
+    }
 }
 
 /// For a link whose objects hold device code that is still to be linked, the flags that bring in

@@ -61,7 +61,10 @@ fn a_failed_pass_is_named_and_the_old_output_stays() {
 #[test]
 fn a_failed_link_leaves_no_program() {
     let project = Project::new(Llvm::V22);
-    project.offcc("--offload-arch=gfx90a a.hip").fails_with("undefined reference to `main'");
+    let said =
+        project.offcc("--offload-arch=gfx90a a.hip").fails_with("reference to `main'").stderr();
+    let ours: Vec<_> = said.lines().filter(|line| line.starts_with("offcc: ")).collect();
+    assert_eq!(ours, ["offcc: error: the link of a.out failed with exit code 1"]);
     assert_eq!(project.new_files(), [""; 0]);
     project.assert_no_litter();
 }

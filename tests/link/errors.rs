@@ -72,5 +72,6 @@ fn the_wrapper_refuses_bad_command_lines() {
     wrapper("a.o").fails_with("no host linker");
     wrapper("--linker-path=/no/ld a.o").fails_with("unable to execute '/no/ld'");
     wrapper("--emit-fatbin-only sdk/recorder.o -o a").fails_with("the inputs have no device code");
+    assert!(wrapper("--version").ok().stdout().starts_with("offcc "));
     assert!(wrapper("--help").ok().stdout().contains("--require-arch"));
 }

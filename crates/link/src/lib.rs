@@ -24,6 +24,7 @@ use offcc_exec::{Report, Runner};
 use offcc_job::Plan;
 use typed_arena::Arena;
 
+pub use plan::HOST_LINK;
 pub use request::{HELP, Request};
 pub use survey::{Survey, survey};
 

@@ -11,7 +11,7 @@ use crate::ask::{Line, is_bundled};
 use crate::request::strip_prefix;
 use crate::scan::{Format, Kind, Object, Piece};
 use crate::select::Group;
-use crate::target::Family;
+use crate::target::{Family, Target};
 
 impl<'o, 'a> Planner<'o, 'a> {
     /// Plans the group at position `at`, and returns its image.
@@ -92,7 +92,9 @@ impl<'o, 'a> Planner<'o, 'a> {
         piece: &Piece<'a>,
         extension: &str,
     ) -> Result<ArtifactId> {
-        let suffix = format!("-{}-{}.{extension}", piece.target.triple, piece.target.id);
+        let Target { triple, id } = &piece.target;
+        let id = if piece.target.is_generic() { "generic".into() } else { id.to_string() };
+        let suffix = format!("-{triple}-{id}.{extension}");
         let path = self.files.after_object(object, &suffix);
         let damaged = || format!("cannot read the device code in '{}'", object.name);
         Ok(self.extract(path, piece.bytes().with_context(damaged)?, Some(object)))
@@ -115,7 +117,8 @@ impl<'o, 'a> Planner<'o, 'a> {
         if settings.is_clang_19 && !is_bundled(group) {
             args.extend(group.target.features().map(|it| format!("-plugin-opt=-mattr={it}")));
         }
-        args.extend((settings.flags.save_temps && is_bundled(group)).then(|| "-save-temps".into()));
+        let runs_lto = is_bundled(group) || !settings.is_clang_19;
+        args.extend((settings.flags.save_temps && runs_lto).then(|| "-save-temps".into()));
         args.extend(self.embeds_bitcode(group).then(|| "--lto-emit-llvm".into()));
         args.into_iter().map(Arg::text).collect()
     }

@@ -10,11 +10,14 @@ use offcc_formats::elf::Elf;
 use offcc_formats::{Region, bundle, h64};
 use offcc_job::{Arg, Artifact, ArtifactId, Job, Plan};
 
-use super::Planner;
+use super::{Planner, package};
 use crate::host_line::{HostLine, Linker};
 use crate::registration::{Embedded, Registration};
 use crate::request::{Request, joined};
 use crate::scan::{Kind, Object};
+
+/// The label of the job that runs the host linker.
+pub const HOST_LINK: &str = "linker command";
 
 const ENTRY_SECTIONS: [&str; 4] = [
     "llvm_offload_entries",
@@ -55,7 +58,7 @@ fn host_job(request: &Request, linker: Linker, args: Vec<Arg>) -> Job {
             Job::new("archiver command", "ar", args)
         }
         Linker::Archiver => Job::new("archiver command", &request.linker, args),
-        _ => Job::new("linker command", &request.linker, args),
+        _ => Job::new(HOST_LINK, &request.linker, args),
     }
 }
 
@@ -99,11 +102,7 @@ impl<'a> Planner<'_, 'a> {
             selection.groups.iter().flat_map(|it| &it.kinds).copied().collect();
         let (mut packages, mut embedded) = (Vec::new(), Vec::new());
         for kind in kinds {
-            let path = self.files.after_output(match kind {
-                Kind::Cuda => ".fatbin",
-                Kind::Hip => ".hipfb",
-                Kind::OpenMp => ".offload",
-            });
+            let path = self.files.after_output(package::extension(kind));
             let package = self.plan.add_artifact(Artifact::OutputInPlace(path.clone()));
             embedded.push(Embedded {
                 kind,

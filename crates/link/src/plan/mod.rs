@@ -19,6 +19,7 @@ use crate::scan::Inputs;
 use crate::select::Selection;
 pub(crate) use device::link_label;
 pub(crate) use files::{Extracted, Files};
+pub use host::HOST_LINK;
 pub(crate) use host::plain_link;
 pub(crate) use lto::LtoTools;
 pub(crate) use nvptx::{NvidiaTools, NvlinkLine};
@@ -54,6 +55,11 @@ impl<'o, 'a> Link<'o, 'a> {
             let output = Artifact::Output(self.line.output_path().into());
             let output = planner.plan.add_artifact(output);
             planner.package(kind, &images, output)?;
+            if self.settings.flags.save_temps {
+                // Clang's wrapper keeps a copy.
+                let copy = planner.intermediate(package::extension(kind));
+                planner.package(kind, &images, copy)?;
+            }
         } else {
             planner.link_host(&images)?;
         }

@@ -10,6 +10,14 @@ use crate::ask::is_bundled;
 use crate::scan::Kind;
 use crate::select::Group;
 
+pub(super) fn extension(kind: Kind) -> &'static str {
+    match kind {
+        Kind::Cuda => ".fatbin",
+        Kind::Hip => ".hipfb",
+        Kind::OpenMp => ".offload",
+    }
+}
+
 impl Planner<'_, '_> {
     /// `images` has one image for each group. Returns how many went into `output`.
     pub(super) fn package(
