@@ -151,11 +151,32 @@ fn a_response_file_may_not_include_itself() {
 #[test]
 fn every_pass_reads_standard_input() {
     let project = Project::new(Llvm::V22);
-    let mut command = project.offcc_command("--offload-arch=gfx908,gfx90a -c -x hip - -o a.o");
-    Finished::of(command.stdin(File::open(project.path("a.hip")).unwrap())).ok();
-    let kernels = project.run(OFFCC, ["inspect", "--kernels", "a.o"]).ok().stdout();
-    assert_eq!(kernels.matches("scale(float*)").count(), 2, "{kernels}");
-    assert!(project.run("nm", ["a.o"]).ok().stdout().contains("__device_stub__scale"));
+    for name in ["-", "/dev/stdin", "/dev/fd/0"] {
+        let args = format!("--offload-arch=gfx908,gfx90a -c -x hip {name} -o a.o");
+        let source = File::open(project.path("a.hip")).unwrap();
+        Finished::of(project.offcc_command(&args).stdin(source)).ok();
+        let kernels = project.run(OFFCC, ["inspect", "--kernels", "a.o"]).ok().stdout();
+        assert_eq!(kernels.matches("scale(float*)").count(), 2, "{kernels}");
+        assert!(project.run("nm", ["a.o"]).ok().stdout().contains("__device_stub__scale"));
+    }
+}
+
+#[test]
+fn the_plain_plan_still_has_standard_input_when_a_shortcut_fails() {
+    let project = Project::new(Llvm::V22);
+    // The host pass writes text, in which the placeholder cannot be replaced.
+    let args = "--offload-arch=sm_80 -Xarch_host -Wp,-emit-llvm -v -c -x cuda - -o a.ll";
+    let source = File::open(project.path("a.cu")).unwrap();
+    let said = Finished::of(project.offcc_command(args).stdin(source)).ok().stderr();
+    assert!(said.contains("running the plain plan"), "{said}");
+    let host = project.read_text("a.ll");
+    assert!(host.contains("__device_stub__scale") && host.contains(".text._Z5scalePf"), "{host}");
+}
+
+#[test]
+fn passes_do_not_race_for_a_source_that_may_be_a_pipe() {
+    let said = Project::new(Llvm::V22).offcc("-v -fsyntax-only -x hip /dev/fd/63").stderr();
+    assert!(said.contains("offcc does not plan '/dev/fd/63'"), "{said}");
 }
 
 #[test]

@@ -178,6 +178,24 @@ fn the_result_does_not_depend_on_the_plan_or_the_job_count() {
 }
 
 #[test]
+fn a_files_own_hip_link_saves_what_clangs_wrapper_saves() {
+    let args = "--offload-new-driver --offload-arch=gfx90a -save-temps -c a.hip";
+    check(&Project::new(Llvm::V22), args);
+}
+
+/// `ptxas -g` records the names of its files.
+#[test]
+fn a_debug_cubin_does_not_depend_on_what_else_is_compiled() {
+    let project = Project::new(Llvm::V22);
+    let cubin = |archs: &str| {
+        project.offcc(&format!("-g --offload-arch={archs} -c a.cu")).ok();
+        let extract = "extract a.o --arch sm_80 --format cubin".split(' ');
+        project.read(project.run(OFFCC, extract).ok().stdout().trim())
+    };
+    assert!(cubin("sm_80") == cubin("sm_75,sm_80"));
+}
+
+#[test]
 fn clang_links_our_relocatable_objects() {
     for llvm in Llvm::ALL {
         let project = Project::new(llvm);

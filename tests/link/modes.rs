@@ -73,6 +73,20 @@ fn a_static_library_of_hip_bundles_needs_no_device_link() {
 }
 
 #[test]
+fn members_of_a_static_library_are_named_after_their_sources() {
+    let project = Project::new(Llvm::V22);
+    for name in ["a.hip", "b/a.cpp", "1-c.cpp"] {
+        project.write(name, "");
+    }
+    let line = "-nogpuinc -nogpulib --offload-arch=gfx90a --emit-static-lib a.hip b/a.cpp 1-c.cpp";
+    for (flags, members) in [("", "a.o\na~2.o\n1-c~1.o\n"), (BUNDLE, "a~2.o\na.o\n1-c~1.o\n")] {
+        project.offcc(&format!("{flags} {line} -o libgpu.a")).ok();
+        let listed = project.run("ar", ["t", "libgpu.a"]).ok().stdout();
+        assert!(listed.starts_with(members), "{listed}");
+    }
+}
+
+#[test]
 fn a_static_library_of_packages_is_linked_later() {
     let project = compiled(Llvm::V22, "cu", &format!("{PACKAGE} --offload-arch=sm_80"));
     project.offcc("--emit-static-lib caller.o helper.o -o libgpu.a").ok();
@@ -115,6 +129,14 @@ fn flags_for_the_device_link_are_not_called_unused() {
 }
 
 #[test]
+fn compile_flags_on_a_link_line_do_not_hide_the_device_code() {
+    let project = compiled(Llvm::V22, "cu", &format!("{PACKAGE} --offload-arch=sm_80"));
+    let flags = "-MJ log.json -fembed-bitcode --serialize-diagnostics log.dia";
+    project.offcc(&format!("{flags} main.o caller.o helper.o -lcudart")).ok();
+    assert_registers_once(&project);
+}
+
+#[test]
 fn nvptx_takes_device_libraries_from_the_offload_linker_flags() {
     let flags = format!("{PACKAGE} --offload-arch=sm_80");
     let project = compiled(Llvm::V22, "cu", &flags);
@@ -140,6 +162,24 @@ fn save_temps_keeps_the_images() {
             project.read(format!("{folder}app.nvptx64.sm_80.img")) == project.images("a.out")[0].1
         );
     }
+}
+
+#[test]
+fn save_temps_keeps_the_stages_of_llds_lto_as_clang_does() {
+    let project = compiled(Llvm::V22, "hip", &format!("{PACKAGE} --offload-arch=gfx90a"));
+    let stages = |output: &str| {
+        let prefix = format!("{output}.amdgcn.gfx90a.img");
+        let files = project.files();
+        Vec::from_iter(files.iter().filter_map(|name| name.strip_prefix(&prefix)).map(String::from))
+    };
+    let line = "-save-temps --offload-link main.o caller.o helper.o -lamdhip64";
+    project.clang(&format!("{line} -o theirs")).ok();
+    project.offcc(&format!("{line} -o ours")).ok();
+    assert!(
+        stages("ours").len() > 1 && stages("ours") == stages("theirs"),
+        "{:?}",
+        project.files()
+    );
 }
 
 #[test]

@@ -8,7 +8,7 @@ mod link;
 mod supply;
 mod tools;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use offcc_job::{Arg, Artifact, ArtifactId, Job, Plan};
@@ -94,6 +94,10 @@ struct Planner<'a> {
     /// For each saved temporary's name, the last file to be given it.
     saved: HashMap<&'a Path, File>,
     depfiles: Depfiles,
+    /// The sources whose host and device code reach the link as one bundle.
+    bundled_sources: HashSet<usize>,
+    /// How many temporaries have asked for each name.
+    temporary_names: HashMap<String, usize>,
 }
 
 impl<'a> Planner<'a> {
@@ -110,8 +114,20 @@ impl<'a> Planner<'a> {
         for input in &offloading.invocation.inputs {
             saved.remove(Path::new(&input.name));
         }
-        let (plan, artifacts, depfiles) = Default::default();
-        Self { steps, offloading, site, order, plan, artifacts, saved, depfiles }
+        let (plan, artifacts, depfiles, temporary_names) = Default::default();
+        let bundled_sources = link::device_code_by_source(steps).into_keys().collect();
+        Self {
+            steps,
+            offloading,
+            site,
+            order,
+            plan,
+            artifacts,
+            saved,
+            depfiles,
+            bundled_sources,
+            temporary_names,
+        }
     }
 
     fn add(&mut self, position: usize, settings: &Settings) -> Result<(), Unplanned> {
@@ -142,7 +158,7 @@ impl<'a> Planner<'a> {
     fn add_job(&mut self, step: &Step, mut job: Job) {
         let inputs = &self.offloading.invocation.inputs;
         let is_stdin =
-            |file: &File| matches!(*file, File::Input(source) if inputs[source].name == "-");
+            |file: &File| matches!(*file, File::Input(source) if inputs[source].is_stdin());
         if step.inputs.iter().any(is_stdin) {
             job.stdin = Some(self.plan.add_artifact(Artifact::Stdin));
         }

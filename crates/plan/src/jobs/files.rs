@@ -47,8 +47,9 @@ impl Planner<'_> {
 
     pub(super) fn read(&mut self, file: File) -> Arg {
         let File::Input(source) = file else { return Arg::Reads(self.artifacts[&file]) };
-        let name = &self.offloading.invocation.inputs[source].name;
-        if name == "-" {
+        let input = &self.offloading.invocation.inputs[source];
+        let name = &input.name;
+        if input.is_stdin() {
             return Arg::text(name);
         }
         let add = || self.plan.add_artifact(Artifact::Input(name.into()));
@@ -62,7 +63,11 @@ impl Planner<'_> {
         let in_place = saves_temps && matches!(step.tool, Tool::DeviceLinker | Tool::LinkWrapper);
         let id = match &step.outputs[output] {
             Name::Temporary { stem, suffix } => {
-                self.plan.add_temporary(format!("{}.{suffix}", stem.display()))
+                // The bundle of this object and its device code gets the plain name.
+                let is_bundled_later = !step.place.is_device()
+                    && self.bundled_sources.contains(&self.steps.action_of(step).source);
+                let side = if is_bundled_later { "-host" } else { "" };
+                self.add_temporary(&format!("{}{side}", stem.display()), suffix)
             }
             // Sources with the same name would share these files, and the link would get one twice.
             Name::Saved(path) if self.saved.get(path.as_path()) != Some(&file) => {
@@ -76,6 +81,24 @@ impl Planner<'_> {
         };
         self.artifacts.insert(file, id);
         Arg::Writes(id)
+    }
+
+    /// The name reaches debug cubins and an archive's members, so unlike the plan's own it does
+    /// not depend on what else is planned.
+    pub(super) fn add_temporary(&mut self, stem: &str, suffix: &str) -> ArtifactId {
+        const LONGEST_STEM: usize = 100;
+        // Tools split their arguments at commas and `=`.
+        let plain =
+            |it: char| if it.is_ascii_alphanumeric() || ".-+".contains(it) { it } else { '_' };
+        let stem: String = stem.chars().map(plain).take(LONGEST_STEM).collect();
+        let uses = self.temporary_names.entry(format!("{stem}.{suffix}")).or_default();
+        *uses += 1;
+        let could_be_the_plans =
+            stem.split_once('-').is_some_and(|it| it.0.parse::<usize>().is_ok());
+        let number =
+            if *uses > 1 || could_be_the_plans { format!("~{uses}") } else { String::new() };
+        let name = format!("{stem}{number}.{suffix}").into();
+        self.plan.add_artifact(Artifact::Temporary { name })
     }
 
     pub(super) fn add_output(&mut self, path: &Path) -> ArtifactId {

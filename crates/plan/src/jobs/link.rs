@@ -8,9 +8,9 @@ use offcc_options::FileType;
 use offcc_toolchain::{Settings, Tool, Word};
 
 use super::Planner;
-use crate::Unplanned;
 use crate::actions::Operation;
 use crate::steps::{File, Name};
+use crate::{Steps, Unplanned};
 
 impl Planner<'_> {
     pub(super) fn add_host_link(
@@ -20,7 +20,7 @@ impl Planner<'_> {
     ) -> Result<(), Unplanned> {
         let step = &self.steps.all[position];
         let Name::Final(path) = &step.outputs[0] else { unreachable!("a link is a root") };
-        let device_code = self.device_code_by_source();
+        let device_code = device_code_by_source(self.steps);
         let mut args: Vec<_> = self
             .offloading
             .named_archs
@@ -101,7 +101,7 @@ impl Planner<'_> {
         }
         let source = PathBuf::from(&self.offloading.invocation.inputs[action.source].name);
         let object =
-            self.plan.add_temporary(source.with_extension("o").file_name().unwrap_or_default());
+            self.add_temporary(&source.file_stem().unwrap_or_default().to_string_lossy(), "o");
         args.extend([Arg::text(targets), Arg::prefixed("-output=", Arg::Writes(object))]);
         self.plan.add_job(self.own_job(
             format!("bundling of {}", source.display()),
@@ -110,24 +110,22 @@ impl Planner<'_> {
         ));
         Some(Arg::Reads(object))
     }
+}
 
-    fn device_code_by_source(&self) -> DeviceCode {
-        let mut code = DeviceCode::new();
-        let links = self.steps.all.iter().filter(|step| step.tool == Tool::DeviceLinker);
-        for link in links.filter(|link| self.steps.actions.before_host_link.contains(&link.action))
-        {
-            let target = &link.place.target;
-            let id =
-                format!("hip-{}--{}", target.triple, target.arch.as_deref().unwrap_or_default());
-            for &file in &link.inputs {
-                if let File::Made { step, .. } = file {
-                    let source = self.steps.action_of(&self.steps.all[step]).source;
-                    code.entry(source).or_default().push((id.clone(), file));
-                }
+pub(super) fn device_code_by_source(steps: &Steps<'_>) -> DeviceCode {
+    let mut code = DeviceCode::new();
+    let links = steps.all.iter().filter(|step| step.tool == Tool::DeviceLinker);
+    for link in links.filter(|link| steps.actions.before_host_link.contains(&link.action)) {
+        let target = &link.place.target;
+        let id = format!("hip-{}--{}", target.triple, target.arch.as_deref().unwrap_or_default());
+        for &file in &link.inputs {
+            if let File::Made { step, .. } = file {
+                let source = steps.action_of(&steps.all[step]).source;
+                code.entry(source).or_default().push((id.clone(), file));
             }
         }
-        code
     }
+    code
 }
 
 /// For each source, its inputs to HIP's device link, each with its bundle entry ID.
