@@ -62,6 +62,13 @@ fn agrees_with(llvm: Llvm) {
         failures.join("\n\n")
     );
 
+    // A chosen few cannot show every kind of outcome.
+    if seeds.len() >= COMMAND_LINES as usize {
+        assert_varied(&counts);
+    }
+}
+
+fn assert_varied(counts: &BTreeMap<&str, usize>) {
     for name in [compare::SAME, compare::BOTH_REFUSE].into_iter().chain(known::REASONS) {
         assert!(counts.contains_key(name), "no command line showed: {name}");
     }
