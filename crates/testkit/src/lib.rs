@@ -6,4 +6,4 @@ mod sandbox;
 mod toolchains;
 
 pub use sandbox::{Finished, Sandbox};
-pub use toolchains::{Llvm, cuda_12, cuda_13, install_dir, openmp_19, program};
+pub use toolchains::{Llvm, build_tools, cuda_12, cuda_13, install_dir, openmp_19, program};

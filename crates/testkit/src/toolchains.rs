@@ -74,6 +74,12 @@ pub fn openmp_19() -> PathBuf {
     installed(install_dir().join("openmp-19/usr/lib/llvm-19/lib"))
 }
 
+/// The folder of CMake's and Meson's wheels: `cmake/data/bin/cmake`, and `bin/meson`, which needs
+/// this folder in `PYTHONPATH`.
+pub fn build_tools() -> PathBuf {
+    installed(install_dir().join("build-tools"))
+}
+
 /// A program from one of Debian's packages, such as `make` or `strace`.
 pub fn program(name: &str) -> PathBuf {
     installed(PathBuf::from("/usr/bin").join(name))

@@ -23,7 +23,7 @@ pub(super) struct Download {
 }
 
 enum Source {
-    /// NVIDIA's wheels, each as `name==version`.
+    /// Wheels, each as `name==version`.
     Wheels(&'static [&'static str]),
     /// Debian packages that conflict with installed ones, and so are only unpacked.
     Packages(&'static [&'static str]),
@@ -54,6 +54,14 @@ pub(super) const CUDA_12: Download = Download {
     ]),
     finish: Some(link_cuda_12_root),
     landmark: "root/bin/ptxas",
+};
+
+/// Debian's CMake knows neither CUDA 13 nor where Debian keeps HIP, and its Meson not OpenMP 5.1.
+pub(super) const BUILD_TOOLS: Download = Download {
+    folder: "build-tools",
+    source: Source::Wheels(&["cmake==4.5.1", "meson==1.13.1"]),
+    finish: None,
+    landmark: "cmake/data/bin/cmake",
 };
 
 pub(super) const OPENMP_19: Download = Download {
@@ -100,7 +108,7 @@ impl Download {
 
     pub(super) fn describe(&self, parent: &Path) -> String {
         let (how, names) = match self.source {
-            Source::Wheels(wheels) => ("NVIDIA's wheels", wheels),
+            Source::Wheels(wheels) => ("their makers' wheels", wheels),
             Source::Packages(packages) => ("unpacked Debian packages", packages),
         };
         format!("into {}, {how}: {}", parent.join(self.folder).display(), names.join(" "))

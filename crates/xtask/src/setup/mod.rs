@@ -22,7 +22,7 @@ pub(crate) struct Needs {
 
 pub(crate) const TESTS: Needs = Needs {
     packages: &[CLANG_22, HIP, OPENMP_22, TEST_TOOLS],
-    downloads: &[&CUDA_13, &CUDA_12, &OPENMP_19],
+    downloads: &[&CUDA_13, &CUDA_12, &OPENMP_19, &download::BUILD_TOOLS],
     linters: true,
 };
 
@@ -41,10 +41,14 @@ const TEST_TOOLS: &[&str] = &[
     "clang-19",
     "lld-19",
     "clang-tools-19",
+    "fish",
+    "git",
     "libclang-rt-22-dev",
     "make",
+    "man-db",
     "ninja-build",
     "strace",
+    "zsh",
 ];
 
 /// Each rustup component with the Cargo subcommand that it provides.

@@ -1,0 +1,22 @@
+//! Meson, for OpenMP.
+
+use crate::project::{Project, succeed};
+
+fn check(compiler: &str) {
+    let project = Project::new("openmp");
+    succeed(project.tool("meson").args(["setup", "build"]).env("CXX", compiler));
+    let mut ninja = project.tool("ninja");
+    ninja.args(["-C", "build"]);
+    let check = |edition| project.assert_prints("build/app", edition);
+    project.follows_edits(&mut ninja, "build/app", check);
+}
+
+#[test]
+fn openmp_as_launcher() {
+    check("offcc clang++-22");
+}
+
+#[test]
+fn openmp_as_compiler() {
+    check("offc++");
+}

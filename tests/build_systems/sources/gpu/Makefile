@@ -1,0 +1,7 @@
+libwhole.so: whole.o
+	$(CXX) -shared $^ -o $@
+
+%.o: %.cu
+	$(CXX) $(CXXFLAGS) -fPIC -MMD -MP -c $< -o $@
+
+-include whole.d

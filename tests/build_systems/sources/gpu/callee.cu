@@ -1,0 +1,3 @@
+#include "edition.h"
+
+__attribute__((device)) int callee(int x) { return x * 3; }

@@ -1,0 +1,1 @@
+__attribute__((global)) void edition_1() {}

@@ -1,0 +1,5 @@
+#include <stdio.h>
+
+extern "C" int edition();
+
+int main() { printf("edition %d\n", edition()); }

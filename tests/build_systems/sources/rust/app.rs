@@ -1,0 +1,7 @@
+unsafe extern "C" {
+    safe fn edition() -> i32;
+}
+
+fn main() {
+    println!("edition {}", edition());
+}
