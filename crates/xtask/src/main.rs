@@ -2,6 +2,7 @@
 
 mod bench;
 mod demo;
+mod dist;
 mod gpu_check;
 mod lab;
 mod language;
@@ -22,6 +23,8 @@ usage: cargo xtask COMMAND
 
   setup                       install the toolchains that the tests need
   test                        set up, then check format, lints, docs and tests
+  dist [--offcc PATH]         make the archive for users, from a release build
+  install-check [--release]   try `cargo install --git` and the archive outside the checkout
   demo                        compile the examples with Clang and with offcc
   bench [NAME...] [--runs N]  measure offcc beside its peers
   gpu-check [--run]           build programs that check offcc on an NVIDIA GPU
@@ -39,11 +42,14 @@ fn main() -> ExitCode {
 }
 
 fn dispatch() -> Result<()> {
+    let mut profile = "dev";
     let mut parser = lexopt::Parser::from_env();
     let (mut command, mut names) = (String::new(), Vec::new());
     let (mut offcc, mut runs, mut run) = (None::<PathBuf>, bench::DEFAULT_RUNS, false);
     while let Some(arg) = parser.next()? {
         match (command.as_str(), arg) {
+            ("dist", Long("offcc")) => offcc = Some(parser.value()?.into()),
+            ("install-check", Long("release")) => profile = "release",
             (_, Short('h') | Long("help")) => command = "help".into(),
             ("", Value(name)) => command = name.string()?,
             ("bench", Value(name)) => names.push(name.string()?),
@@ -57,6 +63,8 @@ fn dispatch() -> Result<()> {
     }
     match command.as_str() {
         "setup" => setup::ensure([&setup::TESTS]),
+        "dist" => dist::run(offcc),
+        "install-check" => setup::ensure([&setup::TESTS]).and_then(|()| dist::check::run(profile)),
         "test" => test::run(),
         "demo" => demo::run(offcc),
         "bench" => bench::run(offcc, &names, runs),

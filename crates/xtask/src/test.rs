@@ -5,8 +5,8 @@ use std::process::Command;
 use anyhow::Result;
 
 use crate::process::Run;
-use crate::setup;
 use crate::workspace::{cargo, root};
+use crate::{dist, setup};
 
 pub(crate) fn run() -> Result<()> {
     setup::ensure([&setup::TESTS])?;
@@ -22,7 +22,8 @@ pub(crate) fn run() -> Result<()> {
     }
     let doc = ["doc", "--workspace", "--no-deps", "--document-private-items"];
     step(cargo().args(doc).env("RUSTDOCFLAGS", "-D warnings"))?;
-    step(cargo().args(["test", "--workspace", "--no-fail-fast"]))
+    step(cargo().args(["test", "--workspace", "--no-fail-fast"]))?;
+    dist::check::run("dev")
 }
 
 fn step(cargo: &mut Command) -> Result<()> {
