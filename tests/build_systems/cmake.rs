@@ -56,11 +56,6 @@ fn check_gpu_project(project: &Project, archs: &[&str]) {
     assert!(project.file("build/CMakeFiles/separable.dir/cmake_pch.hxx.pch").exists());
 }
 
-fn check_openmp_project(project: &Project) {
-    let check = |edition| project.assert_prints("build/app", edition);
-    project.follows_edits(&mut build(project), "build/app", check);
-}
-
 fn configure_hip(project: &Project, generator: &str, role: Role, llvm: Llvm) -> Command {
     // ROCm 5's CMake package looks for this library only beside the compiler.
     let flags = ["--rtlib=compiler-rt", "-print-libgcc-file-name"];
@@ -107,14 +102,14 @@ fn hip_with_make_as_launcher_of_clang_19() {
 fn openmp_with_ninja_as_launcher() {
     let project = Project::new("openmp");
     succeed(&mut configure(&project, NINJA, &["CXX"], Role::BothLaunchers("clang++-22")));
-    check_openmp_project(&project);
+    project.follows_openmp_edits(&mut build(&project), "build/app");
 }
 
 #[test]
 fn openmp_with_make_as_compiler() {
     let project = Project::new("openmp");
     succeed(&mut configure(&project, MAKE, &["CXX"], Role::Compiler));
-    check_openmp_project(&project);
+    project.follows_openmp_edits(&mut build(&project), "build/app");
 }
 
 #[test]

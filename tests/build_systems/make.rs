@@ -29,5 +29,5 @@ fn openmp_as_compiler() {
     let project = Project::new("openmp");
     let mut make = project.tool(program("make"));
     make.args(["-j2", "CXX=offc++"]);
-    project.follows_edits(&mut make, "app", |edition| project.assert_prints("app", edition));
+    project.follows_openmp_edits(&mut make, "app");
 }

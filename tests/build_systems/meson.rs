@@ -7,8 +7,7 @@ fn check(compiler: &str) {
     succeed(project.tool("meson").args(["setup", "build"]).env("CXX", compiler));
     let mut ninja = project.tool("ninja");
     ninja.args(["-C", "build"]);
-    let check = |edition| project.assert_prints("build/app", edition);
-    project.follows_edits(&mut ninja, "build/app", check);
+    project.follows_openmp_edits(&mut ninja, "build/app");
 }
 
 #[test]

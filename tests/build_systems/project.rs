@@ -1,7 +1,8 @@
 //! A copy of `sources/`, with offcc installed beside it.
 //!
 //! Each project has a `device_only.h` that only device passes read, and that gives the device code
-//! an edition number. Clang's depfiles miss it, so a new edition also shows that offcc compiled.
+//! an edition number. Clang's depfiles miss that header in CUDA and HIP, and `host_only.h` in
+//! OpenMP, so a build that follows the edits also shows that offcc compiled.
 
 use std::env;
 use std::ffi::OsStr;
@@ -82,6 +83,15 @@ impl Project {
         }
         succeed(build);
         check(2);
+    }
+
+    /// The same for the OpenMP program, and then for the header that only the host pass reads.
+    #[track_caller]
+    pub(crate) fn follows_openmp_edits(&self, build: &mut Command, program: &str) {
+        self.follows_edits(build, program, |edition| self.assert_prints(program, edition));
+        fs::write(self.file("host_only.h"), "#define ADDED 10\n").unwrap();
+        succeed(build);
+        self.assert_prints(program, 12);
     }
 
     /// Asserts that `file` has machine code for exactly `archs`, each with exactly `kernels`.

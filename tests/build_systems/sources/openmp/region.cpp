@@ -1,6 +1,8 @@
 #ifdef ON_DEVICE
 #include "device_only.h"
+#define ADDED 0
 #else
+#include "host_only.h"
 #define EDITION 0
 #endif
 
@@ -8,5 +10,5 @@ extern "C" int edition() {
   int found = -1;
 #pragma omp target map(from : found)
   found = EDITION;
-  return found;
+  return found + ADDED;
 }
