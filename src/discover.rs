@@ -93,7 +93,7 @@ fn toolkit_flags(cuda: &Cuda, invocation: &Invocation, given: &SdkFlags) -> Vec<
 fn for_amd(invocation: &Invocation, given: &SdkFlags, clang: &Clang) -> Vec<OsString> {
     let is_hip = has_input(invocation, FileType::is_hip);
     let headers = !given.without_headers && has_input(invocation, |it| it == FileType::Hip);
-    let runtime = (is_hip || invocation.hip_link) && invocation.last_phase() == Phase::Link;
+    let runtime = !is_hip && invocation.hip_link && invocation.last_phase() == Phase::Link;
     let libraries = (is_hip || openmp_targets(invocation, "amdgcn", "gfx"))
         && invocation.sides != Sides::HostOnly
         && !given.without_libraries

@@ -46,6 +46,8 @@ pub(crate) fn run(sandbox: &Sandbox, llvm: Llvm, line: &CommandLine, look: Look)
             command
                 .args([flag, "-v", "-cuid=1"])
                 .args(&line.args)
+                // conda's Clangs come with configuration files, which add inputs to a link.
+                .env("CLANG_NO_DEFAULT_CONFIG", "1")
                 .env("LLVM_DISABLE_SYMBOLIZATION", "1"),
         );
         Said::new(&finished, look, &sandbox.tmp())

@@ -17,13 +17,8 @@ const COMMAND_LINES: u64 = 1000;
 const COMMANDS_EVERY: u64 = 8;
 
 #[test]
-fn agrees_with_clang_19() {
-    agrees_with(Llvm::V19);
-}
-
-#[test]
-fn agrees_with_clang_22() {
-    agrees_with(Llvm::V22);
+fn agrees_with_clang() {
+    Llvm::chosen().into_iter().for_each(agrees_with);
 }
 
 /// `OFFCC_TEST_SEEDS=7,1000..2000` tries other seeds.

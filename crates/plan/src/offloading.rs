@@ -63,6 +63,8 @@ pub struct Offloading<'a> {
     /// `None` for a link whose device code is all in its objects.
     pub(crate) kind: Option<OffloadKind>,
     pub(crate) scheme: Scheme,
+    /// Clang 23 compiles for AMD GPUs with LTO unasked, in most modes.
+    pub(crate) amd_lto: bool,
     pub(crate) targets: Vec<Target>,
     /// The architectures that the user named, which a link must not lose.
     pub(crate) named_archs: Vec<String>,
@@ -110,7 +112,14 @@ impl<'a> Offloading<'a> {
             _ => return Err(Unplanned("two kinds of offloading in one compile".into())),
         };
         let packages = match kind {
+            Some(OffloadKind::OpenMp) if dialect.openmp_ignores_scheme => true,
+            Some(OffloadKind::OpenMp) if invocation.package_scheme == Some(false) => {
+                return Err(Unplanned("OpenMP in the bundle scheme".into()));
+            }
             Some(OffloadKind::OpenMp) => true,
+            Some(OffloadKind::Hip) => {
+                invocation.package_scheme.unwrap_or(dialect.hip_packages_by_default)
+            }
             Some(OffloadKind::Cuda) => {
                 invocation.package_scheme.unwrap_or(dialect.cuda_packages_by_default)
             }
@@ -121,6 +130,8 @@ impl<'a> Offloading<'a> {
             dialect,
             host_triple: answer.host_triple.clone(),
             kind,
+            amd_lto: (answer.settings.iter())
+                .any(|it| it.pass.is_lto && it.pass.triple.starts_with("amdgcn")),
             named_archs: targets::named(invocation, answer, dialect),
             scheme: if packages { Scheme::Package } else { Scheme::Bundle },
             targets: kind.map_or(Ok(Vec::new()), |kind| {

@@ -54,7 +54,14 @@ pub(crate) fn select(
             let is_32_bit = passes.into_iter().any(|pass| pass.triple == NVPTX_32_BIT);
             selection.with_default(if is_32_bit { NVPTX_32_BIT } else { NVPTX }, "sm_52")
         }
-        OffloadKind::Hip => selection.with_default(AMDGCN, "gfx906"),
+        OffloadKind::Hip => {
+            let mut targets = selection.with_default(AMDGCN, "gfx906");
+            let position = |arch: &str| answer.settings.iter().position(|it| it.pass.compiles(arch));
+            if !dialect.sorts_hip_archs {
+                targets.sort_by_key(|target| position(target.arch.as_deref()?));
+            }
+            targets
+        }
         OffloadKind::OpenMp if invocation.target_lists.is_empty() => selection.inferred(),
         OffloadKind::OpenMp => selection.listed(),
     };

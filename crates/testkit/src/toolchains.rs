@@ -4,25 +4,48 @@ use std::env;
 use std::path::PathBuf;
 
 /// A release of Clang and LLVM that offcc is tested against.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd)]
 pub enum Llvm {
     V19 = 19,
+    V20 = 20,
+    V21 = 21,
     V22 = 22,
+    V23 = 23,
 }
 
 impl Llvm {
+    /// The releases that CI covers.
     pub const ALL: [Self; 2] = [Self::V19, Self::V22];
+    /// The rest, which `cargo xtask releases` installs.
+    pub const OTHERS: [Self; 3] = [Self::V20, Self::V21, Self::V23];
+
+    /// The releases that `OFFCC_TEST_RELEASES=20,23` names, else those of CI.
+    pub fn chosen() -> Vec<Self> {
+        let Ok(list) = env::var("OFFCC_TEST_RELEASES") else { return Self::ALL.into() };
+        let release = |name: &str| {
+            let mut known = Self::ALL.into_iter().chain(Self::OTHERS);
+            known.find(|&it| name.parse() == Ok(it as u32)).expect("a release from 19 to 23")
+        };
+        list.split(',').map(release).collect()
+    }
+
+    pub fn prefix(self) -> PathBuf {
+        match self {
+            Self::V19 | Self::V22 => format!("/usr/lib/llvm-{}", self as u32).into(),
+            _ => install_dir().join(format!("clang-{}", self as u32)),
+        }
+    }
 
     /// A program of this release, such as `clang++` or `clang-offload-bundler`.
     pub fn tool(self, name: &str) -> PathBuf {
-        installed(format!("/usr/lib/llvm-{}/bin/{name}", self as u32).into())
+        installed(self.prefix().join("bin").join(name))
     }
 
     /// The newest CUDA whose headers this release compiles.
     pub fn cuda(self) -> PathBuf {
         match self {
-            Self::V19 => cuda_12(),
-            Self::V22 => cuda_13(),
+            Self::V19 | Self::V20 | Self::V21 => cuda_12(),
+            Self::V22 | Self::V23 => cuda_13(),
         }
     }
 
@@ -30,7 +53,7 @@ impl Llvm {
     pub fn cuda_flags(self) -> Vec<String> {
         let cuda = self.cuda().display().to_string();
         let mut flags = vec![format!("--cuda-path={cuda}"), "-Wno-unknown-cuda-version".into()];
-        if self == Self::V22 {
+        if self >= Self::V22 {
             flags.push(format!("-isystem{cuda}/include/cccl"));
         }
         flags
@@ -41,7 +64,7 @@ impl Llvm {
         installed("/usr/include/hip/hip_runtime.h".into());
         let libraries = installed("/usr/lib/x86_64-linux-gnu/amdgcn/bitcode".into());
         let mut flags = vec![format!("--rocm-device-lib-path={}", libraries.display())];
-        if self == Self::V22 {
+        if self >= Self::V22 {
             // Debian's ROCm 5.2 is older than Clang 22's defaults.
             flags.push("-D__AMDGCN_WAVEFRONT_SIZE=64".into());
             flags.push("-mcode-object-version=5".into());

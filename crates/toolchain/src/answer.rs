@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 
 use crate::settings::Extractor;
-use crate::{Dialect, Settings};
+use crate::{Dialect, Settings, Tool};
 
 /// Starts of the lines with which Clang describes itself, after the version line.
 const BANNER: [&str; 8] = [
@@ -35,13 +35,30 @@ impl Answer {
     pub fn parse(stderr: &[u8]) -> Self {
         let mut answer = Self::default();
         let mut extractor = Extractor::default();
+        let mut is_usable = true;
         for line in lines(stderr) {
             match line {
+                Line::Command(words) if answer.is_from_the_future() => {
+                    is_usable &= words.get(1).is_none_or(|it| it != "-cc1") || ends_as_known(&words);
+                    let settings = extractor.extract(words);
+                    is_usable &= settings.as_ref().is_some_and(|settings| {
+                        shows_its_formats(settings.tool) && !extractor.left_a_file_in(settings)
+                    });
+                    answer.settings.extend(settings);
+                }
                 Line::Command(words) => answer.settings.extend(extractor.extract(words)),
                 Line::Text(text) => answer.add_text(text),
             }
         }
+        if !is_usable {
+            // No plan fits no settings, so Clang will run the command.
+            answer.settings.clear();
+        }
         answer
+    }
+
+    fn is_from_the_future(&self) -> bool {
+        self.dialect.is_some_and(|dialect| dialect.major_version > Dialect::NEWEST_VERSION)
     }
 
     fn add_text(&mut self, bytes: &[u8]) {
@@ -57,6 +74,18 @@ impl Answer {
         }
         self.banner.extend(bytes);
     }
+}
+
+/// Whether a compiler command ends in `-x LANGUAGE INPUT`, with any `-o` right before that.
+fn ends_as_known(words: &[OsString]) -> bool {
+    let from_end = |flag| words.iter().rev().position(|word| word == flag);
+    from_end("-x") == Some(2) && from_end("-o").is_none_or(|place| place == 4)
+}
+
+/// offcc does the work of the packager and the device link itself. A new release may have changed
+/// what those write, and its answer would not say so.
+fn shows_its_formats(tool: Tool) -> bool {
+    !matches!(tool, Tool::Packager | Tool::LinkWrapper | Tool::HostLinker)
 }
 
 /// The commands in the output of `clang -###`, each as its words.

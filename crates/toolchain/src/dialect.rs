@@ -6,9 +6,16 @@ pub struct Dialect {
     pub major_version: u32,
     /// CUDA uses the package scheme unless told otherwise.
     pub cuda_packages_by_default: bool,
-    /// In the package scheme, HIP's device passes stop at bitcode and a device link finishes them,
-    /// also without RDC.
+    /// HIP uses the package scheme unless told otherwise.
+    pub hip_packages_by_default: bool,
+    /// OpenMP offloads whatever scheme is asked for.
+    pub openmp_ignores_scheme: bool,
+    /// In the package scheme, a device link finishes HIP's device passes, also without RDC.
     pub hip_links_per_file: bool,
+    /// The passes before that link have no back end.
+    pub hip_link_is_backend: bool,
+    /// HIP's architectures come in order of their names, also in the bundle scheme.
+    pub sorts_hip_archs: bool,
     /// In the package scheme, `--gpu-bundle-output` also bundles what is not a linked image.
     pub bundles_any_device_output: bool,
     /// Every `-fopenmp-targets` counts, not only the last, and `-Xarch_` may name a triple.
@@ -31,11 +38,15 @@ impl Dialect {
         Self {
             major_version,
             cuda_packages_by_default: major_version >= 20,
-            hip_links_per_file: major_version >= 21,
+            hip_packages_by_default: major_version >= 23,
+            openmp_ignores_scheme: major_version < 23,
+            hip_links_per_file: major_version >= 22,
+            hip_link_is_backend: major_version == 22,
+            sorts_hip_archs: major_version < 23,
             bundles_any_device_output: major_version >= 22,
             merges_target_lists: major_version >= 22,
             binds_implied_archs: major_version >= 21,
-            saves_bitcode_of_preprocessed: major_version >= 20,
+            saves_bitcode_of_preprocessed: major_version >= 21,
             packager_name: if major_version >= 22 {
                 "llvm-offload-binary"
             } else {

@@ -52,11 +52,26 @@ pub struct Pass {
     pub triple: String,
     pub is_device: bool,
     pub processor: Option<String>,
+    pub features: Vec<String>,
+    pub is_lto: bool,
     pub main_file_name: OsString,
     pub emit: Option<Emit>,
     /// The rest were taken out of the words.
     pub cuid: Option<OsString>,
     pub depfile: Option<PathBuf>,
+}
+
+impl Pass {
+    /// Whether it may be the pass for a GPU architecture such as `gfx90a:xnack+`.
+    pub fn compiles(&self, arch: &str) -> bool {
+        let mut parts = arch.split(':');
+        let contradicts = |feature: &str| {
+            let opposite = if feature.ends_with('+') { '-' } else { '+' };
+            let name = feature.trim_end_matches(['+', '-']);
+            self.features.iter().any(|it| it.strip_prefix(opposite) == Some(name))
+        };
+        self.processor.as_deref() == parts.next() && !parts.any(contradicts)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -85,6 +100,16 @@ impl Extractor {
             _ => self.make_holes(tool, args),
         };
         Some(Settings { tool: tool?, program, words, pass })
+    }
+
+    /// Whether a word still names a file of Clang's plan, in a way that offcc has no hole for.
+    pub(crate) fn left_a_file_in(&self, settings: &Settings) -> bool {
+        let names = |text: &OsStr, file: &OsStr| text.as_bytes().ends_with(file.as_bytes());
+        let temporaries = || self.written.iter().filter(|file| Path::new(file).is_absolute());
+        settings.words.iter().any(|word| match word {
+            Word::Text(text) => temporaries().any(|file| names(text, file)),
+            _ => false,
+        })
     }
 
     fn make_holes(&mut self, tool: Option<Tool>, args: Vec<OsString>) -> Vec<Word> {

@@ -39,7 +39,7 @@ impl Actions<'_> {
     }
 
     fn device_link_is_backend(&self, place: &Place) -> bool {
-        self.offloading.dialect.hip_links_per_file
+        self.offloading.dialect.hip_link_is_backend
             && place.side == Side::Device(OffloadKind::Hip)
             && self.offloading.scheme == Scheme::Package
             && !self.device_only()
@@ -49,7 +49,7 @@ impl Actions<'_> {
         let invocation = self.offloading.invocation;
         let as_text = invocation.last_phase() == Phase::Backend;
         let lto = if place.is_device() { invocation.offload_lto } else { invocation.lto };
-        if lto {
+        if lto || (place.target.is_amdgcn() && self.offloading.amd_lto) {
             let fat = !place.is_device() && invocation.fat_lto && !invocation.emit_llvm;
             return match (fat, as_text) {
                 (true, _) => FileType::Assembly,

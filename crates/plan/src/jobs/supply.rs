@@ -71,10 +71,10 @@ fn fits(steps: &Steps<'_>, step: &Step, pass: &Pass) -> bool {
     };
     let target = &step.place.target;
     let is_gpu = target.is_nvptx() || target.is_amdgcn();
-    let processor = target.processor().filter(|_| is_gpu);
+    let arch = target.arch.as_deref().filter(|_| is_gpu);
     pass.emit == Some(emit)
         && Path::new(source).file_name() == Some(&pass.main_file_name)
-        && processor.is_none_or(|processor| pass.processor.as_deref() == Some(processor))
+        && arch.is_none_or(|arch| pass.compiles(arch))
 }
 
 fn unknown_plan() -> Unplanned {

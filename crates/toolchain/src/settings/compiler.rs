@@ -45,7 +45,7 @@ pub(super) fn extract(
                 }
                 continue;
             }
-            "-triple" | "-target-cpu" | "-main-file-name" => {
+            "-triple" | "-target-cpu" | "-target-feature" | "-main-file-name" => {
                 let value = value();
                 describe(pass, flag, &value);
                 Word::Text(value)
@@ -76,6 +76,7 @@ fn describe(pass: &mut Pass, flag: &str, value: &OsStr) {
     match flag {
         "-triple" if pass.triple.is_empty() => pass.triple = text(),
         "-target-cpu" if pass.processor.is_none() => pass.processor = Some(text()),
+        "-target-feature" => pass.features.push(text()),
         "-main-file-name" if pass.main_file_name.is_empty() => pass.main_file_name = value.into(),
         _ => {}
     }
@@ -94,6 +95,7 @@ fn single_word(arg: OsString, pass: &mut Pass, written: &HashSet<OsString>) -> O
             return Some(Word::SideOutput(prefix, path.into()));
         }
     }
+    pass.is_lto |= after(&arg, "-flto=").is_some();
     pass.is_device |= arg == "-fcuda-is-device" || arg == "-fopenmp-is-target-device";
     pass.emit = pass.emit.or(match arg.as_bytes() {
         b"-E" | b"-Eonly" => Some(Emit::Preprocessed),
