@@ -28,10 +28,14 @@ impl Compiler {
         {
             return Ok((Self { is_clang: clang.is_clang(), clang, mode: Vec::new() }, rest));
         }
-        let clang = Clang::find()?;
-        let needs_mode = program.contains("++") && !clang.is_cxx();
+        Ok((Self::default_one(Clang::find()?, program.contains("++")), args))
+    }
+
+    /// A Clang that offcc stands in for, as a C++ compiler if `as_cxx`.
+    pub(crate) fn default_one(clang: Clang, as_cxx: bool) -> Self {
+        let needs_mode = as_cxx && !clang.is_cxx();
         let mode = needs_mode.then(|| "--driver-mode=g++".into()).into_iter().collect();
-        Ok((Self { clang, mode, is_clang: true }, args))
+        Self { clang, mode, is_clang: true }
     }
 
     /// Replaces this process with the compiler. Returns only if that fails.
@@ -43,7 +47,7 @@ impl Compiler {
 }
 
 /// The program that `first` names, unless it is a flag or an input.
-fn launched(first: &OsStr) -> Result<Option<Clang>> {
+pub(crate) fn launched(first: &OsStr) -> Result<Option<Clang>> {
     let name = Path::new(first).file_name().unwrap_or_default().to_string_lossy();
     let is_flag = matches!(first.as_encoded_bytes().first(), None | Some(b'-' | b'@'));
     // Shared libraries are executable, and so is every file on some mounts.

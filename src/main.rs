@@ -3,7 +3,9 @@
 mod compiler;
 mod console;
 mod discover;
+mod doctor;
 mod driver;
+mod hipcc;
 mod link;
 mod site;
 mod subcommand;

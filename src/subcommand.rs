@@ -32,6 +32,8 @@ const SUBCOMMANDS: &[Subcommand] = &[
         replaces: &["clang-offload-packager", "llvm-offload-binary"],
         run: |args| tool(packager, args),
     },
+    Subcommand { name: "hipcc", replaces: &["hipcc"], run: crate::hipcc::run },
+    Subcommand { name: "doctor", replaces: &[], run: crate::doctor::run },
     Subcommand { name: "embed", replaces: &[], run: |args| tool(offcc_tools::embed, args) },
     Subcommand { name: "inspect", replaces: &[], run: |args| tool(offcc_tools::inspect, args) },
     Subcommand { name: "extract", replaces: &[], run: |args| tool(offcc_tools::extract, args) },

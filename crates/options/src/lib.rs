@@ -5,6 +5,7 @@
 
 mod argument;
 mod file_type;
+mod hipcc;
 mod invocation;
 mod response_file;
 mod sdk;
@@ -12,6 +13,7 @@ mod selection;
 mod table;
 
 pub use file_type::{FileType, Phase};
+pub use hipcc::Hipcc;
 pub use invocation::{ArchChange, ArchScope, Input, Invocation, Look, SaveTemps, Sides};
 pub use response_file::{expand_response_files, response_file_text};
 pub use sdk::SdkFlags;

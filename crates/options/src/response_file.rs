@@ -91,7 +91,7 @@ impl Expansion {
 }
 
 /// A backslash escapes the next byte, also inside either kind of quotes.
-fn split(text: &[u8]) -> Vec<OsString> {
+pub(crate) fn split(text: &[u8]) -> Vec<OsString> {
     let mut words = Vec::new();
     let mut word = Vec::new();
     let mut quote = None;

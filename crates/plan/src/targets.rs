@@ -48,23 +48,24 @@ pub(crate) fn select(
     dialect: Dialect,
 ) -> Result<Vec<Target>, Unplanned> {
     let selection = Selection { invocation, answer, dialect };
-    let targets = match kind {
+    let mut targets = match kind {
         OffloadKind::Cuda => {
             let passes = answer.settings.iter().map(|settings| &settings.pass);
             let is_32_bit = passes.into_iter().any(|pass| pass.triple == NVPTX_32_BIT);
             selection.with_default(if is_32_bit { NVPTX_32_BIT } else { NVPTX }, "sm_52")
         }
-        OffloadKind::Hip => {
-            let mut targets = selection.with_default(AMDGCN, "gfx906");
-            let position = |arch: &str| answer.settings.iter().position(|it| it.pass.compiles(arch));
-            if !dialect.sorts_hip_archs {
-                targets.sort_by_key(|target| position(target.arch.as_deref()?));
-            }
-            targets
-        }
+        OffloadKind::Hip => selection.with_default(AMDGCN, "gfx906"),
         OffloadKind::OpenMp if invocation.target_lists.is_empty() => selection.inferred(),
         OffloadKind::OpenMp => selection.listed(),
     };
+    if !dialect.sorts_targets {
+        targets.sort_by_key(|target| {
+            answer.settings.iter().map(|settings| &settings.pass).position(|pass| {
+                let is_for_arch = target.arch.as_deref().is_none_or(|arch| pass.compiles(arch));
+                pass.is_device && normalize(&pass.triple) == target.normal_triple() && is_for_arch
+            })
+        });
+    }
     for target in &targets {
         let known = target.is_nvptx() || target.is_amdgcn() || target.triple.contains("linux");
         if !known || target.processor() == Some("amdgcnspirv") {

@@ -39,7 +39,8 @@ impl Answer {
         for line in lines(stderr) {
             match line {
                 Line::Command(words) if answer.is_from_the_future() => {
-                    is_usable &= words.get(1).is_none_or(|it| it != "-cc1") || ends_as_known(&words);
+                    is_usable &=
+                        words.get(1).is_none_or(|it| it != "-cc1") || ends_as_known(&words);
                     let settings = extractor.extract(words);
                     is_usable &= settings.as_ref().is_some_and(|settings| {
                         shows_its_formats(settings.tool) && !extractor.left_a_file_in(settings)

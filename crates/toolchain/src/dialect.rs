@@ -14,8 +14,8 @@ pub struct Dialect {
     pub hip_links_per_file: bool,
     /// The passes before that link have no back end.
     pub hip_link_is_backend: bool,
-    /// HIP's architectures come in order of their names, also in the bundle scheme.
-    pub sorts_hip_archs: bool,
+    /// Device targets come in order of their names.
+    pub sorts_targets: bool,
     /// In the package scheme, `--gpu-bundle-output` also bundles what is not a linked image.
     pub bundles_any_device_output: bool,
     /// Every `-fopenmp-targets` counts, not only the last, and `-Xarch_` may name a triple.
@@ -42,7 +42,7 @@ impl Dialect {
             openmp_ignores_scheme: major_version < 23,
             hip_links_per_file: major_version >= 22,
             hip_link_is_backend: major_version == 22,
-            sorts_hip_archs: major_version < 23,
+            sorts_targets: major_version < 23,
             bundles_any_device_output: major_version >= 22,
             merges_target_lists: major_version >= 22,
             binds_implied_archs: major_version >= 21,

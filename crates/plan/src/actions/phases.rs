@@ -49,7 +49,7 @@ impl Actions<'_> {
         let invocation = self.offloading.invocation;
         let as_text = invocation.last_phase() == Phase::Backend;
         let lto = if place.is_device() { invocation.offload_lto } else { invocation.lto };
-        if lto || (place.target.is_amdgcn() && self.offloading.amd_lto) {
+        if lto || (place.target.is_amdgcn() && self.offloading.amd_lto && !invocation.emit_llvm) {
             let fat = !place.is_device() && invocation.fat_lto && !invocation.emit_llvm;
             return match (fat, as_text) {
                 (true, _) => FileType::Assembly,

@@ -24,6 +24,8 @@ pub struct Cuda {
 }
 
 impl Cuda {
+    pub const VARIABLES: [&str; 2] = ["CUDA_HOME", "CUDA_PATH"];
+
     pub fn find(flags: &SdkFlags) -> Option<Self> {
         let Some((root, origin)) = clangs_choice(flags) else {
             return Self::others(flags).next();
@@ -37,7 +39,7 @@ impl Cuda {
     /// The complete toolkits in places where Clang does not look, the best first.
     pub fn others(flags: &SdkFlags) -> impl Iterator<Item = Self> {
         let of_environment = later(|| {
-            let named = ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(variable);
+            let named = Self::VARIABLES.into_iter().filter_map(variable);
             named.chain(later(|| prefix_of("nvcc"))).chain(python::toolkits())
         });
         let of_environment = (!flags.ignores_environment).then_some(of_environment);

@@ -1,0 +1,84 @@
+//! The doctor's section on HIP.
+
+use anyhow::Result;
+use offcc_toolchain::{DeviceLibraries, Hip};
+
+use super::findings::{Findings, Kind};
+use super::patient::{Patient, Remedy, Trial};
+
+pub(super) const DEFAULT_ARCH: &str = "gfx90a";
+const SOURCE: &str = "#include <hip/hip_runtime.h>
+__global__ void root(float* x) { *x = sqrtf(*x); __syncthreads(); }\n";
+const NEWER_LIBRARIES: &str = "install newer ones (conda: rocm-device-libs)";
+
+pub(super) fn examine(patient: &Patient, findings: &mut Findings) -> Result<()> {
+    let hip = Hip::find(&patient.sdk, &patient.clang);
+    if let Some(hip) = &hip {
+        let version = hip.version().map(|[major, minor, _]| format!(" {major}.{minor}"));
+        let (version, root) = (version.unwrap_or_default(), hip.root.display());
+        findings.add(Kind::Found, format_args!("HIP{version} in {root} ({})", hip.origin));
+    } else {
+        findings.add(Kind::Missing, "no HIP headers");
+        findings.add(Kind::Fix, "install ROCm (Debian: libamdhip64-dev), or set ROCM_PATH");
+    }
+    let Some(libraries) = DeviceLibraries::find(&patient.sdk, &patient.clang) else {
+        findings
+            .add(if hip.is_some() { Kind::Problem } else { Kind::Missing }, "no device libraries");
+        findings.add(Kind::Fix, "install rocm-device-libs, or pass --rocm-device-lib-path");
+        return Ok(());
+    };
+    let (dir, origin) = (libraries.dir.display(), libraries.origin);
+    findings.add(Kind::Found, format_args!("device libraries in {dir} ({origin})"));
+    if hip.is_none() {
+        return Ok(());
+    }
+
+    let archs = patient.archs("gfx", DEFAULT_ARCH);
+    let too_old =
+        |what| format!("these HIP headers need {what}, which Clang {} dropped", patient.release);
+    let install = "install a newer ROCm";
+    let mut remedies = library_remedies(patient, &libraries);
+    // gfx10 and later, whose names have four digits, default to 32 lanes.
+    let is_wide = |arch: &String| !arch.starts_with("gfx1");
+    let lanes = if archs.iter().any(is_wide) { 64 } else { 32 };
+    let macro_remedy = Remedy::new("'__AMDGCN_WAVEFRONT_SIZE", too_old("a macro"), install);
+    remedies.push(if archs.iter().all(|arch| is_wide(arch) == (lanes == 64)) {
+        macro_remedy.or_pass(&[&format!("-D__AMDGCN_WAVEFRONT_SIZE={lanes}")])
+    } else {
+        macro_remedy
+    });
+    remedies.push(
+        Remedy::new("symbol: __atomic_work_item_fence", too_old("hip.bc"), install)
+            .or_pass(&["-Xarch_device", &format!("-Wp,-mlink-builtin-bitcode,{dir}/hip.bc")]),
+    );
+    remedies.push(Remedy::new(
+        "'hip/hip_runtime.h' file not found",
+        "that folder has no include/hip",
+        "name ROCm's top folder, or install its headers (Debian: libamdhip64-dev)",
+    ));
+    patient.try_out(&Trial::compile("test.hip", SOURCE, &archs), remedies, findings)?;
+    Ok(())
+}
+
+/// For device libraries that do not go with this Clang.
+pub(super) fn library_remedies(patient: &Patient, libraries: &DeviceLibraries) -> Vec<Remedy> {
+    let release = patient.release;
+    let cause = "the device libraries are too old for the code object version";
+    let abi = Remedy::new("device library for ABI version", cause, NEWER_LIBRARIES);
+    vec![
+        match libraries.code_object_versions().first() {
+            Some(newest) => abi.or_pass(&[&format!("-mcode-object-version={newest}")]),
+            None => abi,
+        },
+        Remedy::new(
+            "device library for gfx",
+            "the device libraries are too old for one of these architectures",
+            NEWER_LIBRARIES,
+        ),
+        Remedy::new(
+            "(Producer: 'LLVM",
+            format!("the device libraries were made by a newer LLVM than {release}"),
+            "use ROCm's own Clang, through OFFCC_CLANG",
+        ),
+    ]
+}

@@ -1,0 +1,163 @@
+//! The toolchain under examination, and test builds with it.
+
+use std::ffi::OsString;
+use std::fs;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use anyhow::{Context, Result, bail};
+use offcc_exec::Runner;
+use offcc_options::{ArchChange, Invocation, SdkFlags, expand_response_files};
+use offcc_toolchain::{Answer, Clang};
+
+use super::findings::{Findings, Kind};
+use crate::{compiler, site};
+
+pub(super) struct Patient {
+    pub(super) clang: Clang,
+    pub(super) origin: String,
+    pub(super) release: u32,
+    pub(super) host_triple: String,
+    pub(super) sdk: SdkFlags,
+    archs: Vec<String>,
+    /// The user's, less the architectures.
+    flags: Vec<OsString>,
+    runner: Runner,
+}
+
+/// A small program and how to build it.
+pub(super) struct Trial<'a> {
+    /// What a success shows, such as "compiles for sm_80".
+    pub(super) claim: String,
+    pub(super) file: &'a str,
+    pub(super) source: &'a str,
+    pub(super) flags: Vec<String>,
+}
+
+/// A known cause of a failed build.
+pub(super) struct Remedy {
+    /// Text by which the compiler's messages show it.
+    pub(super) symptom: &'static str,
+    pub(super) kind: Kind,
+    pub(super) cause: String,
+    pub(super) fix: String,
+    /// Flags that get round it, if there are any.
+    pub(super) flags: Vec<String>,
+}
+
+impl Remedy {
+    pub(super) fn new(symptom: &'static str, cause: impl ToString, fix: impl ToString) -> Self {
+        let (cause, fix) = (cause.to_string(), fix.to_string());
+        Self { symptom, kind: Kind::Problem, cause, fix, flags: Vec::new() }
+    }
+
+    pub(super) fn or_pass(self, flags: &[&str]) -> Self {
+        let fix = format!("{}, or pass {}", self.fix, flags.join(" "));
+        Self { fix, flags: flags.iter().map(ToString::to_string).collect(), ..self }
+    }
+
+    pub(super) fn optional(self) -> Self {
+        Self { kind: Kind::Missing, ..self }
+    }
+}
+
+impl Patient {
+    pub(super) fn new(args: &[OsString]) -> Result<Self> {
+        let named = args.first().map(|first| compiler::launched(first)).transpose()?.flatten();
+        let (clang, origin, args) = match named {
+            Some(clang) => (clang, "from the command line".into(), &args[1..]),
+            None => Clang::search(false).map(|(clang, why)| (clang, why.to_string(), args))?,
+        };
+        let invocation = Invocation::parse(&expand_response_files(args)?, true)?;
+        if let Some(input) = invocation.inputs.iter().find(|input| input.is_file) {
+            bail!("'{}' is neither a compiler nor a flag", input.name.display());
+        }
+        let runner = Runner::new(None)?;
+        let answer = Answer::parse(&runner.capture(clang.settings_command(&[]))?.stderr);
+        let not_clang = || format!("'{}' is not Clang", clang.path().display());
+        let release = answer.dialect.with_context(not_clang)?.major_version;
+        let archs = invocation.arch_changes.iter().filter_map(|(_, change)| match change {
+            ArchChange::Add(arch) => Some(arch.clone()),
+            _ => None,
+        });
+        let (sdk, flags) = (clang.sdk_flags(&invocation), invocation.flags_without_archs());
+        let host_triple = answer.host_triple;
+        Ok(Self { clang, origin, release, host_triple, sdk, archs: archs.collect(), flags, runner })
+    }
+
+    /// The user's architectures that start with `start`, else `default`.
+    pub(super) fn archs(&self, start: &str, default: &str) -> Vec<String> {
+        let named: Vec<_> = self.archs.iter().filter(|it| it.starts_with(start)).cloned().collect();
+        if named.is_empty() { vec![default.into()] } else { named }
+    }
+
+    /// Builds, and builds again with each remedy's flags, so that the advice is known to work.
+    /// Returns the messages of the build that succeeded.
+    pub(super) fn try_out(
+        &self,
+        trial: &Trial<'_>,
+        mut remedies: Vec<Remedy>,
+        findings: &mut Findings,
+    ) -> Result<Option<String>> {
+        remedies.extend(self.common_remedies());
+        let mut added = Vec::new();
+        loop {
+            let (succeeded, messages) = self.build(trial, &added)?;
+            if succeeded {
+                let with = if added.is_empty() { "" } else { " with " };
+                findings.add(Kind::Ok, format_args!("{}{with}{}", trial.claim, added.join(" ")));
+                return Ok(Some(messages));
+            }
+            let Some(known) = remedies.iter().position(|it| messages.contains(it.symptom)) else {
+                let error = messages.lines().find(|line| line.contains("error"));
+                let error = error.unwrap_or(messages.trim_end());
+                findings.add(Kind::Problem, format_args!("no test {}: {error}", trial.claim));
+                return Ok(None);
+            };
+            let remedy = remedies.remove(known);
+            findings.add(remedy.kind, remedy.cause);
+            findings.add(Kind::Fix, remedy.fix);
+            if remedy.flags.is_empty() {
+                return Ok(None);
+            }
+            added.extend(remedy.flags);
+        }
+    }
+
+    fn common_remedies(&self) -> [Remedy; 3] {
+        let lld = format!("install lld {0} (Debian: lld-{0})", self.release);
+        let library = "install libstdc++'s headers (Debian: g++)";
+        [
+            Remedy::new("cannot find the program 'lld'", "AMD's device code needs lld", lld),
+            Remedy::new("Could not find standard C++ header", "no C++ library", library),
+            Remedy::new("'cmath' file not found", "no C++ library", library),
+        ]
+    }
+
+    fn build(&self, trial: &Trial<'_>, added: &[String]) -> Result<(bool, String)> {
+        let source = self.runner.temp_dir().join(trial.file);
+        fs::write(&source, trial.source)
+            .with_context(|| format!("cannot write '{}'", source.display()))?;
+        let mut command = Command::new(site::own_path()?);
+        command.arg0("offc++");
+        command.env("OFFCC_CLANG", self.clang.path()).env("OFFCC_CACHE", "off");
+        command
+            .args(["-O2", "-Qunused-arguments"])
+            .args(&trial.flags)
+            .args(&self.flags)
+            .args(added);
+        command.arg("-fno-color-diagnostics").arg(&source);
+        command.arg("-o").arg(source.with_extension("out"));
+        let output = self.runner.capture(command)?;
+        Ok((output.status.success(), String::from_utf8_lossy(&output.stderr).into_owned()))
+    }
+}
+
+impl<'a> Trial<'a> {
+    /// A compile for each of `archs`.
+    pub(super) fn compile(file: &'a str, source: &'a str, archs: &[String]) -> Self {
+        let flags = archs.iter().map(|arch| format!("--offload-arch={arch}"));
+        let claim = format!("compiles for {}", archs.join(", "));
+        Self { claim, file, source, flags: flags.chain(["-c".into()]).collect() }
+    }
+}
