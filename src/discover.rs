@@ -72,7 +72,9 @@ fn for_nvidia(invocation: &Invocation, given: &SdkFlags) -> Vec<OsString> {
     if !(headers || libdevice || (ptxas && lacks_ptxas())) {
         return Vec::new();
     }
-    let given = &SdkFlags { without_headers: !headers, ..given.clone() };
+    let has_back_end = has_devices && phase >= Phase::Backend;
+    let without_ptx_version = given.without_ptx_version || !has_back_end;
+    let given = &SdkFlags { without_headers: !headers, without_ptx_version, ..given.clone() };
     let Some(cuda) = Cuda::find(given) else { return Vec::new() };
     let mut flags = toolkit_flags(&cuda, invocation, given);
     if headers && let Some(cccl) = cuda.cccl_dir() {

@@ -20,6 +20,8 @@ pub struct SdkFlags {
     pub names_device_libraries: bool,
     pub without_headers: bool,
     pub without_libraries: bool,
+    /// The toolkit's version does not decide the PTX version.
+    pub without_ptx_version: bool,
     pub sysroot: Option<PathBuf>,
     /// The folders of `-I` and its like.
     pub include_dirs: Vec<PathBuf>,
@@ -36,8 +38,8 @@ impl Invocation {
         for argument in configured.arguments.iter().chain(&self.arguments) {
             match argument.meaning {
                 Meaning::ForArch | Meaning::ForTarget => flags.apply(argument.value(), None),
-                Meaning::Setting => flags.apply(&argument.words[0], argument.words.get(1)),
-                _ => {}
+                Meaning::File => {}
+                _ => flags.apply(&argument.words[0], argument.words.get(1)),
             }
         }
         flags
@@ -77,6 +79,7 @@ impl SdkFlags {
             b"--offload-inc" => self.without_headers = false,
             b"-nogpulib" | b"-nocudalib" | b"--no-offloadlib" => self.without_libraries = true,
             b"--offloadlib" => self.without_libraries = false,
+            b"--cuda-feature" => self.without_ptx_version = true,
             b"--sysroot" => self.sysroot = Some(value()),
             b"--config" => self.config_files.push(value()),
             b"--no-default-config" => self.without_default_config = true,

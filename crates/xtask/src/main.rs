@@ -7,6 +7,7 @@ mod gpu_check;
 mod lab;
 mod language;
 mod process;
+mod releases;
 mod setup;
 mod table;
 mod test;
@@ -23,6 +24,7 @@ usage: cargo xtask COMMAND
 
   setup                       install the toolchains that the tests need
   test                        set up, then check format, lints, docs and tests
+  releases [--offcc PATH]     compare objects with those of Clang 19 to 23
   dist [--offcc PATH]         make the archive for users, from a release build
   install-check [--release]   try `cargo install --git` and the archive outside the checkout
   demo                        compile the examples with Clang and with offcc
@@ -48,7 +50,7 @@ fn dispatch() -> Result<()> {
     let (mut offcc, mut runs, mut run) = (None::<PathBuf>, bench::DEFAULT_RUNS, false);
     while let Some(arg) = parser.next()? {
         match (command.as_str(), arg) {
-            ("dist", Long("offcc")) => offcc = Some(parser.value()?.into()),
+            ("dist" | "releases", Long("offcc")) => offcc = Some(parser.value()?.into()),
             ("install-check", Long("release")) => profile = "release",
             (_, Short('h') | Long("help")) => command = "help".into(),
             ("", Value(name)) => command = name.string()?,
@@ -66,6 +68,7 @@ fn dispatch() -> Result<()> {
         "dist" => dist::run(offcc),
         "install-check" => setup::ensure([&setup::TESTS]).and_then(|()| dist::check::run(profile)),
         "test" => test::run(),
+        "releases" => releases::run(offcc),
         "demo" => demo::run(offcc),
         "bench" => bench::run(offcc, &names, runs),
         "gpu-check" => gpu_check::build(offcc, run),

@@ -80,7 +80,9 @@ impl Cuda {
         let lists = ["CPATH", "CPLUS_INCLUDE_PATH"].into_iter().filter_map(env::var_os);
         let listed = lists.flat_map(|list| env::split_paths(&list).collect::<Vec<_>>());
         let mut dirs = flags.include_dirs.iter().cloned().chain(listed);
-        flags.without_headers || dirs.any(|dir| dir.join("cuda.h").exists())
+        // It reads the version from `include/cuda.h`, and without one writes PTX 4.2.
+        flags.without_ptx_version
+            && (flags.without_headers || dirs.any(|dir| dir.join("cuda.h").exists()))
     }
 
     /// The flags that make Clang use it.

@@ -1,0 +1,60 @@
+//! `offcc doctor`.
+
+use std::path::PathBuf;
+
+use offcc_testkit::Llvm;
+
+use crate::machine::{Machine, assert_has, assert_lacks};
+
+#[test]
+fn it_says_what_it_found_and_why_and_which_flags_mend_an_old_rocm() {
+    let mut machine = Machine::new();
+    machine.add_cuda("first");
+    machine.add_cuda("second");
+    machine.set("PATH", "~/first/bin:/usr/bin");
+    machine.set("CUDA_HOME", "~/second");
+    let files = machine.files();
+    let report = machine.offcc("doctor --offload-arch=sm_90").fails_with("problems found").stdout();
+    for line in [
+        "found    Clang 22 at /usr/bin/clang-22 (from PATH)",
+        "found    CUDA 13.0 in ~/first (from ptxas on PATH)",
+        "note     another is in ~/second (from CUDA_HOME)",
+        "ok       compiles for sm_90\n",
+        "found    HIP 5.2 in /usr",
+        "problem  the device libraries are too old for the code object version",
+        "ok       compiles for gfx90a with -mcode-object-version=5 -D__AMDGCN_WAVEFRONT_SIZE=64",
+        "ok       compiles and links for the CPU",
+        "missing  this Clang has no OpenMP runtime for NVIDIA GPUs",
+    ] {
+        assert_has(&report, &machine.expand(line));
+    }
+    assert_eq!((machine.files(), machine.litter()), (files, Vec::<PathBuf>::new()));
+}
+
+#[test]
+fn clang_19_with_cuda_13_is_a_problem_and_a_missing_toolkit_is_not() {
+    let mut machine = Machine::new();
+    let doctor = format!("doctor {}", Llvm::V19.tool("clang").display());
+    machine.set("CUDA_HOME", "~/cuda");
+    let report = machine.offcc(&doctor).ok().stdout();
+    assert_has(&report, "missing  no CUDA toolkit");
+    assert_has(&report, &machine.expand("CUDA_HOME is '~/cuda', which lacks"));
+    assert_has(&report, "ok       compiles for gfx90a\n");
+    assert_lacks(&report, "problem");
+
+    machine.add_cuda("cuda");
+    let report = machine.offcc(&format!("{doctor} --offload-arch=gfx942"));
+    let report = report.fails_with("2 problems found").stdout();
+    assert_has(
+        &report,
+        "problem  Clang 19 cannot compile the headers of CUDA 13.0\n  fix      use Clang 22",
+    );
+    assert_has(&report, "problem  the device libraries are too old for one of these architectures");
+}
+
+#[test]
+fn it_refuses_what_is_not_clang() {
+    let machine = Machine::new();
+    machine.offcc("doctor gcc").fails_with("is not Clang");
+    machine.offcc("doctor a.cu").fails_with("'a.cu' is neither a compiler nor a flag");
+}

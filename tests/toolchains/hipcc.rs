@@ -1,0 +1,84 @@
+//! hipcc's command line and variables.
+
+use offcc_testkit::Llvm;
+
+use crate::machine::{KERNEL, Machine, OFFCC, assert_has, assert_lacks};
+
+const BARE: &str = "-nogpuinc -nogpulib -cuid=1";
+
+fn machine() -> Machine {
+    let machine = Machine::new();
+    machine.write("b.cpp", KERNEL);
+    machine
+}
+
+#[test]
+fn cpp_and_cu_compile_as_optimised_hip() {
+    let machine = machine();
+    let inline = "-mllvm -amdgpu-early-inline-all=true -mllvm -amdgpu-function-calls=false";
+    for source in ["b.cpp", "a.cu"] {
+        let ours = format!("hipcc {BARE} --amdgpu-target=gfx908,gfx90a -c {source} -o ours.o");
+        assert_eq!(machine.offcc(&ours).ok().stderr(), "");
+        let archs = "--offload-arch=gfx908,gfx90a";
+        let theirs = format!("{BARE} -O3 {inline} {archs} -c -x hip {source} -o theirs.o");
+        machine.call(Llvm::V22.tool("clang++"), &theirs).ok();
+        assert!(machine.read("ours.o") == machine.read("theirs.o"));
+    }
+}
+
+#[test]
+fn genco_makes_device_code_alone() {
+    let machine = machine();
+    machine.link("hipcc", OFFCC);
+    let args = format!("{BARE} --genco --offload-arch=gfx908 b.cpp -o b.co");
+    assert_eq!(machine.call(machine.path("hipcc"), &args).ok().stderr(), "");
+    assert!(machine.read("b.co").starts_with(b"__CLANG_OFFLOAD_BUNDLE__"));
+    assert_has(&machine.offcc("inspect b.co").ok().stdout(), "gfx908");
+}
+
+#[test]
+fn variables_give_architectures_and_flags() {
+    let mut machine = machine();
+    machine.set("HCC_AMDGPU_TARGET", "gfx908,gfx1030");
+    machine.set("HIPCC_COMPILE_FLAGS_APPEND", "-O1 '-DTEXT=a b'");
+    machine.set("HIPCC_LINK_FLAGS_APPEND", "-lextra");
+    let compile = machine.plan(&format!("hipcc {BARE} -c b.cpp"));
+    for part in ["\"gfx908\"", "\"gfx1030\"", "\"-O1\"", "\"TEXT=a b\""] {
+        assert_has(&compile, part);
+    }
+    assert_lacks(&compile, "-lextra");
+    assert_lacks(&machine.plan(&format!("hipcc {BARE} --offload-arch=gfx90a -c b.cpp")), "gfx908");
+    machine.write("b.o", "");
+    let link = machine.plan("hipcc b.o");
+    assert_has(&link, "\"-lextra\"");
+    assert_lacks(&link, "TEXT");
+
+    machine.set("HIP_COMPILE_CXX_AS_HIP", "0");
+    assert_lacks(&machine.plan("hipcc -c b.cpp"), "amdgcn");
+    machine.set("HIP_PLATFORM", "nvidia");
+    machine.offcc("hipcc -c b.cpp").fails_with("HIP_PLATFORM");
+}
+
+#[test]
+fn a_program_of_hip_c_and_objects_links_and_runs() {
+    let mut machine = machine();
+    machine.set("HCC_AMDGPU_TARGET", "gfx908");
+    machine.write("main.c", "int class = 7; int main(void) { return class - 7; }");
+    for rdc in ["", "-fgpu-rdc"] {
+        machine.offcc(&format!("hipcc {BARE} {rdc} -c b.cpp")).ok();
+        assert_eq!(machine.offcc(&format!("hipcc {rdc} main.c b.o -o app")).ok().stderr(), "");
+        assert_has(&machine.offcc("inspect app").ok().stdout(), "gfx908");
+        machine.call(machine.path("app"), "").ok();
+    }
+}
+
+#[test]
+fn the_version_is_hips_and_then_clangs() {
+    let mut machine = machine();
+    machine.add_hip("rocm", 6);
+    machine.set("ROCM_PATH", "~/rocm");
+    assert_eq!(machine.offcc("hipcc --short-version").ok().stdout(), "6.0.1\n");
+    let version = machine.offcc("hipcc --version").ok().stdout();
+    assert!(version.starts_with("HIP version: 6.0.1\n"), "{version}");
+    assert_has(&version, "clang version 22");
+}
