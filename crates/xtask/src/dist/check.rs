@@ -35,7 +35,7 @@ const SHELLS: [(&str, &str, &str); 3] = [
 const COMPLETIONS: [(&str, &str); 3] = [
     ("offcc insp", "inspect"),
     ("offcc inspect --req", "--require="),
-    ("offcc -c --offload-host-o", "--offload-host-only"),
+    ("offcc hipcc -c --offload-host-o", "--offload-host-only"),
 ];
 
 pub(crate) fn run(profile: &str) -> Result<()> {
@@ -132,7 +132,8 @@ fn check_manual(sandbox: &Sandbox, program: &Program) -> Result<()> {
     let shown = sandbox.run("man", ["--warnings", "--local-file", MANUAL]).ok();
     ensure!(shown.stderr().is_empty(), "the man page has faults:\n{}", shown.stderr());
     let page = shown.stdout();
-    let flags = program.subcommands.iter().flat_map(|subcommand| subcommand.help.flags());
+    ensure!(!page.contains("-fsyntax-only"), "the man page repeats Clang's help");
+    let flags = program.tools().flat_map(|subcommand| subcommand.help.flags());
     for word in flags.chain(program.help.flags()).chain(["OFFCC_CLANG"]) {
         ensure!(page.contains(word), "the man page lacks {word}");
     }

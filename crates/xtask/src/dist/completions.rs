@@ -74,10 +74,13 @@ complete -c offc++ -w offcc
         script += &format!("complete -c offcc -n {condition} -a {choices} -d {meaning}\n");
     };
     let flags = |flags| format!("(__offcc_flags {})", words(flags));
-    let outside = format!("not __fish_seen_subcommand_from {}", names(program));
+    let tools = words(program.tools().map(|tool| tool.name.as_str()).collect());
+    let outside = format!("not __fish_seen_subcommand_from {tools}");
     offer(&outside, &format!("{} (__offcc_clang_flags)", flags(program.help.flags())), "");
-    for subcommand @ Subcommand { name, summary, help } in &program.subcommands {
+    for Subcommand { name, summary, .. } in &program.subcommands {
         offer("__fish_is_first_arg", name, summary);
+    }
+    for subcommand @ Subcommand { name, help, .. } in program.tools() {
         offer(&format!("__fish_seen_subcommand_from {name}"), &flags(help.flags()), "");
         offer(&format!("__fish_prev_arg_in {name}"), &words(subcommand.verbs()), "");
     }
@@ -90,7 +93,7 @@ fn cases(program: &Program) -> String {
         let (verbs, flags) = (words(it.verbs()), words(it.help.flags()));
         format!("    {}) verbs=({verbs}) flags=({flags}) ;;\n", it.name)
     };
-    program.subcommands.iter().map(case).collect()
+    program.tools().map(case).collect()
 }
 
 fn names(program: &Program) -> String {

@@ -16,6 +16,7 @@ pub(super) struct Subcommand {
     pub(super) name: String,
     /// What the program's own help says of it.
     pub(super) summary: String,
+    /// Empty if it is a compiler, whose `--help` is Clang's.
     pub(super) help: Help,
 }
 
@@ -36,13 +37,20 @@ pub(super) enum Line {
 }
 
 impl Program {
+    /// The subcommands that have flags and a help of their own.
+    pub(super) fn tools(&self) -> impl Iterator<Item = &Subcommand> {
+        self.subcommands.iter().filter(|subcommand| !subcommand.help.0.is_empty())
+    }
+
     pub(super) fn ask(offcc: &Path) -> Result<Self> {
         let help = Help::parse(&Command::new(offcc).arg("--help").read()?);
         let mut subcommands = Vec::<Subcommand>::new();
         for (term, summary) in help.commands() {
             let name = term.split(' ').next().unwrap_or(term).to_owned();
             if subcommands.iter().all(|known| known.name != name) {
-                let help = Help::parse(&Command::new(offcc).args([&name, "--help"]).read()?);
+                let text = Command::new(offcc).args([&name, "--help"]).read()?;
+                let help =
+                    Help::parse(if text.starts_with("OVERVIEW: clang") { "" } else { &text });
                 subcommands.push(Subcommand { name, summary: summary.into(), help });
             }
         }
@@ -78,7 +86,8 @@ impl Help {
         for line in text.lines() {
             let content = line.trim();
             let indent = line.len() - line.trim_start().len();
-            let next = match (lines.last_mut(), content.strip_prefix("Usage: ")) {
+            let call = content.strip_prefix("Usage: ").or(content.strip_prefix("usage: "));
+            let next = match (lines.last_mut(), call) {
                 _ if content.is_empty() => Line::Blank,
                 (_, Some(call)) => Line::Usage(call.into()),
                 (Some(Line::Usage(_)), _) if indent > 0 => Line::Usage(content.into()),
