@@ -2,6 +2,8 @@
 //! a module's symbols, target and kernels. Function bodies are skipped.
 
 mod kernels;
+#[doc(hidden)]
+pub mod precompiled;
 mod stream;
 
 use std::collections::BTreeMap;

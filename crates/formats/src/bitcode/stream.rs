@@ -1,6 +1,10 @@
 //! LLVM's bitstream: nested blocks of records, coded by abbreviations that the stream defines.
 
+mod writer;
+
 use std::collections::BTreeMap;
+
+pub(super) use writer::Writer;
 
 use crate::{Error, Region, Result};
 

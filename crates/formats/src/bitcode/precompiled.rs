@@ -1,0 +1,91 @@
+//! The list of source files in one of Clang's precompiled headers, which is a bitstream too.
+
+use super::stream::{self, Block, BlockInfo, Item, Record, Writer};
+use crate::{Region, Result};
+
+const MAGIC: &[u8] = b"CPCH";
+const CONTROL_BLOCK: u64 = 15;
+const INPUT_FILES_BLOCK: u64 = 16;
+const INPUT_FILE: u64 = 1;
+/// Clang skips a block that it does not know.
+const APPENDIX_BLOCK: u64 = 250;
+
+/// What a precompiled header says of a file that it was made from.
+#[derive(Debug, PartialEq, Eq)]
+pub struct SourceFile {
+    /// The name by which Clang opens it, and calls it in diagnostics and debug information.
+    pub name: Vec<u8>,
+    /// Clang refuses the header if the file's size is another.
+    pub size: u64,
+}
+
+/// Lets `change` alter each source file of the precompiled header `file`.
+///
+/// Clang finds these records through a table of offsets, so new ones go at the end of the file and
+/// nothing has to move. Fails, with `file` as it was, if the layout is not that of Clang 19 to 22.
+pub fn change_sources(file: &mut Vec<u8>, mut change: impl FnMut(&mut SourceFile)) -> Result<()> {
+    let whole = Region::new(file);
+    let unknown = || whole.error(0, "not a precompiled header of a known layout");
+    let (block, table) = find_sources(whole)?.ok_or_else(unknown)?;
+    let (mut writer, first_record) = Writer::like(block)?;
+    let mut records = Vec::new();
+    block.records(&BlockInfo::default(), |record| {
+        records.push(record);
+        Ok(())
+    })?;
+    let offset =
+        |number: usize| table.part(8 * number as u64, 8, "an offset").map(|it| it.field(0, 8));
+    if table.size() != 4 * records.len() as u64 || offset(0)? != 0 {
+        return Err(unknown());
+    }
+
+    // A block's header takes two words.
+    let appendix = (whole.size() + 8) * 8 - first_record;
+    let mut offsets = Vec::new();
+    for (number, pair) in records.chunks(2).enumerate() {
+        let [source, hash] = pair else { return Err(unknown()) };
+        let old = describe(source).ok_or_else(unknown)?;
+        let mut new = describe(source).ok_or_else(unknown)?;
+        change(&mut new);
+        if new == old {
+            offsets.extend(offset(number)?.to_le_bytes());
+            continue;
+        }
+        offsets.extend((appendix + writer.position()).to_le_bytes());
+        let mut numbers = source.numbers.clone();
+        (numbers[1], numbers[7]) = (new.size, new.name.len() as u64);
+        writer.record(source.code, &numbers, &new.name).ok_or_else(unknown)?;
+        writer.record(hash.code, &hash.numbers, b"").ok_or_else(unknown)?;
+    }
+    let table = table.offset() as usize;
+    file[table..table + offsets.len()].copy_from_slice(&offsets);
+    file.extend(writer.into_block(APPENDIX_BLOCK));
+    Ok(())
+}
+
+/// The block of source files, and the table of offsets, which is the record after it.
+fn find_sources(file: Region<'_>) -> Result<Option<(Block<'_>, Region<'_>)>> {
+    if !file.bytes().starts_with(MAGIC) || !file.size().is_multiple_of(4) {
+        return Ok(None);
+    }
+    let (mut sources, mut table) = (None, None);
+    for control in stream::top_level(file.after(4))?.iter().filter(|it| it.id == CONTROL_BLOCK) {
+        control.read(&BlockInfo::default(), |item| {
+            match item {
+                Item::Block(block) if block.id == INPUT_FILES_BLOCK => sources = Some(block),
+                Item::Record(record) if sources.is_some() => table = table.or(Some(record.blob)),
+                _ => {}
+            }
+            Ok(())
+        })?;
+    }
+    Ok(sources.zip(table))
+}
+
+/// The fields are an ID, the size, a date, four flags and the length of the name.
+fn describe(record: &Record<'_>) -> Option<SourceFile> {
+    let (INPUT_FILE, &[_, size, _, _, _, _, _, length]) = (record.code, &record.numbers[..]) else {
+        return None;
+    };
+    Some(SourceFile { name: record.blob.bytes().get(..length as usize)?.to_vec(), size })
+}

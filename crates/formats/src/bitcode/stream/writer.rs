@@ -1,0 +1,93 @@
+//! Writes records that a reader of an existing block can be pointed at.
+
+use super::{Abbreviation, Bits, Block, Operand};
+use crate::Result;
+
+const FIRST_ABBREVIATION: usize = 4;
+
+pub(in crate::bitcode) struct Writer {
+    abbreviations: Vec<Abbreviation>,
+    width: u32,
+    bytes: Vec<u8>,
+    position: u64,
+}
+
+impl Writer {
+    /// A writer with the abbreviations that `block` starts with, and the position in the file of
+    /// the bit after them.
+    pub(in crate::bitcode) fn like(block: Block<'_>) -> Result<(Self, u64)> {
+        let (mut bits, mut abbreviations) = (Bits::new(block.body), Vec::new());
+        while bits.fixed(block.width)? == 2 {
+            abbreviations.push(bits.abbreviation()?);
+        }
+        let end = block.body.offset() * 8 + bits.position - u64::from(block.width);
+        Ok((Self { abbreviations, width: block.width, bytes: Vec::new(), position: 0 }, end))
+    }
+
+    pub(in crate::bitcode) fn position(&self) -> u64 {
+        self.position
+    }
+
+    /// `None` if no abbreviation fits.
+    pub(in crate::bitcode) fn record(
+        &mut self,
+        code: u64,
+        numbers: &[u64],
+        blob: &[u8],
+    ) -> Option<()> {
+        let has_code = |it: &Abbreviation| matches!(it[0], Operand::Literal(own) if own == code);
+        let number = self.abbreviations.iter().position(has_code)?;
+        self.fixed((FIRST_ABBREVIATION + number) as u64, self.width);
+        let mut numbers = numbers.iter().copied();
+        for operand in self.abbreviations[number].clone().into_iter().skip(1) {
+            match operand {
+                Operand::Fixed(width) => self.fixed(numbers.next()?, width),
+                Operand::Variable(width) => self.variable(numbers.next()?, width),
+                Operand::Blob => {
+                    self.variable(blob.len() as u64, 6);
+                    self.align();
+                    blob.iter().for_each(|&byte| self.fixed(byte.into(), 8));
+                    self.align();
+                }
+                _ => return None,
+            }
+        }
+        Some(())
+    }
+
+    /// The records as a block at the top level of a file.
+    pub(in crate::bitcode) fn into_block(mut self, id: u64) -> Vec<u8> {
+        self.fixed(0, self.width);
+        self.align();
+        let body = std::mem::take(&mut self.bytes);
+        self.position = 0;
+        self.fixed(1, 2);
+        self.variable(id, 8);
+        self.variable(self.width.into(), 4);
+        self.align();
+        self.fixed(body.len() as u64 / 4, 32);
+        [self.bytes, body].concat()
+    }
+
+    fn fixed(&mut self, value: u64, width: u32) {
+        for bit in 0..width {
+            self.bytes.resize((self.position / 8 + 1) as usize, 0);
+            self.bytes[(self.position / 8) as usize] |=
+                ((value >> bit & 1) as u8) << (self.position % 8);
+            self.position += 1;
+        }
+    }
+
+    fn variable(&mut self, mut value: u64, width: u32) {
+        let more = 1 << (width - 1);
+        while value >= more {
+            self.fixed(value | more, width);
+            value >>= width - 1;
+        }
+        self.fixed(value, width);
+    }
+
+    fn align(&mut self) {
+        self.fixed(0, (self.position.next_multiple_of(32) - self.position) as u32);
+    }
+}
