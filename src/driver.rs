@@ -2,31 +2,57 @@
 
 mod execute;
 
-use std::env;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
+use std::{env, fs};
 
 use anyhow::{Result, bail};
 use offcc_exec::Runner;
+use offcc_job::{Arg, Job, Role};
 use offcc_options::{Invocation, Look, Phase, expand_response_files};
 use offcc_plan::{Actions, Offloading, Order, Steps, Unplanned};
 use offcc_toolchain::{Answer, Clang};
 
+use crate::cache::explain;
 use crate::compiler::Compiler;
 use crate::console::{self, Reported};
-use crate::{link, site};
+use crate::{dispatch, link, site};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Goal {
+    Build,
+    /// Say which jobs the cache has, and run none.
+    Explain,
+}
 
 pub(crate) fn run(compiler: &Compiler, args: &[OsString]) -> Result<()> {
+    pursue(Goal::Build, compiler, args)
+}
+
+pub(crate) fn explain(compiler: &Compiler, args: &[OsString]) -> Result<()> {
+    pursue(Goal::Explain, compiler, args)
+}
+
+fn pursue(goal: Goal, compiler: &Compiler, args: &[OsString]) -> Result<()> {
+    let take_over = |args: &[OsString]| match goal {
+        Goal::Build => Err(compiler.take_over(args)),
+        Goal::Explain => {
+            explain::say("not cached: offcc does not plan this command, so the compiler runs it")
+        }
+    };
     let args = [&compiler.mode, args].concat();
     if !compiler.is_clang {
-        return Err(compiler.take_over(&args));
+        return take_over(&args);
     }
     let parse = |words: &[OsString]| Invocation::parse(words, compiler.clang.is_cxx());
-    let invocation = parse(&expand_response_files(&args)?)?;
+    let expanded = expand_response_files(&args)?;
+    let invocation = parse(&expanded)?;
+    let args = if args.iter().any(names_a_pipe) { expanded } else { args };
     let (args, invocation) = crate::discover::complete(args, invocation, &compiler.clang)?;
-    let hand_over = || compiler.take_over(&invocation.without_job_counts().unwrap_or(args));
+    let hand_over = || take_over(&invocation.without_job_counts().unwrap_or(args));
     if invocation.is_question {
-        return Err(hand_over());
+        return hand_over();
     }
 
     let offloads = offcc_plan::may_offload(&invocation);
@@ -35,11 +61,13 @@ pub(crate) fn run(compiler: &Compiler, args: &[OsString]) -> Result<()> {
         if links { link::runtime_flags(&invocation, &compiler.clang)? } else { None };
     let result = match (&invocation.unplanned, runtime_flags) {
         (Some(cause), _) => Err(Unplanned(format!("'{}'", cause.display())).into()),
-        (None, Some(flags)) => drive(&parse(&invocation.with_flags(&flags))?, &compiler.clang),
-        (None, None) if offloads && !invocation.inputs.is_empty() => {
-            drive(&invocation, &compiler.clang)
+        (None, Some(flags)) => {
+            drive(goal, &parse(&invocation.with_flags(&flags))?, &compiler.clang)
         }
-        (None, None) => return Err(hand_over()),
+        (None, None) if offloads && !invocation.inputs.is_empty() => {
+            drive(goal, &invocation, &compiler.clang)
+        }
+        (None, None) => return hand_over(),
     };
     match result.map_err(anyhow::Error::downcast::<Unplanned>) {
         Ok(()) => Ok(()),
@@ -51,14 +79,21 @@ pub(crate) fn run(compiler: &Compiler, args: &[OsString]) -> Result<()> {
                     format_args!("offcc does not plan {cause}; Clang runs this command"),
                 );
             }
-            Err(hand_over())
+            hand_over()
         }
     }
 }
 
+/// Such a response file can be read only once, and we have done that.
+fn names_a_pipe(arg: &OsString) -> bool {
+    let path = arg.as_bytes().strip_prefix(b"@").map(OsStr::from_bytes);
+    path.is_some_and(|path| fs::metadata(path).is_ok_and(|file| !file.is_file()))
+}
+
 /// Fails with [`Unplanned`] only before anything has been printed or written.
-fn drive(invocation: &Invocation, clang: &Clang) -> Result<()> {
-    let runner = Runner::new(invocation.max_jobs)?;
+fn drive(goal: Goal, invocation: &Invocation, clang: &Clang) -> Result<()> {
+    let builds = goal == Goal::Build && invocation.look.is_none();
+    let runner = if builds { dispatch::runner } else { Runner::new }(invocation.max_jobs)?;
     let answer = ask(&runner, clang, invocation.settings_query())?;
     let offloading = Offloading::resolve(invocation, &answer)?;
     let actions = Actions::build(&offloading);
@@ -78,9 +113,11 @@ fn drive(invocation: &Invocation, clang: &Clang) -> Result<()> {
     let plan = |order| offcc_plan::plan_jobs(&steps, &answer.settings, host_settings, &site, order);
 
     let Some(look) = invocation.look else {
-        let is_plain =
-            env::var_os("OFFCC_PLAIN").is_some_and(|value| !value.is_empty() && value != "0");
+        let is_plain = site::is_switched_on("OFFCC_PLAIN");
         let first = plan(if is_plain { Order::Plain } else { Order::HostBesideDevice })?;
+        if goal == Goal::Explain {
+            return explain::plan(&runner, &first);
+        }
         show(invocation, &answer, b"");
         return execute::run(&runner, &first, || plan(Order::Plain), invocation.verbose);
     };
@@ -99,7 +136,9 @@ fn ask(runner: &Runner, clang: &Clang, mut args: Vec<OsString>) -> Result<Answer
     if console::wants_colour() {
         args.insert(0, "-fcolor-diagnostics".into());
     }
-    let output = runner.capture(clang.settings_command(&args))?;
+    let command = clang.settings_command(&args);
+    let job = Job::new("asking Clang", clang.path(), command.get_args().map(Arg::text).collect());
+    let output = runner.ask(&job.with_role(Role::Settings))?;
     let answer = Answer::parse(&output.stderr);
     if output.status.success() {
         return Ok(answer);

@@ -4,13 +4,13 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 
 use anyhow::Result;
-use offcc_exec::Runner;
+
 use offcc_link::{HOST_LINK, Request};
 use offcc_options::{FileType, Invocation};
 use offcc_toolchain::Clang;
 
 use crate::console::{Relay, Reported};
-use crate::site;
+use crate::{dispatch, site};
 
 /// `offcc link-wrapper`.
 pub(crate) fn wrapper(args: &[OsString]) -> Result<()> {
@@ -23,7 +23,7 @@ pub(crate) fn wrapper(args: &[OsString]) -> Result<()> {
         return Ok(io::stdout().write_all(text.as_bytes())?);
     }
     let request = Request::parse(args)?;
-    let runner = Runner::new(request.max_jobs())?;
+    let runner = dispatch::runner(request.max_jobs())?;
     let mut relay = Relay::new(request.verbose());
     let offcc = site::own_path()?;
     let mut linker_complained = false;

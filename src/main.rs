@@ -1,8 +1,10 @@
 //! The `offcc` binary: connects the stages, and is the only code that prints or picks an exit code.
 
+mod cache;
 mod compiler;
 mod console;
 mod discover;
+mod dispatch;
 mod doctor;
 mod driver;
 mod hipcc;

@@ -9,7 +9,7 @@ use offcc_plan::Site;
 use offcc_toolchain::Clang;
 
 pub(crate) fn survey(invocation: &Invocation, clang: &Clang) -> Result<Site> {
-    let working_dir = env::current_dir().context("cannot find the working folder")?;
+    let working_dir = working_dir()?;
     let size =
         |input: &offcc_options::Input| fs::metadata(&input.name).map_or(0, |file| file.len());
     Ok(Site {
@@ -21,12 +21,21 @@ pub(crate) fn survey(invocation: &Invocation, clang: &Clang) -> Result<Site> {
     })
 }
 
+pub(crate) fn working_dir() -> Result<PathBuf> {
+    env::current_dir().context("cannot find the working folder")
+}
+
+/// Whether a variable such as `OFFCC_PLAIN` is set to anything but 0.
+pub(crate) fn is_switched_on(name: &str) -> bool {
+    env::var_os(name).is_some_and(|value| !value.is_empty() && value != "0")
+}
+
 pub(crate) fn own_path() -> Result<PathBuf> {
     env::current_exe().context("cannot find offcc's own path")
 }
 
 /// The outermost repository, because submodules are linked together and may share file names.
-fn base_dir(working_dir: &Path) -> Option<PathBuf> {
+pub(crate) fn base_dir(working_dir: &Path) -> Option<PathBuf> {
     match env::var_os("OFFCC_BASE_DIR").filter(|folder| !folder.is_empty()) {
         Some(folder) => fs::canonicalize(folder).ok(),
         None => {

@@ -34,6 +34,8 @@ const SUBCOMMANDS: &[Subcommand] = &[
     },
     Subcommand { name: "hipcc", replaces: &["hipcc"], run: crate::hipcc::run },
     Subcommand { name: "doctor", replaces: &[], run: crate::doctor::run },
+    Subcommand { name: "cache", replaces: &[], run: crate::cache::run },
+    Subcommand { name: crate::dispatch::WORKER, replaces: &[], run: crate::dispatch::work },
     Subcommand { name: "embed", replaces: &[], run: |args| tool(offcc_tools::embed, args) },
     Subcommand { name: "inspect", replaces: &[], run: |args| tool(offcc_tools::inspect, args) },
     Subcommand { name: "extract", replaces: &[], run: |args| tool(offcc_tools::extract, args) },
@@ -75,15 +77,16 @@ fn help(_: &[OsString]) -> Result<()> {
 /// A step of our own plans, whose executor makes the output appear whole.
 fn merge_depfiles(args: &[OsString]) -> Result<()> {
     let args = offcc_options::expand_response_files(args)?;
-    let (output, inputs) = match &args[..] {
+    let sorts = args.first().is_some_and(|first| first == "--sort");
+    let (output, inputs) = match &args[usize::from(sorts)..] {
         [flag, output, inputs @ ..] if flag == "-o" => (Path::new(output), inputs),
-        _ => bail!("usage: offcc merge-depfiles -o OUTPUT DEPFILE..."),
+        _ => bail!("usage: offcc merge-depfiles [--sort] -o OUTPUT DEPFILE..."),
     };
     let read = |path: &OsString| {
         fs::read(path).with_context(|| format!("cannot read '{}'", path.display()))
     };
     let depfiles = inputs.iter().map(read).collect::<Result<Vec<_>>>()?;
-    let merged = offcc_plan::merge_depfiles(depfiles.iter().map(Vec::as_slice));
+    let merged = offcc_plan::merge_depfiles(depfiles.iter().map(Vec::as_slice), sorts);
     let written = if output == Path::new("-") {
         io::stdout().write_all(&merged)
     } else {

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use offcc_job::{Access, Artifact, ArtifactId, Job, Plan};
 
+use crate::Call;
 use crate::destination::{self, Destination, FileIdentity, cannot_write};
 use crate::folder::PrivateFolder;
 use crate::signals::unless_interrupted;
@@ -65,6 +66,20 @@ impl<'a> Files<'a> {
     pub(crate) fn command(&self, job: &Job) -> Vec<OsString> {
         let args = job.args.iter().map(|arg| arg.resolve(&|id, access| self.path(id, access)));
         [job.program.clone().into()].into_iter().chain(args).collect()
+    }
+
+    pub(crate) fn call<'j>(&self, job: &'j Job) -> Call<'j>
+    where
+        'a: 'j,
+    {
+        let paths = |ids: Vec<_>, access| ids.into_iter().map(|id| self.path(id, access)).collect();
+        Call {
+            job,
+            args: self.command(job).split_off(1),
+            inputs: paths(job.inputs(), Access::Read),
+            outputs: paths(job.outputs(), Access::Write),
+            private_folder: self.private.path(),
+        }
     }
 
     /// Creates what `job` needs and no other job writes.

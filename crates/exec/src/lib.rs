@@ -4,6 +4,7 @@
 //! child, temporary, partial output or borrowed slot. `docs/scheduling.md` has the rules.
 
 mod destination;
+mod dispatch;
 mod error;
 mod files;
 mod folder;
@@ -21,11 +22,13 @@ use std::process::{Command, Output};
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result};
-use offcc_job::Plan;
+use offcc_job::{Job, Plan};
 
+pub use dispatch::{Call, Dispatch, Start};
 pub use error::JobFailed;
-pub use signals::Interrupted;
+pub use signals::{Interrupted, die_of};
 
+use files::Files;
 use folder::PrivateFolder;
 use process::Launcher;
 use schedule::Schedule;
@@ -40,6 +43,7 @@ pub struct Runner {
     // Fields drop in this order: children die before their folder goes, and signals wait for both.
     launcher: Launcher,
     slots: Mutex<Slots>,
+    dispatch: Box<dyn Dispatch>,
     folder: PrivateFolder,
     _deferral: Deferral,
 }
@@ -63,8 +67,13 @@ impl Runner {
         let deferral = Deferral::begin();
         let folder = PrivateFolder::create()?;
         let slots = Slots::new(max_jobs, folder.path())?;
-        let launcher = Launcher::new(slots.environment_for_children())?;
-        Ok(Self { launcher, slots: Mutex::new(slots), folder, _deferral: deferral })
+        let launcher = Launcher::new(slots.environment_for_children());
+        let dispatch = Box::new(dispatch::Plainly);
+        Ok(Self { launcher, slots: Mutex::new(slots), dispatch, folder, _deferral: deferral })
+    }
+
+    pub fn set_dispatch(&mut self, dispatch: Box<dyn Dispatch>) {
+        self.dispatch = dispatch;
     }
 
     /// The absolute path of the private folder. Names that start with a dot are the runner's.
@@ -91,11 +100,33 @@ impl Runner {
         }
     }
 
+    /// The same for a job with no artifacts, which the dispatch may answer.
+    pub fn ask(&self, job: &Job) -> Result<Output> {
+        let args = job.args.iter().map(|arg| arg.resolve(&|_, _| unreachable!("no artifacts")));
+        let (inputs, outputs, private_folder) = (Vec::new(), Vec::new(), self.temp_dir());
+        match self.dispatch.start(Call {
+            job,
+            args: args.collect(),
+            inputs,
+            outputs,
+            private_folder,
+        }) {
+            Start::Run(command) => self.capture(command),
+            Start::Done(output) => Ok(output),
+        }
+    }
+
+    /// Shows `visit` each job of `plan` as it would start. Runs none, and publishes no output.
+    pub fn rehearse(&self, plan: &Plan, visit: &mut dyn FnMut(Call<'_>)) -> Result<()> {
+        let files = Files::new(plan, &self.folder)?;
+        plan.jobs().iter().try_for_each(|job| files.prepare(job).map(|()| visit(files.call(job))))
+    }
+
     /// Runs the jobs of `plan`, and reports each finished one in plan order.
     ///
     /// The first job to fail stops the others, which are not reported, and gives [`JobFailed`].
     pub fn run(&self, plan: &Plan, report: &mut dyn FnMut(Report<'_>)) -> Result<()> {
         let mut slots = self.slots.lock().unwrap_or_else(PoisonError::into_inner);
-        Schedule::new(plan, &self.launcher, &self.folder, &mut slots)?.run(report)
+        Schedule::new(plan, &*self.dispatch, &self.launcher, &self.folder, &mut slots)?.run(report)
     }
 }

@@ -8,9 +8,9 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Output, Stdio};
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
 use offcc_options::response_file_text;
 use rustix::process::{Pid, Signal, getpgid, kill_process};
 
@@ -22,13 +22,22 @@ use crate::signals::Waiter;
 const GRACE: Duration = Duration::from_millis(500);
 
 pub(crate) struct Launcher {
-    group: Group,
+    /// Made for the first child, because making it forks.
+    group: Mutex<Option<Group>>,
     environment: Vec<(&'static str, OsString)>,
 }
 
 impl Launcher {
-    pub(crate) fn new(environment: Vec<(&'static str, OsString)>) -> Result<Self> {
-        Ok(Self { group: Group::new().context("unable to create a process group")?, environment })
+    pub(crate) fn new(environment: Vec<(&'static str, OsString)>) -> Self {
+        Self { group: Mutex::new(None), environment }
+    }
+
+    fn group(&self) -> io::Result<Pid> {
+        let mut group = self.group.lock().unwrap_or_else(PoisonError::into_inner);
+        Ok(match &*group {
+            Some(group) => group.id(),
+            None => group.insert(Group::new()?).id(),
+        })
     }
 
     pub(crate) fn spawn(
@@ -41,7 +50,7 @@ impl Launcher {
             command
                 .envs(self.environment.iter().map(|(name, value)| (name, value)))
                 .env("TMPDIR", folder.path())
-                .process_group(self.group.id().as_raw_pid())
+                .process_group(self.group()?.as_raw_pid())
                 .stdin(stdin.map(File::open).transpose()?.map_or_else(Stdio::null, Stdio::from))
                 .stdout(Stdio::piped())
                 .stderr(Stdio::piped())
@@ -74,11 +83,13 @@ impl Launcher {
     }
 
     fn signal(&self, processes: &mut [Process], signal: Signal) {
-        self.group.signal(signal);
+        let group = self.group.lock().unwrap_or_else(PoisonError::into_inner);
+        let Some(group) = &*group else { return };
+        group.signal(signal);
         // Wrappers such as `timeout` move to a group of their own.
         for Process { child, .. } in processes {
             let pid = Pid::from_child(child);
-            if matches!(child.try_wait(), Ok(None)) && getpgid(Some(pid)) != Ok(self.group.id()) {
+            if matches!(child.try_wait(), Ok(None)) && getpgid(Some(pid)) != Ok(group.id()) {
                 let _ = kill_process(pid, signal);
             }
         }

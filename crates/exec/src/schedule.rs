@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::mem;
-use std::process::Command;
+use std::process::Output;
 
 use anyhow::Result;
 use offcc_job::{Access, Plan};
@@ -13,10 +13,11 @@ use crate::order::Order;
 use crate::process::{Launcher, Process};
 use crate::signals::{self, Waiter};
 use crate::slots::Slots;
-use crate::{JobFailed, Report};
+use crate::{Dispatch, JobFailed, Report, Start};
 
 pub(crate) struct Schedule<'a> {
     plan: &'a Plan,
+    dispatch: &'a dyn Dispatch,
     launcher: &'a Launcher,
     folder: &'a PrivateFolder,
     slots: &'a mut Slots,
@@ -40,6 +41,7 @@ type Reporter<'r> = &'r mut dyn FnMut(Report<'_>);
 impl<'a> Schedule<'a> {
     pub(crate) fn new(
         plan: &'a Plan,
+        dispatch: &'a dyn Dispatch,
         launcher: &'a Launcher,
         folder: &'a PrivateFolder,
         slots: &'a mut Slots,
@@ -47,6 +49,7 @@ impl<'a> Schedule<'a> {
         let files = Files::new(plan, folder)?;
         Ok(Self {
             plan,
+            dispatch,
             launcher,
             folder,
             slots,
@@ -90,6 +93,7 @@ impl<'a> Schedule<'a> {
 
     fn start_ready(&mut self) -> Result<()> {
         while self.order.has_ready() && self.slots.reserve(self.running.len() + 1) {
+            signals::check()?;
             let index = self.order.take_ready().expect("a job is ready");
             self.start(index)?;
         }
@@ -100,8 +104,10 @@ impl<'a> Schedule<'a> {
     fn start(&mut self, index: usize) -> Result<()> {
         let job = &self.plan.jobs()[index];
         self.files.prepare(job)?;
-        let mut command = Command::new(&job.program);
-        command.args(&self.files.command(job)[1..]);
+        let command = match self.dispatch.start(self.files.call(job)) {
+            Start::Run(command) => command,
+            Start::Done(output) => return self.finish(index, output),
+        };
         let stdin = job.stdin.map(|id| self.files.path(id, Access::Read));
         match self.launcher.spawn(command, stdin.as_deref(), self.folder) {
             Ok(process) => self.running.insert(index, process),
@@ -129,21 +135,25 @@ impl<'a> Schedule<'a> {
         let mut first_error = Ok(());
         for (index, output) in exited {
             self.running.remove(&index);
-            let job = &self.plan.jobs()[index];
-            let result = if output.status.success() {
-                self.files.publish(job)
-            } else {
-                Err(JobFailed::with_status(index, job, output.status).into())
-            };
-            match result {
-                Ok(()) => self.order.mark_done(index),
-                Err(_) => self.files.discard(job),
-            }
-            let (stdout, stderr) = (output.stdout, output.stderr);
-            self.unreported.insert(index, Finished { stdout, stderr, succeeded: result.is_ok() });
-            first_error = first_error.and(result);
+            first_error = first_error.and(self.finish(index, output));
         }
         first_error
+    }
+
+    fn finish(&mut self, index: usize, output: Output) -> Result<()> {
+        let job = &self.plan.jobs()[index];
+        let result = if output.status.success() {
+            self.files.publish(job)
+        } else {
+            Err(JobFailed::with_status(index, job, output.status).into())
+        };
+        match result {
+            Ok(()) => self.order.mark_done(index),
+            Err(_) => self.files.discard(job),
+        }
+        let (stdout, stderr) = (output.stdout, output.stderr);
+        self.unreported.insert(index, Finished { stdout, stderr, succeeded: result.is_ok() });
+        result
     }
 
     fn report_in_order(&mut self, report: Reporter) -> Result<()> {

@@ -33,14 +33,19 @@ pub struct Interrupted {
 impl Interrupted {
     /// Dies of the signal, so that make or the shell stops too. Drop the `Runner` first.
     pub fn reraise(&self) -> ! {
-        // SAFETY: the default action runs no code of ours.
-        unsafe {
-            libc::signal(self.signal, libc::SIG_DFL);
-            libc::raise(self.signal);
-        }
-        // The first process of a container cannot kill itself.
-        process::exit(128 + self.signal)
+        die_of(self.signal)
     }
+}
+
+/// Ends this process as `signal` would, whatever handler it has.
+pub fn die_of(signal: c_int) -> ! {
+    // SAFETY: the default action runs no code of ours.
+    unsafe {
+        libc::signal(signal, libc::SIG_DFL);
+        libc::raise(signal);
+    }
+    // The first process of a container cannot kill itself.
+    process::exit(128 + signal)
 }
 
 impl fmt::Display for Interrupted {

@@ -4,12 +4,14 @@
 //! job is spawned, so random temporary names never reach a plan.
 
 mod plan;
+mod role;
 mod script;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 
 pub use plan::Plan;
+pub use role::Role;
 pub use script::{shell_line, verbose_line};
 
 /// Names an artifact of one [`Plan`].
@@ -104,6 +106,8 @@ pub struct Job {
     pub implicit_inputs: Vec<ArtifactId>,
     /// A guess at the running time in milliseconds. Only the order of the guesses matters.
     pub cost: u64,
+    /// A job without a role is never cached.
+    pub role: Option<Role>,
 }
 
 impl Job {
@@ -115,11 +119,16 @@ impl Job {
             stdin: None,
             implicit_inputs: Vec::new(),
             cost: 1,
+            role: None,
         }
     }
 
     pub fn with_cost(self, cost: u64) -> Self {
         Self { cost, ..self }
+    }
+
+    pub fn with_role(self, role: Role) -> Self {
+        Self { role: Some(role), ..self }
     }
 
     pub fn inputs(&self) -> Vec<ArtifactId> {

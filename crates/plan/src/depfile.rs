@@ -7,7 +7,8 @@ use std::collections::{HashMap, HashSet};
 const WIDTH: usize = 76;
 
 /// One rule for each distinct target, with every file that any pass read for it.
-pub fn merge_depfiles<'a>(depfiles: impl IntoIterator<Item = &'a [u8]>) -> Vec<u8> {
+/// With `sorts`, all files but the first are in sorted order.
+pub fn merge_depfiles<'a>(depfiles: impl IntoIterator<Item = &'a [u8]>, sorts: bool) -> Vec<u8> {
     let mut rules: Vec<(Vec<u8>, Union<'_>)> = Vec::new();
     let mut positions = HashMap::new();
     let mut phony_rules = Union::default();
@@ -25,11 +26,35 @@ pub fn merge_depfiles<'a>(depfiles: impl IntoIterator<Item = &'a [u8]>) -> Vec<u
         phony_rules.extend(rest.split(|&byte| byte == b'\n').filter(|line| !line.is_empty()));
     }
     let mut text = Vec::new();
+    if sorts {
+        rules.iter_mut().filter_map(|(_, files)| files.items.get_mut(1..)).for_each(<[_]>::sort);
+        phony_rules.items.sort();
+    }
     for (targets, prerequisites) in rules {
         write_rule(&mut text, &targets, &prerequisites.items);
     }
     for rule in phony_rules.items {
         text.extend([rule, b"\n"].concat());
+    }
+    text
+}
+
+/// `depfile` with the files of `other` too, and without `unwanted`, which is a name before any
+/// escaping. With `phony`, each file but the first also gets an empty rule, as with `-MP`.
+pub fn extend_depfile(depfile: &[u8], other: &[u8], unwanted: &[u8], phony: bool) -> Vec<u8> {
+    let bare = |name: &[u8]| {
+        let name = name.strip_prefix(b"./").unwrap_or(name).iter();
+        name.filter(|byte| !b"\\$\"".contains(byte)).copied().collect::<Vec<_>>()
+    };
+    let (targets, own, _) = split_rule(depfile);
+    let mut files = Union::default();
+    files.extend(words(own).chain(words(split_rule(other).1)));
+    let unwanted = bare(unwanted);
+    files.items.retain(|name| bare(name) != unwanted);
+    let mut text = Vec::new();
+    write_rule(&mut text, targets, &files.items);
+    for name in files.items.iter().skip(1).filter(|_| phony) {
+        text.extend([name, &b":\n"[..]].concat());
     }
     text
 }
@@ -95,7 +120,7 @@ mod tests {
 
     #[track_caller]
     fn check(depfiles: &[&str], expected: &str) {
-        let merged = merge_depfiles(depfiles.iter().map(|depfile| depfile.as_bytes()));
+        let merged = merge_depfiles(depfiles.iter().map(|depfile| depfile.as_bytes()), false);
         assert_eq!(String::from_utf8(merged).unwrap(), expected);
     }
 

@@ -11,7 +11,7 @@ mod tools;
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use offcc_job::{Arg, Artifact, ArtifactId, Job, Plan};
+use offcc_job::{Arg, Artifact, ArtifactId, Job, Plan, Role};
 use offcc_options::FileType;
 use offcc_toolchain::{Settings, Tool};
 
@@ -153,6 +153,7 @@ impl<'a> Planner<'a> {
 
     fn own_job(&self, label: String, subcommand: &str, args: impl IntoIterator<Item = Arg>) -> Job {
         Job::new(label, &self.site.offcc, [Arg::text(subcommand)].into_iter().chain(args).collect())
+            .with_role(Role::Packaging)
     }
 
     fn add_job(&mut self, step: &Step, mut job: Job) {

@@ -18,7 +18,7 @@ mod steps;
 mod targets;
 
 pub use actions::Actions;
-pub use depfile::merge_depfiles;
+pub use depfile::{extend_depfile, merge_depfiles};
 pub use jobs::{Order, Site, needs_host_settings, plan_jobs};
 pub use offloading::{Offloading, Unplanned, may_offload, offloads_openmp};
 pub use steps::Steps;

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use anyhow::{Context, Result};
-use offcc_job::{Arg, ArtifactId, Job};
+use offcc_job::{Arg, ArtifactId, Job, Role};
 
 use super::Planner;
 use super::lto::{LtoTools, plugin_option};
@@ -38,7 +38,11 @@ impl<'o, 'a> Planner<'o, 'a> {
         if group.target.family() == Family::Amdgcn {
             args.extend(self.further_lld_args(group));
         }
-        self.plan.add_job(Job::new(link_label(group), program, args).with_cost(cost(group)));
+        self.plan.add_job(
+            Job::new(link_label(group), program, args)
+                .with_role(Role::DeviceLink)
+                .with_cost(cost(group)),
+        );
         Ok(image)
     }
 

@@ -9,7 +9,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use offcc_job::{Arg, Job};
+use offcc_job::{Arg, Job, Role};
 
 use super::Planner;
 use super::device::cost;
@@ -44,7 +44,9 @@ impl<'o, 'a> Planner<'o, 'a> {
         }
         all.extend(args);
         let label = format!("LTO for {}", group.target);
-        self.plan.add_job(Job::new(label, &tools.linker, all).with_cost(cost(group)));
+        self.plan.add_job(
+            Job::new(label, &tools.linker, all).with_role(Role::DeviceLink).with_cost(cost(group)),
+        );
         Ok(())
     }
 

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, ensure};
-use offcc_job::{Arg, ArtifactId, Job};
+use offcc_job::{Arg, ArtifactId, Job, Role};
 
 use super::Planner;
 use super::device::{cost, link_label, target_suffix};
@@ -129,8 +129,11 @@ impl<'o, 'a> Planner<'o, 'a> {
         let mut args = vec![Arg::text("-o"), Arg::Writes(image)];
         args.extend(tools.line.args.iter().map(Arg::text));
         args.extend(cubins.into_iter().map(Arg::Reads));
-        self.plan
-            .add_job(Job::new(link_label(group), &tools.nvlink, args).with_cost(cost(group) / 100));
+        self.plan.add_job(
+            Job::new(link_label(group), &tools.nvlink, args)
+                .with_role(Role::DeviceLink)
+                .with_cost(cost(group) / 100),
+        );
         Ok(())
     }
 
@@ -169,7 +172,9 @@ impl<'o, 'a> Planner<'o, 'a> {
             }
         }));
         let label = format!("ptxas for {}", group.target);
-        self.plan.add_job(Job::new(label, &tools.ptxas[0], args).with_cost(cost(group)));
+        self.plan.add_job(
+            Job::new(label, &tools.ptxas[0], args).with_role(Role::Ptxas).with_cost(cost(group)),
+        );
         cubin
     }
 }

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use anyhow::{Context, Result};
-use offcc_job::{Arg, ArtifactId, Job};
+use offcc_job::{Arg, ArtifactId, Job, Role};
 
 use super::Planner;
 use crate::ask::is_bundled;
@@ -37,7 +37,7 @@ impl Planner<'_, '_> {
             Kind::Hip => self.bundler(&images, output),
             Kind::OpenMp => self.packager(&images, output),
         };
-        self.plan.add_job(job);
+        self.plan.add_job(job.with_role(Role::Packaging));
         Ok(images.len())
     }
 

@@ -1,6 +1,6 @@
 //! Jobs for `clang -cc1`.
 
-use offcc_job::{Arg, ArtifactId, Job};
+use offcc_job::{Arg, ArtifactId, Job, Role};
 use offcc_options::FileType;
 use offcc_toolchain::{Settings, Word};
 
@@ -49,7 +49,8 @@ impl Planner<'_> {
 
         let name =
             if action.operation == Operation::Preprocess { "preprocessing" } else { "the compile" };
-        let job = Job::new(self.label(name, step), &settings.program, args);
+        let role = if step.place.is_device() { Role::DevicePass } else { Role::HostPass };
+        let job = Job::new(self.label(name, step), &settings.program, args).with_role(role);
         self.add_job(step, job.with_cost(self.compile_cost(step)));
         if let (Some(placeholder), Some(unfinished), Some(image)) =
             (placeholder, unfinished, attached)

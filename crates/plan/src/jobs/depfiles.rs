@@ -42,9 +42,12 @@ impl Planner<'_> {
         for (path, mut parts) in std::mem::take(&mut self.depfiles) {
             // With the host's list first, the file starts as Clang's does.
             parts.sort();
-            let output = [Arg::text("-o"), Arg::Writes(self.add_output(&path))];
-            let args =
-                output.into_iter().chain(parts.into_iter().map(|(_, part)| Arg::Reads(part)));
+            // A preamble changes the order in which a compile meets its headers.
+            let sort =
+                (!self.offloading.invocation.only_dependencies()).then(|| Arg::text("--sort"));
+            let output =
+                sort.into_iter().chain([Arg::text("-o"), Arg::Writes(self.add_output(&path))]);
+            let args = output.chain(parts.into_iter().map(|(_, part)| Arg::Reads(part)));
             let label = format!("writing the dependencies to {}", path.display());
             self.plan.add_job(self.own_job(label, "merge-depfiles", args));
         }

@@ -57,7 +57,9 @@ impl Planner<'_> {
         let clang = Arg::prefixed("--clang-path=", Arg::text(&self.site.clang));
         let flags = self.offloading.invocation.flags().into_iter();
         let flags = flags.map(|flag| Arg::prefixed("--driver-arg=", Arg::Text(flag)));
-        self.own_job(label, "link-wrapper", [clang].into_iter().chain(flags).chain(args))
+        let job = self.own_job(label, "link-wrapper", [clang].into_iter().chain(flags).chain(args));
+        // It caches its own jobs.
+        Job { role: None, ..job }
     }
 
     fn linker_args(

@@ -1,6 +1,6 @@
 //! Jobs for the tools other than the compiler and the host linker.
 
-use offcc_job::{Arg, Job};
+use offcc_job::{Arg, Job, Role};
 use offcc_options::FileType;
 use offcc_toolchain::{Settings, Tool};
 
@@ -30,7 +30,7 @@ impl Planner<'_> {
                 self.own_job(label, "packager", args.into_iter().chain(version))
             }
             Tool::LinkWrapper => self.link_wrapper_job(label, args),
-            _ => Job::new(label, &settings.program, args),
+            tool => Job::new(label, &settings.program, args).with_role(role_of(tool)),
         };
         self.add_job(step, job.with_cost(cost));
         Ok(())
@@ -74,5 +74,14 @@ fn tool_name_and_cost(step: &Step) -> (&'static str, u64) {
         Tool::Bundler => ("bundling", 1),
         Tool::Packager => ("packaging", 1),
         _ => ("the assembler", 30),
+    }
+}
+
+fn role_of(tool: Tool) -> Role {
+    match tool {
+        Tool::Ptxas => Role::Ptxas,
+        Tool::DeviceLinker => Role::DeviceLink,
+        Tool::Fatbinary => Role::Packaging,
+        _ => Role::Assembler,
     }
 }

@@ -1,0 +1,126 @@
+//! The states of paths under which a result holds.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+use foldhash::{HashMap, HashSet};
+
+use crate::files::{Sort, Stamp};
+use crate::marks::bytes_of;
+use crate::{Cache, Digest};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, BorshSerialize, BorshDeserialize)]
+pub struct Condition {
+    /// As the tool spelled it.
+    pub(crate) path: Vec<u8>,
+    pub(crate) state: State,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, BorshSerialize, BorshDeserialize)]
+pub(crate) enum State {
+    Absent,
+    Folder,
+    Present {
+        is_executable: bool,
+    },
+    /// What `readlink` gives.
+    Link(Option<Vec<u8>>),
+    Listing(Digest, Option<Stamp>),
+    Contents(Contents),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, BorshSerialize, BorshDeserialize)]
+pub(crate) struct Contents {
+    pub(crate) digest: Digest,
+    pub(crate) size: u64,
+    /// While it is the same, the file need not be hashed.
+    pub(crate) stamp: Option<Stamp>,
+    /// A program or a shared library.
+    pub(crate) is_tool: bool,
+    /// Where the numbers reach the result.
+    pub(crate) inode: Option<(u64, u64)>,
+}
+
+impl Condition {
+    pub fn path(&self) -> &Path {
+        Path::new(OsStr::from_bytes(&self.path))
+    }
+
+    /// The digest and size of a file that was read as data.
+    pub fn data(&self) -> Option<(Digest, u64)> {
+        match &self.state {
+            State::Contents(file) if !file.is_tool => Some((file.digest, file.size)),
+            _ => None,
+        }
+    }
+
+    pub fn is_tool(&self) -> bool {
+        matches!(&self.state, State::Contents(file) if file.is_tool)
+    }
+}
+
+/// What one or more runs depended on.
+#[derive(Clone, Debug, Default)]
+pub struct Evidence {
+    /// In the order in which they were first looked at.
+    pub conditions: Vec<Condition>,
+    /// Why the result must not be stored.
+    pub flaw: Option<String>,
+}
+
+impl Evidence {
+    /// A path that was seen in two states keeps both, so that the result never holds.
+    pub fn add(&mut self, other: &Self) {
+        let known: HashSet<_> = self.conditions.iter().collect();
+        let new = other.conditions.iter().filter(|condition| !known.contains(condition));
+        let new: Vec<_> = new.cloned().collect();
+        self.conditions.extend(new);
+        self.flaw = self.flaw.take().or_else(|| other.flaw.clone());
+    }
+
+    /// The files that were read as data.
+    pub fn data_files(&self) -> impl Iterator<Item = &Condition> {
+        self.conditions.iter().filter(|condition| condition.data().is_some())
+    }
+}
+
+impl Cache {
+    pub fn holds(&mut self, condition: &Condition) -> bool {
+        let path = condition.path();
+        let (stamp, digest, sort) = match &condition.state {
+            State::Link(target) => return self.files.link(path).map(bytes_of) == target.as_deref(),
+            State::Listing(digest, stamp) => (stamp, digest, Sort::Folder),
+            State::Contents(file) => (&file.stamp, &file.digest, Sort::File),
+            state => {
+                return match self.files.status(path) {
+                    None => *state == State::Absent,
+                    Some(now) if now.sort == Sort::Folder => *state == State::Folder,
+                    Some(now) => *state == State::Present { is_executable: now.is_executable },
+                };
+            }
+        };
+        let Some(now) = self.files.status(path).filter(|now| now.sort == sort) else {
+            return false;
+        };
+        let has_moved = matches!(&condition.state, State::Contents(file)
+            if file.inode.is_some_and(|inode| inode != now.inode));
+        !has_moved && (*stamp == Some(now.stamp) || self.digest_of(path) == Some(*digest))
+    }
+
+    /// Which of the paths lead to the same file. `#pragma once` and search paths go by that.
+    pub(crate) fn aliases(&mut self, conditions: &[Condition]) -> Vec<(u32, u32)> {
+        let mut first_of = HashMap::default();
+        let mut pairs = Vec::new();
+        for (number, condition) in (0..).zip(conditions) {
+            if (condition.data().is_some() || condition.state == State::Folder)
+                && let Some(status) = self.files.status(condition.path())
+            {
+                let first = *first_of.entry(status.inode).or_insert(number);
+                pairs.extend((first != number).then_some((first, number)));
+            }
+        }
+        pairs
+    }
+}

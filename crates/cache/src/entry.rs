@@ -1,0 +1,178 @@
+//! Stored results: finding one that holds, replaying it, and adding one.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{ExitStatus, Output};
+use std::time::Duration;
+use std::{fs, io, mem};
+
+use borsh::{BorshDeserialize, BorshSerialize};
+use bstr::ByteSlice;
+
+use crate::marks::{Base, Marks, bytes_of};
+use crate::store::Shelf;
+use crate::{Cache, Condition, Digest, Evidence, Miss, Task};
+
+/// How many results one key can have, for different headers and tools.
+const VARIANTS: u8 = 8;
+
+#[derive(BorshSerialize, BorshDeserialize)]
+pub struct Entry {
+    conditions: Vec<Condition>,
+    aliases: Vec<(u32, u32)>,
+    /// The names of the private files, if they reach an output.
+    names: Option<Digest>,
+    /// For each of the task's outputs that was written, its contents and whether it is executable.
+    outputs: Vec<Option<(Digest, bool)>>,
+    stdout: Vec<u8>,
+    stderr: Vec<u8>,
+    milliseconds: u64,
+}
+
+impl Entry {
+    pub fn evidence(&self) -> Evidence {
+        Evidence { conditions: self.conditions.clone(), flaw: None }
+    }
+
+    /// How long the work took.
+    pub fn time(&self) -> Duration {
+        Duration::from_millis(self.milliseconds)
+    }
+}
+
+impl Cache {
+    /// The stored result of `task` whose conditions hold now.
+    pub fn find(&mut self, task: &Task) -> Result<Entry, Miss> {
+        let key = self.key(task).map_err(|input| Miss::Unreadable(input.into()))?;
+        let names = [key.shared_name(), self.local_name(key.shared_name())];
+        let mut miss = None;
+        for (variant, name) in (0..VARIANTS).flat_map(|variant| names.map(|name| (variant, name))) {
+            let Some(mut entry) = self.store.peek_record(name, Shelf::Entry(variant)) else {
+                continue;
+            };
+            match self.check(task, &mut entry) {
+                Ok(()) => {
+                    self.store.mark_used(name, Shelf::Entry(variant));
+                    return Ok(entry);
+                }
+                Err(cause) => {
+                    let date = self.store.last_use(name, Shelf::Entry(variant));
+                    miss = miss.into_iter().chain([(date, cause)]).max_by_key(|(date, _)| *date);
+                }
+            }
+        }
+        Err(miss.map_or(Miss::NoEntry, |(_, cause)| cause))
+    }
+
+    fn check(&mut self, task: &Task, entry: &mut Entry) -> Result<(), Miss> {
+        let base = Base::new(&self.settings);
+        for condition in &mut entry.conditions {
+            if condition.path.starts_with(b"\0") {
+                condition.path = base.fill(&condition.path).into_owned();
+            }
+            if !self.holds(condition) {
+                return Err(Miss::Broken(condition.clone().into()));
+            }
+        }
+        let (now, then) = (self.aliases(&entry.conditions), &entry.aliases);
+        let changed =
+            now.iter().chain(then).find(|pair| !now.contains(pair) || !then.contains(pair));
+        if let Some((_, path)) = changed.filter(|_| now != *then) {
+            return Err(Miss::Alias(entry.conditions[*path as usize].path().into()));
+        }
+        let has_other_names = |names| names != Digest::of_parts(Marks::new(task).names());
+        if entry.names.is_some_and(has_other_names) { Err(Miss::Names) } else { Ok(()) }
+    }
+
+    /// Writes the outputs of `task`. `None` if one is lost or damaged, and then it writes none.
+    pub fn replay(&mut self, task: &Task, entry: &Entry) -> Option<Output> {
+        for (number, path) in task.outputs.iter().enumerate() {
+            if self.deliver(task, path, *entry.outputs.get(number)?).is_none() {
+                task.outputs[..=number].iter().for_each(|path| drop(fs::remove_file(path)));
+                return None;
+            }
+        }
+        let marks = Marks::new(task);
+        let [stdout, stderr] = [&entry.stdout, &entry.stderr].map(|text| marks.fill(text));
+        Some(Output { status: ExitStatus::default(), stdout, stderr })
+    }
+
+    fn deliver(&self, task: &Task, path: &Path, stored: Option<(Digest, bool)>) -> Option<()> {
+        let Some((digest, is_executable)) = stored else { return Some(()) };
+        if task.path_list.as_deref() == Some(path) {
+            let list = self.store.read_blob(digest)?;
+            return fs::write(path, Base::new(&self.settings).fill(&list)).ok();
+        }
+        self.store.copy_blob(digest, path, if is_executable { 0o777 } else { 0o666 })
+    }
+
+    /// The cache's own copy of an output, checked, for a reader that can bear its going away.
+    pub fn stored_output(&self, entry: &Entry, number: usize) -> Option<PathBuf> {
+        self.store.checked_blob(entry.outputs.get(number)?.as_ref()?.0)
+    }
+
+    /// Stores a result that succeeded, and counts it as a miss or, with a flaw, as uncached.
+    ///
+    /// `is_local` says that the checkout's path may have changed it in a way that a search of the
+    /// outputs would not show.
+    pub fn keep(
+        &mut self,
+        task: &Task,
+        output: &Output,
+        evidence: &Evidence,
+        time: Duration,
+        is_local: bool,
+    ) {
+        let flaw = evidence.flaw.clone().or_else(|| {
+            let entry = Entry {
+                conditions: evidence.conditions.clone(),
+                aliases: self.aliases(&evidence.conditions),
+                names: None,
+                outputs: Vec::new(),
+                stdout: Marks::new(task).put(&output.stdout),
+                stderr: Marks::new(task).put(&output.stderr),
+                milliseconds: time.as_millis() as u64,
+            };
+            let error = self.add(task, entry, is_local).err()?;
+            Some(format!("its result could not be stored: {error}"))
+        });
+        self.note_attempt(task, flaw.as_deref());
+        match flaw {
+            Some(reason) => self.count_uncached(task.kind, &reason),
+            None => self.count_miss(task.kind),
+        }
+    }
+
+    fn add(&mut self, task: &Task, mut entry: Entry, mut is_local: bool) -> io::Result<()> {
+        let key = self.key(task).map_err(|_| io::Error::other("an input is no regular file"))?;
+        let (base, names) = (Base::new(&self.settings), Marks::new(task).names());
+        let folders = self.settings.base_dir.iter().chain([&self.settings.working_dir]);
+        let folders: Vec<_> = folders.map(|folder| bytes_of(folder)).collect();
+        let names_a_folder = |bytes: &[u8]| folders.iter().any(|folder| bytes.contains_str(folder));
+        is_local |= names_a_folder(&entry.stdout) || names_a_folder(&entry.stderr);
+        for path in &task.outputs {
+            let Ok(metadata) = fs::metadata(path) else {
+                entry.outputs.push(None);
+                continue;
+            };
+            let mut bytes = fs::read(path)?;
+            if task.path_list.as_ref() == Some(path) {
+                bytes = base.put_in_list(&bytes);
+            }
+            is_local |= names_a_folder(&bytes);
+            // A link has too many inputs to search for, and treats them alike.
+            if names.iter().take(4).chain(names.last()).any(|name| bytes.contains_str(name)) {
+                entry.names = Some(Digest::of_parts(&names));
+            }
+            let is_executable = metadata.permissions().mode() & 0o100 != 0;
+            entry.outputs.push(Some((self.store.write_blob(&bytes)?, is_executable)));
+        }
+        for condition in entry.conditions.iter_mut().filter(|it| it.path.starts_with(b"/")) {
+            condition.path = base.put(&mem::take(&mut condition.path)).into_owned();
+        }
+        let name = if is_local { self.local_name(key.shared_name()) } else { key.shared_name() };
+        let shelves = (0..VARIANTS).map(Shelf::Entry);
+        let stalest = shelves.min_by_key(|&shelf| self.store.last_use(name, shelf));
+        self.store.write_record(name, stalest.expect("there are variants"), &entry)
+    }
+}

@@ -1,0 +1,76 @@
+//! Keeps the cache within its size. Only a process that has added to it does this work.
+
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use crate::store::size_on_disk;
+use crate::{Cache, Digest};
+
+/// A draft as old as this belongs to a process that was killed.
+const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
+
+struct Stored {
+    last_use: SystemTime,
+    size: u64,
+    path: PathBuf,
+}
+
+impl Cache {
+    /// Removes the files used least recently, and returns the size that is left.
+    /// `None` if another process is at it.
+    pub(crate) fn evict(&self) -> Option<u64> {
+        let _lock = self.try_lock(Digest::of("eviction"))?;
+        let mut files = self.stored_files();
+        let mut size: u64 = files.iter().map(|file| file.size).sum();
+        let limit = self.settings.size_limit;
+        // The margin lets many results in before the next listing.
+        let goal = if size > limit { limit - limit / 10 } else { limit };
+        files.sort_by_key(|file| file.last_use);
+        for file in files {
+            if (size > goal || file.is_abandoned()) && fs::remove_file(&file.path).is_ok() {
+                size -= file.size;
+            }
+        }
+        Some(size)
+    }
+
+    /// The size in bytes and the number of results, by a listing of the folder.
+    pub fn measure(&self) -> (u64, usize) {
+        let files = self.stored_files();
+        let is_entry = |file: &&Stored| file.path.extension().is_some_and(|it| it.len() == 1);
+        (files.iter().map(|file| file.size).sum(), files.iter().filter(is_entry).count())
+    }
+
+    /// Removes every result and the statistics, but nothing that offcc did not put in the folder.
+    pub fn clean(&self) -> io::Result<()> {
+        match fs::remove_dir_all(&self.store.root) {
+            // A build that is running may have stored something new.
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::DirectoryNotEmpty) =>
+            {
+                Ok(())
+            }
+            result => result,
+        }
+    }
+
+    fn stored_files(&self) -> Vec<Stored> {
+        let list = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten();
+        let entries = list(self.store.root.clone()).flat_map(|folder| list(folder.path()));
+        let describe = |entry: fs::DirEntry| {
+            let file = entry.metadata().ok()?;
+            let (last_use, size) = (file.modified().ok()?, size_on_disk(file.len()));
+            Some(Stored { last_use, size, path: entry.path() })
+        };
+        entries.filter_map(describe).collect()
+    }
+}
+
+impl Stored {
+    fn is_abandoned(&self) -> bool {
+        self.path.extension().is_none()
+            && self.last_use.elapsed().is_ok_and(|age| age > ABANDONED_AFTER)
+    }
+}

@@ -1,0 +1,52 @@
+//! The part of a result's identity that is known before its tool runs.
+
+use std::path::Path;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+
+use crate::marks::{Base, Marks, bytes_of};
+use crate::{Cache, Digest, Task};
+
+/// Raise it when a fault is mended that may have let a wrong result in.
+const GENERATION: u8 = 1;
+
+/// Explanations compare the very fields that are hashed.
+#[derive(Debug, PartialEq, BorshSerialize, BorshDeserialize)]
+pub(crate) struct Key {
+    pub(crate) words: Vec<Vec<u8>>,
+    pub(crate) variables: Vec<Vec<u8>>,
+    /// Each with its marked path.
+    pub(crate) inputs: Vec<(Vec<u8>, Digest)>,
+}
+
+impl Key {
+    /// Names results that any checkout may use.
+    pub(crate) fn shared_name(&self) -> Digest {
+        Digest::of_value(&(GENERATION, self))
+    }
+}
+
+impl Cache {
+    /// Fails with an input that is no regular file.
+    pub(crate) fn key<'t>(&mut self, task: &'t Task) -> Result<Key, &'t Path> {
+        let (marks, base) = (Marks::new(task), Base::new(&self.settings));
+        let mark = |word: &[u8]| base.put(&marks.put(word)).into_owned();
+        let mut inputs = Vec::new();
+        for path in &task.inputs {
+            self.files.refresh(path);
+            inputs.push((mark(bytes_of(path)), self.digest_of(path).ok_or(path.as_path())?));
+        }
+        let variables = self.settings.variables.iter().map(|it| it.as_encoded_bytes().to_vec());
+        Ok(Key {
+            words: task.words.iter().map(|word| mark(word.as_encoded_bytes())).collect(),
+            variables: variables.collect(),
+            inputs,
+        })
+    }
+
+    /// Names what belongs to `name` in this checkout and working folder alone.
+    pub fn local_name(&self, name: Digest) -> Digest {
+        let base = self.settings.base_dir.as_deref().map(bytes_of);
+        Digest::of_value(&(name, bytes_of(&self.settings.working_dir), base))
+    }
+}

@@ -1,0 +1,81 @@
+//! Remembers what tools wrote, and everything that they looked at.
+//!
+//! A result is stored with the state of every path that its tool read, probed or did not find, and
+//! is replayed only while all of those hold. This crate knows nothing of GPUs or flags, and no
+//! fault of the cache's folder is an error: it costs time. `docs/cache.md` has the rules.
+
+mod condition;
+mod digest;
+mod entry;
+mod evict;
+mod files;
+mod key;
+mod marks;
+mod miss;
+mod observe;
+mod settings;
+mod stats;
+mod store;
+mod task;
+
+pub use condition::{Condition, Evidence};
+pub use digest::Digest;
+pub use entry::Entry;
+pub use miss::Miss;
+pub use observe::{Checkpoint, Run};
+pub use settings::Settings;
+pub use stats::{Counts, Stats};
+pub use store::Lock;
+pub use task::{Rules, Task};
+
+use std::path::Path;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+
+use files::Files;
+use store::{Shelf, Store};
+
+/// One process's view of the cache. What it counted is saved when it is dropped.
+pub struct Cache {
+    settings: Settings,
+    store: Store,
+    files: Files,
+    counted: Stats,
+}
+
+impl Cache {
+    /// Touches no file.
+    pub fn new(settings: Settings) -> Self {
+        let store = Store::new(&settings.folder);
+        Self { settings, store, files: Files::default(), counted: Stats::default() }
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// Keeps a small value, until it is replaced or evicted.
+    pub fn remember(&self, name: Digest, note: &impl BorshSerialize) {
+        let _ = self.store.write_record(name, Shelf::Note, note);
+    }
+
+    pub fn recall<T: BorshDeserialize>(&self, name: Digest) -> Option<T> {
+        self.store.read_record(name, Shelf::Note)
+    }
+
+    /// A lock that all users of the cache share. `None` if another has it, or there can be none.
+    pub fn try_lock(&self, name: Digest) -> Option<Lock> {
+        self.store.try_lock(name)
+    }
+
+    /// The digest of the regular file at `path`, as this process first saw it.
+    pub fn digest_of(&mut self, path: &Path) -> Option<Digest> {
+        self.files.digest(path, &self.store)
+    }
+}
+
+impl Drop for Cache {
+    fn drop(&mut self) {
+        self.save_counts();
+    }
+}

@@ -1,0 +1,108 @@
+//! Stands marks in for the paths that differ between runs: private files and the checkout.
+//!
+//! A mark starts and ends with a zero byte, which no argument or path holds.
+
+use std::borrow::Cow;
+use std::path::Path;
+
+use bstr::ByteSlice;
+
+use crate::{Settings, Task};
+
+const PRIVATE: &[u8] = b"\0private\0";
+const BASE: &[u8] = b"\0base\0";
+
+pub(crate) fn bytes_of(path: &Path) -> &[u8] {
+    path.as_os_str().as_encoded_bytes()
+}
+
+/// The marks for one task's private files.
+pub(crate) struct Marks<'a> {
+    folder: &'a [u8],
+    /// Each path with its mark, the longest first.
+    files: Vec<(&'a [u8], Vec<u8>)>,
+}
+
+impl<'a> Marks<'a> {
+    pub(crate) fn new(task: &'a Task) -> Self {
+        let paths = task.inputs.iter().chain(&task.outputs).enumerate();
+        let mark = |(number, path): (usize, &'a std::path::PathBuf)| {
+            let extension = path.extension().unwrap_or_default().display();
+            (bytes_of(path), format!("\0file {number}.{extension}\0").into_bytes())
+        };
+        let mut files: Vec<_> =
+            paths.filter(|(_, path)| path.starts_with(&task.private)).map(mark).collect();
+        files.sort_by_key(|(path, _)| std::cmp::Reverse(path.len()));
+        Self { folder: bytes_of(&task.private), files }
+    }
+
+    pub(crate) fn put(&self, text: &[u8]) -> Vec<u8> {
+        let (mut marked, mut rest) = (Vec::with_capacity(text.len()), text);
+        while let Some(start) = rest.find(self.folder) {
+            let file = self.files.iter().find(|(path, _)| rest[start..].starts_with(path));
+            let (path, mark) = file.map_or((self.folder, PRIVATE), |(path, mark)| (path, mark));
+            marked.extend([&rest[..start], mark].concat());
+            rest = &rest[start + path.len()..];
+        }
+        marked.extend(rest);
+        marked
+    }
+
+    pub(crate) fn fill(&self, text: &[u8]) -> Vec<u8> {
+        let mut text = text.replace(PRIVATE, self.folder);
+        for (path, mark) in &self.files {
+            if text.contains(&0) {
+                text = text.replace(mark, path);
+            }
+        }
+        text
+    }
+
+    /// The private files' own names, without their folders.
+    pub(crate) fn names(&self) -> Vec<&'a [u8]> {
+        let mut files = Vec::from_iter(&self.files);
+        files.sort_by_key(|(_, mark)| mark);
+        files.into_iter().filter_map(|(path, _)| path.rsplit_str("/").next()).collect()
+    }
+}
+
+/// The mark for the checkout.
+pub(crate) struct Base(Option<Vec<u8>>);
+
+impl Base {
+    pub(crate) fn new(settings: &Settings) -> Self {
+        Self(settings.base_dir.as_deref().map(|folder| bytes_of(folder).to_vec()))
+    }
+
+    /// Marks a path or a flag that ends with one.
+    pub(crate) fn put<'t>(&self, word: &'t [u8]) -> Cow<'t, [u8]> {
+        let Some(base) = &self.0 else { return word.into() };
+        let flag = word.find_byte(b'/').unwrap_or(word.len());
+        match word[flag..].strip_prefix(&base[..]) {
+            Some(rest @ ([] | [b'/' | b'=', ..])) => [&word[..flag], BASE, rest].concat().into(),
+
+            _ => word.into(),
+        }
+    }
+
+    /// Marks each of the absolute paths in a list that white space separates.
+    pub(crate) fn put_in_list(&self, list: &[u8]) -> Vec<u8> {
+        let words = list.split_inclusive(u8::is_ascii_whitespace);
+        let mark =
+            |word| if <[u8]>::starts_with(word, b"/") { self.put(word) } else { word.into() };
+        words.map(mark).collect::<Vec<_>>().concat()
+    }
+
+    pub(crate) fn fill<'t>(&self, text: &'t [u8]) -> Cow<'t, [u8]> {
+        match &self.0 {
+            Some(base) if text.contains(&0) => text.replace(BASE, base).into(),
+            _ => text.into(),
+        }
+    }
+}
+
+/// Marks as a reader should see them.
+pub(crate) fn readable(text: &[u8]) -> String {
+    let parts = text.split(|&byte| byte == 0).map(String::from_utf8_lossy).enumerate();
+    parts.map(|(at, part)| if at % 2 == 1 { format!("<{part}>") } else { part.into() }).collect()
+}

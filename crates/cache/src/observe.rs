@@ -1,0 +1,175 @@
+//! Runs a tool and watches every path that it reads, probes or writes.
+//!
+//! Compilers list the headers that they found, but not those that they looked for in vain, nor
+//! their own libraries and data. The system calls show them all.
+
+mod calls;
+mod listener;
+mod sightings;
+
+use std::fs::{self, File};
+use std::io::{self, PipeWriter};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus, Output};
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+use std::{panic, thread};
+
+use libc::seccomp_notif;
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::fs::{MemfdFlags, memfd_create};
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::store::Store;
+use crate::{Cache, Evidence, Task};
+use calls::{ARCHITECTURE, Use};
+use listener::{Listener, read_path};
+use sightings::{Look, Sightings};
+
+pub struct Run {
+    pub output: Output,
+    pub evidence: Evidence,
+    pub time: Duration,
+    /// If the tool came to its checkpoint: how many conditions it had by then, and when that was.
+    pub checkpoint: Option<(usize, Duration)>,
+}
+
+/// Holds a tool as soon as it has written a file in `folder`.
+pub struct Checkpoint<'a> {
+    pub folder: &'a Path,
+    /// Gets the file and the standard error so far. If it returns false, the tool is killed.
+    pub goes_on: &'a mut dyn FnMut(&mut Cache, &Path, &[u8]) -> bool,
+}
+
+impl Cache {
+    /// Runs `command`, which does the work of `task` or a part of it. Where the kernel cannot show
+    /// its calls, it runs all the same, and the evidence has a flaw.
+    pub fn observe(
+        &mut self,
+        task: &Task,
+        mut command: Command,
+        checkpoint: Option<Checkpoint<'_>>,
+    ) -> io::Result<Run> {
+        let capture = || memfd_create("offcc", MemfdFlags::CLOEXEC).map(File::from);
+        let (stdout, stderr) = (capture()?, capture()?);
+        command.stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
+        let (store, working_dir) =
+            (Store::new(&self.settings.folder), self.settings.working_dir.clone());
+        let (started, holds_closes) = (Instant::now(), checkpoint.is_some());
+        let sightings = Sightings::new(task, &store, &working_dir);
+        let mut watch =
+            Watch { sightings, checkpoint, stderr: &stderr, draft: None, reached: None };
+
+        let (ended, end_notice) = io::pipe()?;
+        let (sender, receiver) = mpsc::channel();
+        let status = thread::scope(|scope| {
+            let parent = scope.spawn(move || start(command, holds_closes, &sender, end_notice));
+            match receiver.recv().expect("the thread sends before it can end") {
+                Err(error) => watch.sightings.spoil(format!("seccomp is not available: {error}")),
+                Ok(listener) => loop {
+                    let mut both =
+                        [PollFd::new(&listener, PollFlags::IN), PollFd::new(&ended, PollFlags::IN)];
+                    let _ = poll(&mut both, None);
+                    if both[0].revents().contains(PollFlags::IN) {
+                        if let Some(notice) = listener.receive()
+                            && watch.attend(self, &notice)
+                        {
+                            listener.resume(&notice);
+                        }
+                    } else if !both[1].revents().is_empty() {
+                        break;
+                    }
+                },
+            }
+            parent.join().unwrap_or_else(|payload| panic::resume_unwind(payload))
+        })?;
+
+        let checkpoint = watch.reached.map(|(count, time)| (count, time - started));
+        let (time, evidence) = (started.elapsed(), watch.sightings.into_evidence());
+        self.store.growth.set(self.store.growth.get() + store.growth.get());
+        let output = Output { status, stdout: contents(&stdout)?, stderr: contents(&stderr)? };
+        Ok(Run { output, evidence, time, checkpoint })
+    }
+}
+
+/// A filter stays with the thread that installs it, so the tool gets a thread to descend from.
+fn start(
+    mut command: Command,
+    holds_closes: bool,
+    sender: &mpsc::Sender<io::Result<Listener>>,
+    end_notice: PipeWriter,
+) -> io::Result<ExitStatus> {
+    let _ = sender.send(Listener::install(holds_closes));
+    let status = command.status();
+    // With the listener gone, this thread could close nothing.
+    drop((command, end_notice));
+    status
+}
+
+fn contents(file: &File) -> io::Result<Vec<u8>> {
+    let mut bytes = vec![0; file.metadata()?.len() as usize];
+    file.read_exact_at(&mut bytes, 0).map(|()| bytes)
+}
+
+struct Watch<'a, 'c> {
+    sightings: Sightings<'a>,
+    checkpoint: Option<Checkpoint<'c>>,
+    stderr: &'a File,
+    /// The file at the checkpoint, and the thread that is writing it.
+    draft: Option<(PathBuf, u32)>,
+    reached: Option<(usize, Instant)>,
+}
+
+impl Watch<'_, '_> {
+    /// Returns whether the call goes on.
+    fn attend(&mut self, cache: &mut Cache, notice: &seccomp_notif) -> bool {
+        if Some(notice.data.arch) != ARCHITECTURE {
+            self.sightings.spoil("it is built for another processor");
+        } else if let Some(call) = calls::all().find(|call| call.number == notice.data.nr.into()) {
+            match (call.action, path_in(notice, call)) {
+                (Use::Unknown(clause), _) => self.sightings.spoil(clause),
+                (_, None) => self.sightings.spoil("its memory cannot be read"),
+                (_, Some(path)) if path.as_os_str().is_empty() => {}
+                (Use::Open, Some(path)) => {
+                    self.open(path, notice.data.args[call.path + 1], notice.pid)
+                }
+                (Use::Execute, Some(path)) => self.sightings.execute(path),
+                (Use::Probe, Some(path)) => self.sightings.look(path, Look::Probe),
+                (Use::ReadLink, Some(path)) => self.sightings.look(path, Look::Link),
+                (Use::Write, Some(path)) => self.sightings.write(&path),
+            }
+        } else if let Some((file, _)) = self.draft.take_if(|(_, thread)| *thread == notice.pid)
+            && let Some(checkpoint) = self.checkpoint.take()
+        {
+            self.reached = Some((self.sightings.len(), Instant::now()));
+            let printed = contents(self.stderr).unwrap_or_default();
+            if !(checkpoint.goes_on)(cache, &file, &printed)
+                && let Some(tool) = Pid::from_raw(notice.pid as _)
+            {
+                return kill_process(tool, Signal::KILL).is_err();
+            }
+        }
+        true
+    }
+
+    fn open(&mut self, path: PathBuf, flags: u64, thread: u32) {
+        if flags as i32 & (libc::O_ACCMODE | libc::O_CREAT) == libc::O_RDONLY {
+            return self.sightings.look(path, Look::Read);
+        }
+        self.sightings.write(&path);
+        if self.checkpoint.as_ref().is_some_and(|checkpoint| path.starts_with(checkpoint.folder)) {
+            self.draft = Some((path, thread));
+        }
+    }
+}
+
+fn path_in(notice: &seccomp_notif, call: &calls::Call) -> Option<PathBuf> {
+    let path = read_path(notice, notice.data.args[call.path])?;
+    let folder =
+        if call.has_folder { notice.data.args[call.path - 1] as i32 } else { libc::AT_FDCWD };
+    if folder == libc::AT_FDCWD || path.is_absolute() {
+        return Some(path);
+    }
+    Some(fs::read_link(format!("/proc/{}/fd/{folder}", notice.pid)).ok()?.join(path))
+}

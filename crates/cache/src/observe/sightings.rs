@@ -1,0 +1,175 @@
+//! What a tool has looked at so far, and the conditions that follow from it.
+
+use std::env;
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use bstr::ByteSlice;
+use foldhash::HashMap;
+
+use crate::condition::{Contents, State};
+use crate::files::{Sort, Status};
+use crate::marks::bytes_of;
+use crate::store::Store;
+use crate::{Condition, Digest, Evidence, Task};
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Look {
+    Probe,
+    Read,
+    Link,
+}
+
+struct Sighting {
+    path: PathBuf,
+    look: Look,
+    /// From just before the tool's own call.
+    status: Option<Status>,
+    /// Likewise, for a file so new that its stamp might miss a change.
+    early_digest: Option<Digest>,
+}
+
+pub(super) struct Sightings<'a> {
+    task: &'a Task,
+    store: &'a Store,
+    working_dir: &'a Path,
+    all: Vec<Sighting>,
+    positions: HashMap<(Vec<u8>, bool), usize>,
+    has_started: bool,
+    flaw: Option<String>,
+}
+
+impl<'a> Sightings<'a> {
+    pub(super) fn new(task: &'a Task, store: &'a Store, working_dir: &'a Path) -> Self {
+        let (all, positions) = Default::default();
+        Self { task, store, working_dir, all, positions, has_started: false, flaw: None }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.all.len()
+    }
+
+    pub(super) fn spoil(&mut self, reason: impl Into<String>) {
+        self.flaw.get_or_insert_with(|| reason.into());
+    }
+
+    /// Another program could depend on anything: a script's variables, or the GPUs that it finds.
+    pub(super) fn execute(&mut self, path: PathBuf) {
+        if starts_with(&path, b"#!") {
+            self.spoil(format!("'{}' is a script", path.display()));
+        } else if self.has_started {
+            self.spoil(format!("it runs '{}'", path.display()));
+        }
+        self.has_started |= path.is_file();
+        self.look(path, Look::Read);
+    }
+
+    pub(super) fn write(&mut self, path: &Path) {
+        let is_harmless = path.starts_with(&self.task.private) || path == Path::new("/dev/null");
+        if !is_harmless && !path.is_dir() {
+            self.spoil(format!("it writes '{}'", path.display()));
+        }
+    }
+
+    pub(super) fn look(&mut self, path: PathBuf, mut look: Look) {
+        let name = bytes_of(&path);
+        if look == Look::Read && names_a_descriptor(name) {
+            return self.spoil(format!("it reads '{}'", path.display()));
+        }
+        if self.task.rules.uses_clock && is_time_zone(name) {
+            return self.spoil("it uses __DATE__, __TIME__ or __TIMESTAMP__");
+        }
+        let is_ours = name.starts_with(bytes_of(&self.task.private));
+        if is_ours || is_machine_state(name) || look != Look::Read && path == self.working_dir {
+            return;
+        }
+        let status = Status::of(&path);
+        let is_file = status.is_some_and(|status| status.sort == Sort::File);
+        if look == Look::Probe && is_file && !self.task.rules.probes_for_presence {
+            look = Look::Read;
+        }
+        let position =
+            *self.positions.entry((name.to_vec(), look == Look::Link)).or_insert(self.all.len());
+        if self.all.get(position).is_some_and(|old| old.look == look || look == Look::Probe) {
+            return;
+        }
+        let unsettled = status.filter(|it| look == Look::Read && it.settled_stamp().is_none());
+        let early_digest = unsettled.and_then(|status| status.digest(&path, self.store));
+        let sighting = Sighting { path, look, status, early_digest };
+        self.all.splice(position..self.all.len().min(position + 1), [sighting]);
+    }
+
+    /// One condition for each sighting, in order.
+    pub(super) fn into_evidence(self) -> Evidence {
+        let mut evidence = Evidence { conditions: Vec::new(), flaw: self.flaw.clone() };
+        for sighting in &self.all {
+            let state = self.state(sighting).unwrap_or_else(|| {
+                let is_special = sighting.status.is_some_and(|it| it.sort == Sort::Special);
+                let fault = if is_special { "is no regular file" } else { "changed while it ran" };
+                evidence.flaw.get_or_insert(format!("'{}' {fault}", sighting.path.display()));
+                State::Absent
+            });
+            evidence.conditions.push(Condition { path: bytes_of(&sighting.path).into(), state });
+        }
+        evidence
+    }
+
+    /// `None` if the tool may have seen something else.
+    fn state(&self, sighting: &Sighting) -> Option<State> {
+        let Sighting { path, look, status, early_digest } = sighting;
+        if *look == Look::Link {
+            return Some(State::Link(fs::read_link(path).ok().map(|to| bytes_of(&to).into())));
+        }
+        let now = Status::of(path);
+        let Some(then) = status else { return now.is_none().then_some(State::Absent) };
+        if *look == Look::Probe {
+            now.filter(|now| now.sort == then.sort)?;
+            let present = State::Present { is_executable: then.is_executable };
+            return Some(if then.sort == Sort::Folder { State::Folder } else { present });
+        }
+        let stamp = now.filter(|now| now == then)?.settled_stamp();
+        let digest = then.digest(path, self.store)?;
+        if early_digest.is_some_and(|early| early != digest) {
+            return None;
+        }
+        if then.sort == Sort::Folder {
+            return Some(State::Listing(digest, stamp));
+        }
+        let is_tool = is_program_or_library(path, then);
+        let inode = (self.task.rules.uses_inodes && !is_tool).then_some(then.inode);
+        Some(State::Contents(Contents { digest, size: then.size, stamp, is_tool, inode }))
+    }
+}
+
+fn starts_with(path: &Path, magic: &[u8]) -> bool {
+    let mut start = vec![0; magic.len()];
+    File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == magic
+}
+
+fn is_program_or_library(path: &Path, status: &Status) -> bool {
+    (status.is_executable || bytes_of(path).contains_str(".so")) && starts_with(path, b"\x7fELF")
+}
+
+fn names_a_descriptor(path: &[u8]) -> bool {
+    path == b"/dev/stdin" || path.starts_with(b"/dev/fd/") || path.starts_with(b"/proc/self/fd/")
+}
+
+/// Tools read these to size their threads or seed their names. The libraries that the loader's
+/// index leads to count, and not the index, which every installed package changes.
+fn is_machine_state(path: &[u8]) -> bool {
+    [&b"/proc/"[..], b"/sys/"].iter().any(|start| path.starts_with(start))
+        || [&b"/dev/null"[..], b"/dev/urandom", b"/dev/tty", b"/etc/ld.so.cache"].contains(&path)
+}
+
+/// The C library opens the zone's file when it is first asked for the local time, so this finds
+/// exactly the macros that are expanded, however they are spelled.
+fn is_time_zone(path: &[u8]) -> bool {
+    thread_local!(static ZONE: Option<Vec<u8>> = env::var_os("TZ").map(|it| it.into_encoded_bytes()));
+    let is_named_zone = |zone: &Option<Vec<u8>>| match zone.as_deref() {
+        None => false,
+        Some(b"" | b":") => path.ends_with(b"/Universal") || path.ends_with(b"/UTC"),
+        Some([b':', zone @ ..] | zone) => path.ends_with(zone),
+    };
+    path == b"/etc/localtime" || ZONE.with(is_named_zone)
+}

@@ -1,0 +1,101 @@
+//! The cache's settings, from the environment.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::path::{self, Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use bytesize::ByteSize;
+
+const DEFAULT_SIZE: ByteSize = ByteSize::gib(10);
+
+/// Starts of the names of variables that compilers, their helpers or the loader read.
+const READ_BY_TOOLS: [&str; 20] = [
+    "AMD",
+    "CLANG_",
+    "COMPILER_PATH",
+    "COMPRESSED_BUNDLE_",
+    "CPATH",
+    "CPLUS_INCLUDE_PATH",
+    "CUDA",
+    "C_INCLUDE_PATH",
+    "GCC_",
+    "HIP",
+    "LD_",
+    "LIBRARY_PATH",
+    "LLD_",
+    "LLVM_",
+    "NVLINK",
+    "NVVM",
+    "OFFLOAD_BUNDLER_",
+    "PTX",
+    "ROCM",
+    "SOURCE_DATE_EPOCH",
+];
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub folder: PathBuf,
+    /// In bytes.
+    pub size_limit: u64,
+    pub working_dir: PathBuf,
+    /// The checkout, whose own path does not count unless it reaches a result.
+    pub base_dir: Option<PathBuf>,
+    /// Each as `NAME=value`, sorted.
+    pub(crate) variables: Vec<OsString>,
+}
+
+impl Settings {
+    /// Whether `OFFCC_CACHE` leaves the cache on.
+    pub fn is_enabled() -> Result<bool> {
+        match variable("OFFCC_CACHE").as_deref().map(OsStr::to_string_lossy).as_deref() {
+            None | Some("on" | "1") => Ok(true),
+            Some("off" | "0") => Ok(false),
+            Some(other) => bail!("invalid value '{other}' in OFFCC_CACHE; expected on or off"),
+        }
+    }
+
+    /// `None` if the user has no home and names no folder.
+    pub fn from_environment(
+        working_dir: PathBuf,
+        base_dir: Option<PathBuf>,
+    ) -> Result<Option<Self>> {
+        let size_limit = variable("OFFCC_CACHE_SIZE").map_or(Ok(DEFAULT_SIZE), parse_size)?.0;
+        let standard = || {
+            let home = variable("XDG_CACHE_HOME").map(PathBuf::from).filter(|it| it.is_absolute());
+            Some(home.or_else(|| Some(env::home_dir()?.join(".cache")))?.join("offcc"))
+        };
+        let Some(folder) = variable("OFFCC_CACHE_DIR").map(PathBuf::from).or_else(standard) else {
+            return Ok(None);
+        };
+        let mut variables: Vec<_> = (env::vars_os().filter(|(name, _)| is_read_by_tools(name)))
+            .map(|(name, value)| [name, value].join("=".as_ref()))
+            .collect();
+        variables.sort();
+        let base_dir = Some(base_dir.unwrap_or(working_dir.clone())).filter(|it| is_spelled_plainly(it));
+        let folder = path::absolute(folder)?;
+        Ok(Some(Self { folder, size_limit, working_dir, base_dir, variables }))
+    }
+}
+
+fn variable(name: &str) -> Option<OsString> {
+    env::var_os(name).filter(|value| !value.is_empty())
+}
+
+fn parse_size(text: OsString) -> Result<ByteSize> {
+    let text = text.to_string_lossy();
+    text.parse().ok().with_context(|| {
+        format!("invalid value '{text}' in OFFCC_CACHE_SIZE; expected a size such as 500M or 20G")
+    })
+}
+
+fn is_read_by_tools(name: &OsStr) -> bool {
+    let name = name.to_string_lossy();
+    READ_BY_TOOLS.iter().any(|start| name.starts_with(start)) && !name.ends_with("_VISIBLE_DEVICES")
+}
+
+/// Only a path that no format escapes can be searched for in outputs.
+fn is_spelled_plainly(folder: &Path) -> bool {
+    let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"/._-+@".contains(byte);
+    folder.parent().is_some() && folder.as_os_str().as_encoded_bytes().iter().all(is_plain)
+}

@@ -1,0 +1,35 @@
+//! What tells one piece of work from another.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+/// All that is known of a result before its tool runs. The rest is observed.
+#[derive(Clone, Debug, Default)]
+pub struct Task {
+    /// What statistics call it: `device pass`, `preamble`, `ptxas`.
+    pub kind: &'static str,
+    /// Names it for explanations. Without a name, less is explained.
+    pub label: String,
+    /// The program, its arguments and anything else that counts, with real paths.
+    pub words: Vec<OsString>,
+    /// The run's private folder. Its files count only as `inputs`, and tools may write in it.
+    pub private: PathBuf,
+    /// Files that count by their contents. A private one's name does not count.
+    pub inputs: Vec<PathBuf>,
+    /// Private files that the tool may write.
+    pub outputs: Vec<PathBuf>,
+    /// The one of `outputs` that lists paths, and may have another checkout's put in their place.
+    pub path_list: Option<PathBuf>,
+    pub rules: Rules,
+}
+
+/// What the tool does with the things that it looks at.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Rules {
+    /// A file that it probes and does not open counts only by its presence.
+    pub probes_for_presence: bool,
+    /// The device and inode numbers of the files that it reads reach its outputs.
+    pub uses_inodes: bool,
+    /// If it asks for the local time, that reaches its outputs.
+    pub uses_clock: bool,
+}

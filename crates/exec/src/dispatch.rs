@@ -1,0 +1,44 @@
+//! Lets the caller choose how a job gets done: by its own command, by another, or by none.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+use offcc_job::Job;
+
+/// A job that is about to start, with its real paths.
+pub struct Call<'a> {
+    pub job: &'a Job,
+    pub args: Vec<OsString>,
+    pub inputs: Vec<PathBuf>,
+    /// Where the job writes, which for most outputs is not where they end up.
+    pub outputs: Vec<PathBuf>,
+    pub private_folder: &'a Path,
+}
+
+pub enum Start {
+    Run(Command),
+    /// The outputs are written already.
+    Done(Output),
+}
+
+pub trait Dispatch: Send + Sync {
+    fn start(&self, call: Call<'_>) -> Start;
+}
+
+/// Runs each job as it is.
+pub(crate) struct Plainly;
+
+impl Dispatch for Plainly {
+    fn start(&self, call: Call<'_>) -> Start {
+        Start::Run(call.command())
+    }
+}
+
+impl Call<'_> {
+    pub fn command(&self) -> Command {
+        let mut command = Command::new(&self.job.program);
+        command.args(&self.args);
+        command
+    }
+}

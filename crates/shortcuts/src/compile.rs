@@ -1,0 +1,198 @@
+//! Runs one compiler pass by the cheapest way that gives the plain pass's result.
+
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+use std::process::{ExitStatus, Output};
+use std::time::Duration;
+use std::{fs, io};
+
+use bstr::ByteSlice;
+use offcc_cache::{Cache, Checkpoint, Evidence, Run, Task};
+
+use crate::cutoff::{self, Depfile, Skipped};
+use crate::ir::Ir;
+use crate::pass::{Pass, words};
+use crate::preamble::{Finder, Preamble, Scope};
+
+pub(crate) struct Done {
+    pub(crate) output: Output,
+    pub(crate) evidence: Evidence,
+    /// How long the work took, with the parts that were replayed.
+    pub(crate) time: Duration,
+    pub(crate) took_shortcut: bool,
+    /// Whether the unoptimised code was seen, and did not hold the checkout's path.
+    pub(crate) code_is_placeless: bool,
+}
+
+impl From<Run> for Done {
+    fn from(run: Run) -> Self {
+        let Run { output, evidence, time, .. } = run;
+        Self { output, evidence, time, took_shortcut: false, code_is_placeless: false }
+    }
+}
+
+pub(crate) fn run(cache: &mut Cache, pass: &Pass, task: &Task, scope: Scope) -> io::Result<Done> {
+    let scratch = tempfile::tempdir_in(&pass.order.private)?;
+    let code_folder = scratch.path().join("code");
+    let showing = cutoff::showing_flags(pass, &code_folder);
+    let finder = Finder::new(pass, task, scope, showing.is_some());
+    let mut preamble = finder.as_ref().and_then(|finder| finder.prepare(cache, scratch.path()));
+    let attempt = Attempt { pass, task, showing: showing.as_deref(), code_folder: &code_folder };
+
+    if let Some(preamble) = &mut preamble
+        && let Ok(Some(done)) = attempt.run(cache, Some(preamble))
+    {
+        cache.count_hit("preamble", preamble.time_saved);
+        finder.inspect(|finder| finder.note_parse(cache, &done.evidence, Some(preamble)));
+        return Ok(done);
+    }
+    let done = match attempt.run(cache, None) {
+        Ok(Some(done)) => done,
+        _ => cache.observe(task, pass.order.command(), None)?.into(),
+    };
+    match preamble {
+        _ if !done.output.status.success() => {}
+        Some(preamble) => preamble.note_plain_success(cache),
+        None => drop(finder.inspect(|finder| finder.note_parse(cache, &done.evidence, None))),
+    }
+    Ok(done)
+}
+
+struct Attempt<'a> {
+    pass: &'a Pass<'a>,
+    task: &'a Task,
+    showing: Option<&'a [OsString]>,
+    code_folder: &'a Path,
+}
+
+/// What was found at the checkpoint.
+struct Seen {
+    back_end: Task,
+    printed: usize,
+    is_placeless: bool,
+    skipped: Option<Skipped>,
+}
+
+impl Attempt<'_> {
+    /// `None` if the result may not be the plain pass's.
+    fn run(
+        &self,
+        cache: &mut Cache,
+        mut preamble: Option<&mut Preamble>,
+    ) -> io::Result<Option<Done>> {
+        let pass = self.pass;
+        let start = Vec::from_iter(preamble.iter().flat_map(|preamble| preamble.flags()));
+        let start = Vec::from_iter(start.iter().map(OsString::as_os_str));
+        let mut more = start.clone();
+        more.extend(self.showing.into_iter().flatten().map(OsString::as_os_str));
+        more.extend(words!["-o", pass.output]);
+
+        let mut seen = None;
+        let mut goes_on = |cache: &mut Cache, code: &Path, printed: &[u8]| {
+            seen = fs::read(code)
+                .ok()
+                .and_then(|text| self.look(cache, &Ir(text), printed, preamble.as_deref_mut()));
+            seen.as_ref().is_some_and(|seen| seen.skipped.is_none())
+        };
+        let checkpoint =
+            self.showing.map(|_| Checkpoint { folder: self.code_folder, goes_on: &mut goes_on });
+        let run = cache.observe(
+            self.task,
+            pass.command(pass.settings, &more, pass.source),
+            checkpoint,
+        )?;
+
+        let (is_placeless, printed) =
+            seen.as_ref().map_or((false, 0), |it| (it.is_placeless, it.printed));
+        let skipped = seen.as_mut().and_then(|seen| seen.skipped.take());
+        if skipped.is_none() && !run.output.status.success() {
+            // An ordinary error needs no second opinion, unless a preamble may have caused it.
+            let is_ordinary = run.output.status.code() == Some(1)
+                && !run.output.stderr.contains_str("(LLVM option parsing)");
+            let was_killed =
+                run.output.status.code().is_none() && (seen.is_some() || run.checkpoint.is_none());
+            let is_final =
+                preamble.is_none() && is_ordinary || was_killed && is_out_of_memory(&run);
+            return Ok(is_final.then(|| run.into()));
+        }
+        if self.showing.is_some()
+            && (run.output.stderr.contains_str("*** IR Dump")
+                || preamble.is_some() && seen.is_none())
+        {
+            return Ok(None);
+        }
+        if let Some(preamble) = &preamble
+            && !preamble.was_used_rightly(&run)
+        {
+            return Ok(None);
+        }
+        if let Some(seen) = seen.as_ref().filter(|_| skipped.is_none()) {
+            cutoff::keep(cache, pass, &seen.back_end, &run, printed);
+        }
+
+        let mut done = Done {
+            code_is_placeless: is_placeless,
+            took_shortcut: preamble.is_some(),
+            ..run.into()
+        };
+        if let Some(preamble) = &preamble {
+            preamble.add_evidence(&mut done.evidence);
+        }
+        let depfile = Depfile::of(cache, pass, &done.evidence);
+        let mut has_own_depfile = true;
+        if let (Some(skipped), Some(seen)) = (skipped, seen) {
+            done.output.status = ExitStatus::default();
+            if printed > 0 {
+                // Only a front end that ends by itself counts its warnings.
+                let front_end = words!["-emit-llvm-only", "-disable-llvm-passes"];
+                let Some(run) = self.run_to_end(cache, &[&start[..], &front_end].concat())? else {
+                    return Ok(None);
+                };
+                done.evidence.add(&run.evidence);
+                done.output = run.output;
+            } else if let Some(depfile) = &depfile {
+                has_own_depfile = false;
+                depfile
+                    .restore(cache, pass, self.task)?
+                    .inspect(|run| done.evidence.add(&run.evidence));
+            }
+            cache.count_hit(seen.back_end.kind, skipped.time);
+            done.evidence.add(&skipped.evidence);
+            (done.time, done.took_shortcut) = (done.time + skipped.time, true);
+        }
+        if let Some(depfile) = depfile.filter(|_| has_own_depfile) {
+            preamble.map(|preamble| preamble.complete_depfile(pass)).transpose()?;
+            depfile.remember(cache);
+        }
+        Ok(Some(done))
+    }
+
+    /// `None` if the preamble does not suit this code.
+    fn look(
+        &self,
+        cache: &mut Cache,
+        ir: &Ir,
+        printed: &[u8],
+        preamble: Option<&mut Preamble>,
+    ) -> Option<Seen> {
+        if preamble.is_some_and(|preamble| !preamble.suits(cache, self.pass, ir, printed)) {
+            return None;
+        }
+        let base = cache.settings().base_dir.as_deref();
+        let is_placeless = base.is_some_and(|base| !ir.holds(base.as_os_str().as_encoded_bytes()));
+        let back_end = cutoff::back_end(self.pass, ir);
+        let skipped = cutoff::replay(cache, &back_end);
+        Some(Seen { back_end, printed: printed.len(), is_placeless, skipped })
+    }
+
+    fn run_to_end(&self, cache: &mut Cache, more: &[&OsStr]) -> io::Result<Option<Run>> {
+        let command = self.pass.command(self.pass.settings, more, self.pass.source);
+        Ok(Some(cache.observe(self.task, command, None)?).filter(|run| run.output.status.success()))
+    }
+}
+
+/// Whoever runs the job decides whether to try again, and when.
+fn is_out_of_memory(run: &Run) -> bool {
+    use std::os::unix::process::ExitStatusExt;
+    run.output.status.signal() == Some(libc::SIGKILL)
+}

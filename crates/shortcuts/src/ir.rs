@@ -1,0 +1,112 @@
+//! The text of a module before it is optimised.
+
+use std::collections::HashSet;
+
+use bstr::ByteSlice;
+use offcc_cache::Digest;
+
+const SOURCE_NAME: &[u8] = b"source_filename = \"";
+const LOCATION: &[u8] = b", !srcloc ";
+
+pub(crate) struct Ir(pub(crate) Vec<u8>);
+
+/// Parts of a module that may or may not reach the output.
+#[derive(Clone, Copy)]
+pub(crate) struct Counted {
+    /// The offsets in the source that inline assembly carries for the sake of diagnostics. They
+    /// move with any edit.
+    pub(crate) locations: bool,
+    /// The folders in the source's name.
+    pub(crate) source_folder: bool,
+}
+
+impl Ir {
+    /// Comments name the module and the pass.
+    fn lines(&self) -> impl Iterator<Item = &[u8]> {
+        self.0.lines().filter(|line| !line.starts_with(b";"))
+    }
+
+    pub(crate) fn digest(&self, counted: Counted) -> Digest {
+        let locations: HashSet<_> = self.location_nodes().filter(|_| !counted.locations).collect();
+        Digest::of_parts(self.lines().map(|line| {
+            if line.starts_with(SOURCE_NAME) && !counted.source_folder {
+                return line[SOURCE_NAME.len()..].rsplit_str("/").next().unwrap_or(line);
+            }
+            let node = line.starts_with(b"!").then(|| line.split_once_str(" = ")).flatten();
+            let is_location = |(name, value): &(&[u8], &[u8])| {
+                locations.contains(name) && !self.has_other_use(name, value)
+            };
+            node.filter(is_location).map_or(line, |(name, _)| name)
+        }))
+    }
+
+    fn location_nodes(&self) -> impl Iterator<Item = &[u8]> {
+        self.0.find_iter(LOCATION).filter_map(|at| {
+            self.0[at + LOCATION.len()..].split(|byte| matches!(byte, b',' | b'\n')).next()
+        })
+    }
+
+    /// Equal nodes are one node, so a location that is as small as an alignment may also be one.
+    fn has_other_use(&self, name: &[u8], value: &[u8]) -> bool {
+        const LONGEST_ALIGNMENT: usize = "!{i64 4096}".len();
+        let ends_name = |at: &usize| !self.0.get(at + name.len()).is_some_and(u8::is_ascii_digit);
+        let is_other =
+            |at: usize| !self.0[..at].ends_with(LOCATION) && !self.0[..at].ends_with(b"\n");
+        value.len() <= LONGEST_ALIGNMENT && self.0.find_iter(name).filter(ends_name).any(is_other)
+    }
+
+    pub(crate) fn has_locations(&self) -> bool {
+        self.0.contains_str(LOCATION)
+    }
+
+    /// NVPTX names the symbols for these after the source's whole path.
+    pub(crate) fn has_constructors(&self) -> bool {
+        self.0.contains_str("@llvm.global_ctors") || self.0.contains_str("@llvm.global_dtors")
+    }
+
+    /// Whether `text` occurs other than in the module's own name.
+    pub(crate) fn holds(&self, text: &[u8]) -> bool {
+        self.lines().any(|line| !line.starts_with(SOURCE_NAME) && line.contains_str(text))
+    }
+
+    /// The functions and variables that it needs from elsewhere, apart from shared memory.
+    pub(crate) fn undefined(&self) -> impl Iterator<Item = &[u8]> {
+        self.lines().filter_map(|line| {
+            let is_variable = line.starts_with(b"@")
+                && line
+                    .split_once_str(" = ")
+                    .is_some_and(|(_, rest)| rest.starts_with(b"external "))
+                && !line.contains_str("addrspace(3)");
+            if !is_variable && !line.starts_with(b"declare ") {
+                return None;
+            }
+            line.split_once_str("@")?.1.split(|byte| matches!(byte, b'(' | b' ')).next()
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn digest(text: &str) -> Digest {
+        Ir(text.into()).digest(Counted { locations: false, source_folder: false })
+    }
+
+    #[test]
+    fn a_location_does_not_count_unless_it_is_something_else_too() {
+        let asm =
+            |offset| format!("  call void asm \"\", \"\"(), !srcloc !3\n!3 = !{{i64 {offset}}}\n");
+        assert_eq!(digest(&asm(64)), digest(&asm(128)));
+        let aligned = |offset| format!("  load ptr, ptr %0, !align !3\n{}", asm(offset));
+        assert_ne!(digest(&aligned(64)), digest(&aligned(128)));
+    }
+
+    #[test]
+    fn the_source_counts_by_its_last_name() {
+        let named =
+            |name| digest(&format!("; ModuleID = '{name}'\nsource_filename = \"{name}\"\n"));
+        assert_eq!(named("/one/a.cu"), named("a.cu"));
+        assert_ne!(named("/one/a.cu"), named("/one/b.cu"));
+    }
+}

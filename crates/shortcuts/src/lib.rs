@@ -1,0 +1,75 @@
+//! Does less work for the same outputs: replays a job from the cache, starts a compiler pass from
+//! a precompiled preamble, and stops one whose back end has seen the same code before.
+//!
+//! A shortcut gives the outputs and diagnostics of the plain job, or the plain job runs.
+//! `docs/cache.md` and `docs/shortcuts.md` have the rules.
+
+mod compile;
+mod cutoff;
+mod ir;
+mod order;
+mod pass;
+mod preamble;
+mod rules;
+mod verify;
+
+use std::process::Output;
+
+use anyhow::{Context, Result};
+use offcc_cache::Cache;
+
+pub use order::Order;
+pub use preamble::Scope;
+
+use compile::Done;
+use pass::Pass;
+
+/// What the user has chosen.
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    pub preambles: Scope,
+    /// Also run the plain job, and fail if its outputs differ.
+    pub verifies: bool,
+}
+
+/// Writes the outputs of `order` from the cache, if they are there. Starts no process.
+pub fn replay(cache: &mut Cache, order: &Order) -> Option<Output> {
+    let task = rules::task(order);
+    let entry = cache.find(&task).ok()?;
+    let output = cache.replay(&task, &entry)?;
+    cache.count_hit(task.kind, entry.time());
+    Some(output)
+}
+
+/// The same as [`replay`] without counting, or else why it has to run, as a clause.
+pub fn explain(cache: &mut Cache, order: &Order) -> Result<Output, String> {
+    let task = rules::task(order);
+    let entry = cache.find(&task).map_err(|miss| cache.explain(&task, &miss))?;
+    cache.replay(&task, &entry).ok_or_else(|| "its stored output was evicted or damaged".into())
+}
+
+/// Carries out `order`, and stores its result.
+pub fn work(cache: &mut Cache, order: &Order, options: Options) -> Result<Output> {
+    let unable = || format!("unable to execute '{}'", order.program.display());
+    if options.verifies
+        && let Some(output) = replay(cache, order)
+    {
+        return verify::against_plain_job(order, output, "the cache");
+    }
+    let task = rules::task(order);
+    let mut done = match Pass::of(order) {
+        Some(pass) => compile::run(cache, &pass, &task, options.preambles),
+        None => cache.observe(&task, order.command(), None).map(Done::from),
+    }
+    .with_context(unable)?;
+    if !done.output.status.success() {
+        return Ok(done.output);
+    }
+    done.evidence.flaw = rules::flaw(order, &done.evidence).or(done.evidence.flaw);
+    if options.verifies && done.took_shortcut && done.evidence.flaw.is_none() {
+        done.output = verify::against_plain_job(order, done.output, "a shortcut")?;
+    }
+    let is_local = rules::is_local(cache, order, &done.evidence, done.code_is_placeless);
+    cache.keep(&task, &done.output, &done.evidence, done.time, is_local);
+    Ok(done.output)
+}

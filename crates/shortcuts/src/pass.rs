@@ -1,0 +1,134 @@
+//! A `clang -cc1` job that compiles one source to code, and that shortcuts can take apart.
+
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+use std::process::Command;
+
+use crate::Order;
+use crate::order::starts_with_any;
+
+/// The length of `-o OUTPUT -x LANGUAGE SOURCE`.
+const TAIL: usize = 5;
+const ACTIONS: [&str; 4] = ["-emit-obj", "-S", "-emit-llvm-bc", "-emit-llvm"];
+
+/// Starts of flags that make a pass print, read or write more than the shortcuts account for.
+const OBSTACLES: [&str; 36] = [
+    "-E",
+    "-F",
+    "-H",
+    "-I-",
+    "-R",
+    "-add-plugin",
+    "-analyze",
+    "-ast-",
+    "-coverage-",
+    "-debug-info-macro",
+    "-emit-pch",
+    "-fcoverage-mapping",
+    "-fdump-",
+    "-fembed-bitcode",
+    "-fmodule",
+    "-fms-",
+    "-fpass-plugin",
+    "-fprofile",
+    "-fsanitize-coverage",
+    "-fsyntax-only",
+    "-ftime-",
+    "-fxray",
+    "-header-include",
+    "-iframework",
+    "-imacros",
+    "-include-pch",
+    "-ivfsoverlay",
+    "-load",
+    "-mlink-builtin-bitcode-postopt",
+    "-plugin",
+    "-print-",
+    "-remap-file",
+    "-serialize-diagnostic",
+    "-show-includes",
+    "-verify",
+    "-working-directory",
+];
+
+/// Flags whose value is the user's text, and so may look like any flag.
+const FREE_TEXT: [&str; 5] = ["-mllvm", "-D", "-U", "-MT", "-include"];
+
+pub(crate) struct Pass<'a> {
+    pub(crate) order: &'a Order,
+    /// From `-cc1` up to the output.
+    pub(crate) settings: &'a [OsString],
+    pub(crate) output: &'a Path,
+    pub(crate) language: &'a OsStr,
+    pub(crate) source: &'a Path,
+    pub(crate) depfile: Option<&'a Path>,
+}
+
+impl<'a> Pass<'a> {
+    pub(crate) fn of(order: &'a Order) -> Option<Self> {
+        let (settings, [o, output, x, language, source]) = order.args.split_last_chunk::<TAIL>()?;
+        let depfile = order.values("-dependency-file").last().map(Path::new);
+        let (output, source) = (Path::new(output), Path::new(source));
+        let is_suitable = order.is_compiler()
+            && (o, x) == (&"-o".into(), &"-x".into())
+            && ["c", "c++", "cuda", "hip"].iter().any(|known| language == known)
+            && ACTIONS.iter().any(|action| order.has(action))
+            && order.find(&OBSTACLES).is_none()
+            && !order.has("-v")
+            && source.is_file()
+            && !source.starts_with("/dev")
+            && order.outputs.iter().all(|file| file == output || Some(&**file) == depfile)
+            && depfile.is_none_or(|file| order.outputs.iter().any(|output| output == file));
+        is_suitable.then_some(Self { order, settings, output, language, source, depfile })
+    }
+
+    pub(crate) fn is_device(&self) -> bool {
+        self.order.has("-fcuda-is-device") || self.order.has("-fopenmp-is-target-device")
+    }
+
+    pub(crate) fn is_cuda_or_hip(&self) -> bool {
+        self.language == "cuda" || self.language == "hip"
+    }
+
+    pub(crate) fn system_folders(&self) -> impl Iterator<Item = &OsStr> {
+        let flags = ["-internal-isystem", "-internal-externc-isystem", "-isystem"];
+        flags.into_iter().flat_map(|flag| self.order.values(flag))
+    }
+
+    pub(crate) fn writes_ir(&self) -> bool {
+        self.order.find(&["-emit-llvm"]).is_some()
+    }
+
+    /// The settings without the `valued` flags and their values, and without words that start with
+    /// one of `starts`.
+    pub(crate) fn settings_without(&self, valued: &[&str], starts: &[&str]) -> Vec<OsString> {
+        let (mut kept, mut words) = (Vec::new(), self.settings.iter());
+        while let Some(word) = words.next() {
+            if valued.iter().any(|flag| word == flag) {
+                words.next();
+            } else if !starts_with_any(word, starts) {
+                kept.push(word.clone());
+                let has_value = FREE_TEXT.iter().any(|flag| word == flag);
+                kept.extend(has_value.then(|| words.next().cloned()).flatten());
+            }
+        }
+        kept
+    }
+
+    /// The compiler with `settings`, then `more`, on `source`.
+    /// An action in `more` replaces the own one.
+    pub(crate) fn command(&self, settings: &[OsString], more: &[&OsStr], source: &Path) -> Command {
+        let has_action = more.iter().any(|word| starts_with_any(word, &["-emit-", "-E"]));
+        let is_replaced = |word: &&OsString| has_action && ACTIONS.iter().any(|it| *word == it);
+        let mut command = Command::new(&self.order.program);
+        command.args(settings.iter().filter(|word| !is_replaced(word))).args(more);
+        command.arg("-x").arg(self.language).arg(source);
+        command
+    }
+}
+
+/// An array of anything that can be an argument.
+macro_rules! words {
+    ($($word:expr),* $(,)?) => { [$(::std::ffi::OsStr::new($word)),*] };
+}
+pub(crate) use words;

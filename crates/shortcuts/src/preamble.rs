@@ -1,0 +1,128 @@
+//! Starts a pass from a precompiled header of the includes with which its source starts.
+//!
+//! The source itself is compiled unchanged. It reaches those includes, finds that they have been
+//! read, and skips them.
+
+mod build;
+mod finder;
+mod leading;
+mod probe;
+mod text;
+mod walk;
+
+use std::collections::{BTreeSet, HashSet};
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+use std::{fs, io};
+
+use bstr::ByteSlice;
+use offcc_cache::{Cache, Digest, Evidence, Run};
+
+pub(crate) use finder::Finder;
+pub use finder::Scope;
+
+use crate::ir::Ir;
+use crate::pass::Pass;
+use build::Facts;
+use walk::Prefix;
+
+/// Starts of names that device code may leave to the code generator and the runtimes.
+const DEVICE_RUNTIME: [&str; 7] =
+    ["llvm.", "__nvvm_", "__ockl_", "__ocml_", "__oclc_", "__kmpc_", "__omp_"];
+/// Parts of the names of device functions whose declarations macros make.
+const DEVICE_BUILT_INS: [&str; 3] = ["__fetch_builtin", "__HIP_Coordinates", "__hip_builtin"];
+
+pub(crate) struct Preamble {
+    file: PathBuf,
+    prefix: Prefix,
+    facts: Facts,
+    evidence: Evidence,
+    /// Names the note of undefined symbols that plain passes have shown to be no errors.
+    note: Digest,
+    suspects: BTreeSet<Vec<u8>>,
+    pub(crate) time_saved: Duration,
+}
+
+impl Preamble {
+    pub(crate) fn flags(&self) -> [OsString; 2] {
+        ["-include-pch".into(), self.file.clone().into()]
+    }
+
+    /// Whether a pass that has produced `ir` and `printed` so far may go on.
+    ///
+    /// A precompiled header forgets the errors that wait for a function to be used on the wrong
+    /// side. Such a use leaves a symbol undefined, so each new one is left to a plain pass.
+    pub(crate) fn suits(&mut self, cache: &Cache, pass: &Pass, ir: &Ir, printed: &[u8]) -> bool {
+        let is_suspect = |name: &&[u8]| match pass.is_device() {
+            true => !DEVICE_RUNTIME.iter().any(|start| name.starts_with_str(start)),
+            false => pass.is_cuda_or_hip() && self.may_be_for_devices(name),
+        };
+        self.suspects = ir.undefined().filter(is_suspect).map(Vec::from).collect();
+        if !self.suspects.is_empty() {
+            self.suspects = &self.suspects - &cache.recall(self.note).unwrap_or_default();
+        }
+        // Offsets in the source are others with a preamble, and would show in bitcode.
+        self.suspects.is_empty()
+            && !(pass.writes_ir() && ir.has_locations())
+            && !self.is_named_in(printed)
+    }
+
+    fn may_be_for_devices(&self, symbol: &[u8]) -> bool {
+        let is_static = symbol.starts_with(b"_ZL");
+        is_static
+            || DEVICE_BUILT_INS.iter().any(|part| symbol.contains_str(part))
+            || text::function_name(symbol)
+                .is_some_and(|name| self.facts.text.is_device_function(name))
+    }
+
+    pub(crate) fn note_plain_success(mut self, cache: &Cache) {
+        if !self.suspects.is_empty() {
+            self.suspects.append(&mut cache.recall(self.note).unwrap_or_default());
+            cache.remember(self.note, &self.suspects);
+        }
+    }
+
+    /// A diagnostic in one of its headers would show another chain of includes.
+    fn is_named_in(&self, printed: &[u8]) -> bool {
+        let is_named = |path: &std::path::Path| {
+            let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+            printed
+                .find_iter(name)
+                .any(|at| matches!(printed.get(at + name.len()), Some(b':' | b'(' | b' ')))
+        };
+        !printed.is_empty()
+            && (printed.contains_str(build::NO_FILE)
+                || self.evidence.data_files().any(|file| is_named(file.path())))
+    }
+
+    /// Whether the pass met the very includes that the preamble was chosen for.
+    pub(crate) fn was_used_rightly(&self, run: &Run) -> bool {
+        let read: HashSet<_> = run
+            .evidence
+            .data_files()
+            .map(|file| (file.path().as_os_str(), file.data().map(|it| it.0)))
+            .collect();
+        let was_read =
+            |(path, digest): &(PathBuf, Digest)| read.contains(&(path.as_os_str(), Some(*digest)));
+        run.evidence.flaw.is_none()
+            && self.prefix.includers.iter().chain(&self.prefix.own_headers).all(was_read)
+            && !self.is_named_in(&run.output.stderr)
+    }
+
+    /// Puts its own conditions first, where a plain pass has them.
+    pub(crate) fn add_evidence(&self, evidence: &mut Evidence) {
+        let of_body = std::mem::replace(evidence, self.evidence.clone());
+        evidence.add(&of_body);
+    }
+
+    /// Clang lists a precompiled header's sources, but not the files that it only asked after.
+    pub(crate) fn complete_depfile(&self, pass: &Pass) -> io::Result<()> {
+        let Some(path) = pass.depfile else { return Ok(()) };
+        let (own, phony) = (fs::read(path)?, pass.order.has("-MP"));
+        fs::write(
+            path,
+            offcc_plan::extend_depfile(&own, &self.facts.depfile, build::NO_FILE, phony),
+        )
+    }
+}

@@ -1,0 +1,154 @@
+//! Precompiles one prefix, and decides whether passes may start from it.
+
+use std::collections::HashMap;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+use std::time::Duration;
+use std::{fs, mem};
+
+use anyhow::{Context, Result, bail, ensure};
+use borsh::{BorshDeserialize, BorshSerialize};
+use bstr::ByteSlice;
+use offcc_cache::{Cache, Evidence, Task};
+use offcc_formats::bitcode::precompiled;
+
+use super::probe;
+use super::text::{Survey, Words};
+use super::walk::Prefix;
+use crate::pass::{Pass, words};
+
+/// Clang wants every source of a precompiled header to exist, so this stands for the made-up one.
+pub(super) const NO_FILE: &[u8] = b"/dev/null";
+/// Clang makes relative names absolute with `PWD`. This value shows which ones it did that to.
+const ANY_FOLDER: &str = "/proc/self/cwd";
+
+/// What is stored beside a precompiled header.
+#[derive(Default, BorshSerialize, BorshDeserialize)]
+pub(super) struct Facts {
+    /// Why there is no header.
+    pub(super) refusal: Option<String>,
+    pub(super) text: Words,
+    pub(super) depfile: Vec<u8>,
+    pub(super) parse_milliseconds: u64,
+}
+
+/// Runs the compiler on made-up sources that start with a prefix.
+pub(super) struct Builder<'a> {
+    pub(super) cache: &'a mut Cache,
+    pub(super) pass: &'a Pass<'a>,
+    pub(super) task: &'a Task,
+    /// The pass's own, without those that differ from file to file.
+    pub(super) settings: &'a [OsString],
+    pub(super) prefix: &'a Prefix,
+    pub(super) scratch: &'a Path,
+    pub(super) evidence: Evidence,
+    pub(super) last_time: Duration,
+}
+
+impl Builder<'_> {
+    /// Writes the precompiled header to `file`, or fails with the reason as a clause.
+    pub(super) fn build(&mut self, file: &Path) -> Result<Facts> {
+        let depfile = self.scratch.join("preamble.d");
+        let mut more = Vec::from(words!["-emit-pch", "-fno-pch-timestamp", "-o", file]);
+        more.extend(words!["-dependency-file", &depfile, "-MT", "preamble"]);
+        let mut command = self.command(self.settings, &more, b"")?;
+        command.env("PWD", ANY_FOLDER);
+        let output = self.run(command)?;
+        ensure!(output.stdout.is_empty() && output.stderr.is_empty(), "its headers raise warnings");
+        let parse_milliseconds = self.last_time.as_millis() as u64;
+
+        let respelled = self.restore_names(file)?;
+        let mut survey = Survey::default();
+        for path in
+            self.evidence.data_files().map(|file| file.path()).filter(|path| !is_bitcode(path))
+        {
+            let text = fs::read(path)?;
+            let sets_own_name =
+                || ["system_header", "#line", "# line"].iter().any(|word| text.contains_str(word));
+            if respelled.iter().any(|name| name == path.as_os_str().as_bytes()) && sets_own_name() {
+                bail!("a header with a relative path has #line or is a system header by pragma");
+            }
+            survey.add(&text);
+        }
+        ensure!(!survey.has_unsaved_state(), "its headers depend on the file that includes them");
+        ensure!(
+            !survey.has_offloading || !self.pass.order.has("-fopenmp"),
+            "its headers have OpenMP target regions"
+        );
+        probe::check(self, file, &mem::take(&mut survey.pushed_macros))?;
+
+        let own_name = self.source_name();
+        let depfile = offcc_plan::extend_depfile(
+            &fs::read(depfile)?,
+            b"",
+            own_name.as_os_str().as_bytes(),
+            false,
+        );
+        Ok(Facts { refusal: None, text: survey.into_words(), depfile, parse_milliseconds })
+    }
+
+    /// The compiler, on a source of the prefix and then `body`.
+    pub(super) fn command(
+        &self,
+        settings: &[OsString],
+        more: &[&OsStr],
+        body: &[u8],
+    ) -> Result<Command> {
+        let (name, real) = (self.source_name(), self.scratch.join("preamble.h"));
+        fs::write(&real, [&self.prefix.text, body].concat())?;
+        // Only the main file's folder is spelled exactly as it is given.
+        let remapping = [name.as_os_str(), real.as_os_str()].join(";".as_ref());
+        Ok(self.pass.command(settings, &[more, &words!["-remap-file", &remapping]].concat(), &name))
+    }
+
+    pub(super) fn run(&mut self, command: Command) -> Result<Output> {
+        let run = self.cache.observe(self.task, command, None)?;
+        self.evidence.add(&run.evidence);
+        self.last_time = run.time;
+        if let Some(flaw) = self.evidence.flaw.take() {
+            bail!(flaw);
+        }
+        ensure!(run.output.status.success(), "its headers do not compile alone");
+        Ok(run.output)
+    }
+
+    fn source_name(&self) -> PathBuf {
+        let folder = self.prefix.folder.as_deref().unwrap_or(b".");
+        OsStr::from_bytes(&[folder, b"/offcc-preamble.h"].concat()).into()
+    }
+
+    /// Clang stores each header under a tidied absolute name, which would then reach
+    /// `__builtin_FILE`, the names of lambdas and line tables. Returns the names put back.
+    fn restore_names(&self, file: &Path) -> Result<Vec<Vec<u8>>> {
+        let tidy = |path: &Path| PathBuf::from_iter(Path::new(ANY_FOLDER).join(path).components());
+        let mut spellings = HashMap::new();
+        for path in self.evidence.data_files().map(|file| file.path()) {
+            spellings.entry(tidy(path)).or_insert(path.as_os_str().as_bytes());
+        }
+        let (own_name, mut bytes) = (tidy(&self.source_name()), fs::read(file)?);
+        let (mut respelled, mut all_known) = (Vec::new(), true);
+        precompiled::change_sources(&mut bytes, |source| {
+            let stored = Path::new(OsStr::from_bytes(&source.name));
+            match spellings.get(stored) {
+                _ if stored == own_name => (source.name, source.size) = (NO_FILE.into(), 0),
+                Some(&name) if name == source.name => {}
+                Some(&name) => {
+                    source.name = name.into();
+                    respelled.push(name.into());
+                }
+                None => all_known = false,
+            }
+        })
+        .context("this Clang's precompiled headers have an unknown layout")?;
+        ensure!(all_known, "Clang names a header that it was not seen to read");
+        fs::write(file, bytes)?;
+        Ok(respelled)
+    }
+}
+
+/// Device libraries are read beside the headers, and are not parsed.
+pub(super) fn is_bitcode(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "bc")
+}

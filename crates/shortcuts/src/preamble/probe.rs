@@ -1,0 +1,119 @@
+//! Compiles a small sample with and without a precompiled header, which does not save all of the
+//! compiler's state.
+
+use std::collections::{BTreeSet, HashMap};
+use std::ffi::OsStr;
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use bstr::ByteSlice;
+
+use super::build::Builder;
+use crate::ir::{Counted, Ir};
+use crate::order::starts_with_any;
+use crate::pass::words;
+
+/// Shows pragmas that are still in force: packing, visibility, sections, arithmetic, targets.
+const SAMPLE: &str = r#"
+#pragma clang diagnostic push
+#pragma clang diagnostic ignored "-Weverything"
+#if defined(__CUDA_ARCH__) && defined(__CUDA__) || defined(__HIP_DEVICE_COMPILE__)
+#define OFFCC_SIDE __attribute__((device))
+#else
+#define OFFCC_SIDE
+#endif
+OFFCC_SIDE struct offcc_type { char offcc_a; double offcc_b; } offcc_variable = {1, 2};
+OFFCC_SIDE double offcc_function(double offcc_a) { return offcc_a * offcc_a + __COUNTER__; }
+double offcc_unmarked_function(double offcc_a) { return offcc_a * offcc_a + offcc_a; }
+"#;
+const REPEAT: &[u8] = b"offcc_second_reading";
+
+pub(super) fn check(builder: &mut Builder, file: &Path, pushed: &BTreeSet<Vec<u8>>) -> Result<()> {
+    let mut body = Vec::from(SAMPLE);
+    // A stack that the headers leave open gives the macro another meaning here.
+    for name in pushed.iter().map(|name| name.as_bstr()) {
+        let lines = format!(
+            "#undef {name}\n#define {name} 7531\n#pragma pop_macro(\"{name}\")\n#if {name} != 7531\n#error\n#endif\n"
+        );
+        body.extend(lines.bytes());
+    }
+    body.extend(b"#pragma clang diagnostic pop\n");
+
+    let (code, warnings, _) = compile(builder, &[], &body)?;
+    let with_header = words!["-include-pch", file, "-H", "-sys-header-deps"];
+    let (code_with, warnings_with, read_again) = compile(builder, &with_header, &body)?;
+    ensure!(code == code_with, "its headers give other code when they are precompiled");
+    ensure!(warnings == warnings_with, "its headers give other warnings when they are precompiled");
+    if read_again {
+        check_second_reading(builder)?;
+    }
+    Ok(())
+}
+
+/// The code's digest, the warnings, and whether `-H` listed a header.
+fn compile(
+    builder: &mut Builder,
+    more: &[&OsStr],
+    body: &[u8],
+) -> Result<(offcc_cache::Digest, BTreeSet<Vec<u8>>, bool)> {
+    // The sample uses none of the headers' functions, which may be an error to a real source.
+    let is_lenient = |word: &&_| {
+        !starts_with_any(word as &std::ffi::OsString, &["-Werror", "-pedantic-errors", "-fcolor-"])
+    };
+    let settings = Vec::from_iter(builder.settings.iter().filter(is_lenient).cloned());
+    let action = words![
+        "-emit-llvm",
+        "-disable-llvm-passes",
+        "-fno-caret-diagnostics",
+        "-cuid=offcc",
+        "-o",
+        "-"
+    ];
+    let output = builder.run(builder.command(&settings, &[more, &action].concat(), body)?);
+    let output = output
+        .map_err(|_| anyhow::anyhow!("its headers leave a pragma open, or cannot be read twice"))?;
+    let warnings = output
+        .stderr
+        .lines()
+        .filter(|line| line.contains_str(" warning: "))
+        .map(Vec::from)
+        .collect();
+    let lists_header = output.stderr.lines().any(|line| line.starts_with(b". "));
+    Ok((
+        Ir(output.stdout).digest(Counted { locations: false, source_folder: true }),
+        warnings,
+        lists_header,
+    ))
+}
+
+/// A header without a guard, such as `<cassert>`, is read again after the preamble. That must give
+/// no code, and leave every macro as it was.
+fn check_second_reading(builder: &mut Builder) -> Result<()> {
+    let body = [b"\n", REPEAT, b"\n", &builder.prefix.text].concat();
+    let command =
+        builder.command(builder.settings, &words!["-E", "-P", "-dD", "-w", "-o", "-"], &body)?;
+    let output = builder.run(command)?.stdout;
+    let (first, second) = output.split_once_str(REPEAT).unwrap_or((b"", &output));
+    let mut macros = HashMap::new();
+    follow_macros(first, &mut macros);
+    let before = macros.clone();
+    let is_silent = follow_macros(second, &mut macros);
+    ensure!(is_silent && macros == before, "one of its headers has no include guard");
+    Ok(())
+}
+
+/// Returns whether `text` does nothing but set macros.
+fn follow_macros<'a>(text: &'a [u8], macros: &mut HashMap<&'a [u8], &'a [u8]>) -> bool {
+    let mut is_silent = true;
+    for line in text.lines().map(<[u8]>::trim_ascii) {
+        let name = |rest: &'a [u8]| &rest[..rest.find_byteset(b"( ").unwrap_or(rest.len())];
+        if let Some(definition) = line.strip_prefix(b"#define ") {
+            macros.insert(name(definition), definition);
+        } else if let Some(rest) = line.strip_prefix(b"#undef ") {
+            macros.remove(name(rest));
+        } else {
+            is_silent &= line.is_empty();
+        }
+    }
+    is_silent
+}

@@ -1,0 +1,162 @@
+//! What Clang's flags mean for the cache: what counts, what cannot be stored, and what holds only
+//! in one checkout.
+
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+use std::{env, fs};
+
+use bstr::ByteSlice;
+use offcc_cache::{Cache, Evidence, Rules, Task};
+use offcc_job::Role;
+
+use crate::Order;
+use crate::order::starts_with_any;
+
+/// With these the compiler records its working folder. Without, it is told it and ignores it.
+const RECORDS_FOLDER: [&str; 7] = [
+    "-debug-info-kind",
+    "-fcoverage-mapping",
+    "-coverage",
+    "-fprofile",
+    "-fdiagnostics-absolute-paths",
+    "-opt-record",
+    "-R",
+];
+const NAMES_FOLDER: [&str; 2] = ["-fdebug-compilation-dir=", "-fcoverage-compilation-dir="];
+
+/// With these the source's whole path, or a hash of it, may reach the output.
+const USES_SOURCE_PATH: [&str; 8] = [
+    "-emit-llvm",
+    "-fgpu-rdc",
+    "-fsanitize",
+    "-funique-",
+    "-fembed-bitcode",
+    "-ffat-lto",
+    "-fxray",
+    "-fopenmp-",
+];
+
+/// Each with what it does that makes a stored result wrong.
+const UNCACHEABLE: [(&[&str], &str); 3] = [
+    (&["-ftime-trace", "-ftime-report", "-stats-file", "-print-stats"], "measures this very run"),
+    (&["-emit-pch", "-emit-module", "-emit-header-unit"], "records the dates of files"),
+    (&["-fmodules", "-fimplicit-modules"], "keeps a cache of its own"),
+];
+
+/// A program can take these apart as it compiles, so that no trace of the path is left to find.
+const GIVE_PATHS: [&str; 4] = ["__FILE__", "__BASE_FILE__", "__builtin_FILE", "source_location"];
+
+pub(crate) fn task(order: &Order) -> Task {
+    let mut words = vec![order.program.clone().into()];
+    words.extend(counted_args(order, &order.args));
+    let is_question = order.role == Role::Settings;
+    if is_question {
+        let names = ["PATH", "HOME", "CCC_OVERRIDE_OPTIONS"];
+        words.extend(
+            names.map(|name| {
+                [name.into(), env::var_os(name).unwrap_or_default()].join("=".as_ref())
+            }),
+        );
+    }
+    // OpenMP names its kernels after inodes. So do CUDA and HIP where there is no unit ID.
+    let lacks_id = order.values("-x").any(|it| it == "cuda" || it == "hip")
+        && order.find(&["-cuid="]).is_none();
+    let names_kernels = order
+        .find(&["-fopenmp-targets", "--offload-targets", "-fopenmp-is-target-device"])
+        .is_some();
+    let reads_source =
+        order.is_compiler() && order.values("-x").last().is_some_and(|it| it != "ir");
+    Task {
+        kind: order.role.name(),
+        label: order.label.clone(),
+        words,
+        private: order.private.clone(),
+        inputs: order.inputs.clone(),
+        outputs: order.outputs.clone(),
+        path_list: order.values("-dependency-file").last().map(Into::into),
+        rules: Rules {
+            probes_for_presence: is_question,
+            uses_inodes: reads_source && (names_kernels || lacks_id),
+            uses_clock: reads_source && env::var_os("SOURCE_DATE_EPOCH").is_none(),
+        },
+    }
+}
+
+/// `args`, which are some of those of `order`, without the ones that cannot change its result.
+pub(crate) fn counted_args<'a>(
+    order: &Order,
+    args: &'a [OsString],
+) -> impl Iterator<Item = OsString> + 'a {
+    let ignores_folder = order.is_compiler() && !records_folder(order);
+    args.iter().filter(move |arg| !(ignores_folder && starts_with_any(arg, &NAMES_FOLDER))).cloned()
+}
+
+pub(crate) fn records_folder(order: &Order) -> bool {
+    order.find(&RECORDS_FOLDER).is_some()
+}
+
+pub(crate) fn uses_source_path(order: &Order) -> bool {
+    records_folder(order) || order.find(&USES_SOURCE_PATH).is_some()
+}
+
+/// A reason not to store the result that the system calls do not show.
+pub(crate) fn flaw(order: &Order, evidence: &Evidence) -> Option<String> {
+    let varies = |text: &[u8]| text.contains_str("=native") || text.contains_str("-cuid=random");
+    if let Some(flag) = order.args.iter().find(|arg| varies(arg.as_encoded_bytes())) {
+        return Some(format!("'{}' may mean something else next time", flag.display()));
+    }
+    if order.role == Role::Settings {
+        let is_configuration = |path: &&Path| {
+            path.extension().is_some_and(|it| it == "cfg") || order.find(&["--config"]).is_some()
+        };
+        let files = evidence.data_files().map(|file| file.path()).filter(is_configuration);
+        let overrides = env::var_os("CCC_OVERRIDE_OPTIONS").map(OsString::into_encoded_bytes);
+        let mut texts = files.filter_map(|path| fs::read(path).ok()).chain(overrides);
+        return texts
+            .any(|text| varies(&text))
+            .then(|| "Clang's configuration says 'native' or 'random'".into());
+    }
+    UNCACHEABLE.iter().filter(|_| order.is_compiler()).find_map(|(starts, effect)| {
+        let flag = order.find(starts)?.to_string_lossy();
+        Some(format!("'{}' {effect}", flag.split('=').next()?))
+    })
+}
+
+/// Whether the checkout's path may have changed the result without showing in it.
+/// `code_is_placeless` says that the unoptimised code was seen, and did not hold the path.
+pub(crate) fn is_local(
+    cache: &Cache,
+    order: &Order,
+    evidence: &Evidence,
+    code_is_placeless: bool,
+) -> bool {
+    let Some(base) = cache.settings().base_dir.as_deref() else {
+        return order.role == Role::Settings || records_folder(order);
+    };
+    let names_base =
+        |word: &OsStr| word.as_encoded_bytes().contains_str(base.as_os_str().as_encoded_bytes());
+    let words = Vec::from_iter(counted_args(order, &order.args).filter(|word| names_base(word)));
+    let files = evidence.data_files().map(|file| file.path());
+    let own_files = Vec::from_iter(files.filter(|path| path.starts_with(base)));
+    let gives_paths = |path: &&Path| {
+        fs::read(path).map_or(true, |text| GIVE_PATHS.iter().any(|word| text.contains_str(word)))
+    };
+    let may_reach_code = || {
+        !code_is_placeless
+            || uses_source_path(order)
+            || order.values("-D").any(names_base)
+            || words.iter().any(|word| starts_with_any(word, &["-D"]))
+            || order
+                .args
+                .iter()
+                .any(|arg| GIVE_PATHS.iter().any(|word| arg.as_encoded_bytes().contains_str(word)))
+            || own_files.iter().any(gives_paths)
+    };
+    let is_named = words.iter().any(|word| !is_private(order, word)) || !own_files.is_empty();
+    order.role == Role::Settings || records_folder(order) || is_named && may_reach_code()
+}
+
+/// The private folder may lie in the checkout.
+fn is_private(order: &Order, word: &OsStr) -> bool {
+    word.as_encoded_bytes().contains_str(order.private.as_os_str().as_encoded_bytes())
+}

@@ -1,0 +1,59 @@
+//! `offcc cache stats`.
+
+use bytesize::ByteSize;
+use offcc_cache::{Cache, Counts, Stats};
+use serde_json::{Map, Value, json};
+
+pub(super) fn size(bytes: u64) -> String {
+    ByteSize(bytes).display().si().to_string()
+}
+
+fn total(stats: &Stats) -> Counts {
+    let mut total = Counts::default();
+    stats.kinds.values().for_each(|counts| total.add(counts));
+    total
+}
+
+fn seconds_saved(counts: &Counts) -> f64 {
+    counts.milliseconds_saved as f64 / 1000.0
+}
+
+pub(super) fn table(cache: &Cache) -> String {
+    let (stats, (bytes, results), settings) = (cache.stats(), cache.measure(), cache.settings());
+    let (folder, used, limit) = (settings.folder.display(), size(bytes), size(settings.size_limit));
+    let mut text = format!("Folder: {folder}\nSize:   {used} of {limit}, in {results} results\n\n");
+    text += &format!(
+        "{:16} {:>9} {:>9} {:>9} {:>12}\n",
+        "Job", "Hits", "Misses", "Uncached", "Time saved"
+    );
+    let kinds = stats.kinds.iter().map(|(kind, counts)| (kind.as_str(), *counts));
+    for (kind, counts) in kinds.chain([("total", total(&stats))]) {
+        let (Counts { hits, misses, uncached, .. }, saved) = (counts, seconds_saved(&counts));
+        text += &format!("{kind:16} {hits:9} {misses:9} {uncached:9} {saved:10.1} s\n");
+    }
+    if !stats.reasons.is_empty() {
+        text += "\nWhy jobs were not cached:\n";
+        text.extend(stats.reasons.iter().map(|(reason, count)| format!("{count:7}  {reason}\n")));
+    }
+    text
+}
+
+pub(super) fn json(cache: &Cache) -> String {
+    let (stats, (bytes, results), settings) = (cache.stats(), cache.measure(), cache.settings());
+    let describe = |counts: &Counts| {
+        let Counts { hits, misses, uncached, .. } = counts;
+        json!({"hits": hits, "misses": misses, "uncached": uncached, "seconds_saved": seconds_saved(counts)})
+    };
+    let kinds: Map<_, _> =
+        stats.kinds.iter().map(|(kind, it)| (kind.clone(), describe(it))).collect();
+    let all: Value = json!({
+        "folder": settings.folder.to_string_lossy(),
+        "size": bytes,
+        "size_limit": settings.size_limit,
+        "results": results,
+        "total": describe(&total(&stats)),
+        "kinds": kinds,
+        "uncached_reasons": stats.reasons,
+    });
+    format!("{all:#}\n")
+}

@@ -1,0 +1,128 @@
+//! Sends each job by way of the cache: a hit is replayed in this process, and a miss goes to a
+//! worker, which is this program again.
+
+use std::env;
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::num::NonZeroUsize;
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::{self, Command};
+use std::sync::{Mutex, PoisonError};
+
+use anyhow::{Context, Result, bail};
+use offcc_cache::{Cache, Settings};
+use offcc_exec::{Call, Dispatch, Runner, Start};
+use offcc_shortcuts::{Options, Order, Scope};
+
+use crate::{console, site};
+
+pub(crate) const WORKER: &str = "cached-job";
+/// The runner puts a longer command into a response file, which the key would not see into.
+const LONGEST_COMMAND: usize = 1 << 20;
+const LONGEST_ARGUMENT: usize = 100_000;
+
+/// A runner that uses the cache, unless the user has turned it off.
+pub(crate) fn runner(max_jobs: Option<NonZeroUsize>) -> Result<Runner> {
+    let mut runner = Runner::new(max_jobs)?;
+    if is_enabled()?
+        && let Some(cache) = open()?
+    {
+        let (offcc, verifies) = (site::own_path()?, options()?.verifies);
+        runner.set_dispatch(Box::new(Cached { cache: Mutex::new(cache), offcc, verifies }));
+    }
+    Ok(runner)
+}
+
+pub(crate) fn is_enabled() -> Result<bool> {
+    Ok(Settings::is_enabled()? && !site::is_switched_on("OFFCC_PLAIN"))
+}
+
+/// `None` if there is no folder for a cache.
+pub(crate) fn open() -> Result<Option<Cache>> {
+    let working_dir = site::working_dir()?;
+    let base_dir = site::base_dir(&working_dir);
+    Ok(Settings::from_environment(working_dir, base_dir)?.map(Cache::new))
+}
+
+fn options() -> Result<Options> {
+    let preambles = match &*env::var_os("OFFCC_PREAMBLE").unwrap_or_default().to_string_lossy() {
+        "" | "all" => Scope::All,
+        "system" => Scope::System,
+        "off" => Scope::Off,
+        other => bail!("invalid value '{other}' in OFFCC_PREAMBLE; expected all, system or off"),
+    };
+    Ok(Options { preambles, verifies: site::is_switched_on("OFFCC_VERIFY") })
+}
+
+/// The job as the cache sees it, or why it is not cached, as a clause.
+pub(crate) fn order_of(call: &Call<'_>) -> Result<Order, &'static str> {
+    let Call { job, args, inputs, outputs, private_folder } = call;
+    let role = job.role.ok_or("a link always runs, and caches its device links itself")?;
+    if job.stdin.is_some() {
+        return Err("it reads standard input");
+    }
+    if !outputs.iter().all(|path| path.starts_with(private_folder)) {
+        return Err("it saves files beside its output");
+    }
+    let lengths =
+        args.iter().map(|arg| arg.len()).chain(inputs.iter().map(|it| it.as_os_str().len()));
+    if lengths.clone().sum::<usize>() > LONGEST_COMMAND || lengths.max() > Some(LONGEST_ARGUMENT) {
+        return Err("its command is too long");
+    }
+    Ok(Order {
+        role,
+        label: job.label.clone(),
+        private: private_folder.into(),
+        inputs: inputs.clone(),
+        outputs: outputs.clone(),
+        // Which of several on `PATH` runs is then part of the key.
+        program: which::which(&job.program)
+            .ok()
+            .filter(|_| job.program.parent() == Some("".as_ref()))
+            .unwrap_or(job.program.clone()),
+        args: args.clone(),
+    })
+}
+
+struct Cached {
+    cache: Mutex<Cache>,
+    offcc: PathBuf,
+    verifies: bool,
+}
+
+impl Dispatch for Cached {
+    fn start(&self, call: Call<'_>) -> Start {
+        let mut cache = self.cache.lock().unwrap_or_else(PoisonError::into_inner);
+        let order = match order_of(&call) {
+            Ok(order) => order,
+            Err(reason) => {
+                call.job.role.inspect(|role| cache.count_uncached(role.name(), reason));
+                return Start::Run(call.command());
+            }
+        };
+        if !self.verifies
+            && let Some(output) = offcc_shortcuts::replay(&mut cache, &order)
+        {
+            return Start::Done(output);
+        }
+        let mut worker = Command::new(&self.offcc);
+        worker.arg(WORKER).args(order.to_words());
+        Start::Run(worker)
+    }
+}
+
+/// The worker. It prints and ends as its tool did.
+pub(crate) fn work(args: &[OsString]) -> Result<()> {
+    let order = Order::from_words(args).context("this subcommand is for offcc's own use")?;
+    let mut cache = open()?.context("there is no folder for the cache")?;
+    let output = offcc_shortcuts::work(&mut cache, &order, options()?)?;
+    drop(cache);
+    console::to_stderr(&output.stderr);
+    let mut stdout = io::stdout().lock();
+    stdout.write_all(&output.stdout).and_then(|()| stdout.flush())?;
+    if let Some(signal) = output.status.signal() {
+        offcc_exec::die_of(signal);
+    }
+    process::exit(output.status.code().unwrap_or(1))
+}
