@@ -1,0 +1,1 @@
+#define TUNING 11

@@ -1,0 +1,1 @@
+#define TUNING $tuning:3|5|7$

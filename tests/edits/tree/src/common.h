@@ -1,0 +1,4 @@
+#pragma once
+#include "../include/common.h"
+#undef BONUS
+#define BONUS 9
