@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 
-use crate::lab::{Lab, cores};
+use crate::lab::{Lab, cores, use_cache};
 use crate::language::{Language, OPENMP_ON_CPU};
 use crate::process::Run;
 use crate::setup;
@@ -27,12 +27,13 @@ pub(crate) fn run(offcc: Option<PathBuf>) -> Result<()> {
     let offcc = workspace::offcc(offcc)?;
     let lab = Lab::new(&offcc);
 
-    let header = ["Example", "Architectures", "Clang 22", "offcc", "Speed", "Device code"];
+    let header = ["Example", "Architectures", "Clang 22", "offcc", "Speed", "Again", "Device code"];
     let mut table = Table::new(&header);
     for (name, language) in EXAMPLES {
         compare(&lab, name, language, &mut table).with_context(|| format!("examples/{name}"))?;
     }
-    println!("\nOne compile each at -O3, nothing cached, on {} cores:\n\n{table}", cores());
+    println!("\nOne compile each at -O3, on {} cores.", cores());
+    println!("offcc starts with an empty cache, and then compiles the same again:\n\n{table}");
     run_openmp(&lab)?;
 
     let link = link_as_cxx(&offcc)?;
@@ -54,14 +55,23 @@ fn compare(lab: &Lab, name: &str, language: Language, table: &mut Table) -> Resu
     // Otherwise whoever goes first would pay for reading the tools and headers from disk.
     seconds(lab.clang(), &archs[..1], &clangs)?;
     let clang = seconds(lab.clang(), archs, &clangs)?;
-    let offcc = seconds(lab.offcc_clang(), archs, &ours)?;
-    language.compare(lab, [&ours, &clangs], archs)?;
+    let cache = lab.folder()?;
+    let checked = || -> Result<f64> {
+        let mut offcc = lab.offcc_clang();
+        use_cache(&mut offcc, &cache);
+        let seconds = seconds(offcc, archs, &ours)?;
+        language.compare(lab, [&ours, &clangs], archs)?;
+        fs::remove_file(&ours)?;
+        Ok(seconds)
+    };
+    let (offcc, again) = (checked()?, checked()?);
     table.row(&[
         name,
         &archs.join(" "),
         &format!("{clang:.2} s"),
         &format!("{offcc:.2} s"),
         &format!("{:.2}x", clang / offcc),
+        &format!("{again:.3} s"),
         "identical",
     ]);
     Ok(())

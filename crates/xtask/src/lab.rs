@@ -29,6 +29,16 @@ impl Lab {
         Ok(tempfile::Builder::new().prefix("run-").tempdir_in(self.path(""))?.keep())
     }
 
+    /// How commands that run in the lab name `path`.
+    pub(crate) fn relative(&self, path: &Path) -> Result<String> {
+        Ok(path.strip_prefix(self.path(""))?.display().to_string())
+    }
+
+    pub(crate) fn offcc_binary(&self) -> &Path {
+        &self.offcc
+    }
+
+    /// A command in a clean environment, where offcc's cache is off until [`use_cache`].
     pub(crate) fn command(&self, program: impl AsRef<OsStr>) -> Command {
         // Clang looks for `nvlink` on `PATH` only.
         let mut path = OsString::from(cuda_13().join("bin"));
@@ -60,6 +70,11 @@ impl Lab {
     pub(crate) fn offcc_clang(&self) -> Command {
         self.offcc(Llvm::V22.tool("clang++"))
     }
+}
+
+/// Gives offcc its default settings, with the cache in `folder`.
+pub(crate) fn use_cache<'a>(command: &'a mut Command, folder: &Path) -> &'a mut Command {
+    command.env_remove("OFFCC_CACHE").env("OFFCC_CACHE_DIR", folder)
 }
 
 pub(crate) fn cores() -> usize {

@@ -43,17 +43,25 @@ impl Language {
         &archs[..count]
     }
 
-    /// Flags for optimised compiles and links.
-    pub(crate) fn flags(self, archs: &[&str]) -> Vec<String> {
+    /// The flags that any file needs for `archs`.
+    pub(crate) fn target_flags(self, archs: &[&str]) -> Vec<String> {
         let mut flags = match self {
             Self::Cuda => Llvm::V22.cuda_flags(),
-            Self::Hip => {
-                [Llvm::V22.hip_flags(), LINK_HIP_BITCODE.map(String::from).into()].concat()
-            }
+            Self::Hip => Llvm::V22.hip_flags(),
             // Debian's Clang 22 comes without OpenMP's GPU runtime, which only a link needs.
             Self::OpenMp => vec!["-fopenmp".into(), "-nogpulib".into()],
         };
-        flags.extend(["-O3".into(), format!("--offload-arch={}", archs.join(","))]);
+        flags.push(format!("--offload-arch={}", archs.join(",")));
+        flags
+    }
+
+    /// Flags for optimised compiles and links of the examples.
+    pub(crate) fn flags(self, archs: &[&str]) -> Vec<String> {
+        let mut flags = self.target_flags(archs);
+        if self == Self::Hip {
+            flags.extend(LINK_HIP_BITCODE.map(String::from));
+        }
+        flags.push("-O3".into());
         flags
     }
 
@@ -104,6 +112,13 @@ impl Language {
         }
         Ok(())
     }
+}
+
+/// Asks nvcc for one cubin per architecture and no PTX, which is what Clang 22 makes.
+pub(crate) fn nvcc_targets(archs: &[&str]) -> Vec<String> {
+    let target =
+        |arch: &&str| format!("-gencode=arch={},code={arch}", arch.replace("sm", "compute"));
+    archs.iter().map(target).collect()
 }
 
 /// Link flags for CUDA's runtime. The wheel has no `libcudart.so`, so it is linked statically.

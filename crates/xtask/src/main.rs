@@ -13,6 +13,7 @@ mod table;
 mod test;
 mod workspace;
 
+use std::num::NonZero;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -28,10 +29,18 @@ usage: cargo xtask COMMAND
   dist [--offcc PATH]         make the archive for users, from a release build
   install-check [--release]   try `cargo install --git` and the archive outside the checkout
   demo                        compile the examples with Clang and with offcc
-  bench [NAME...] [--runs N]  measure offcc beside its peers
+  bench [NAME...]             measure offcc beside its peers
+      --runs N                  rounds to measure (3)
+      --files N                 files in the generated project (20)
+      --without LIST            leave out any of ccache,sccache,nvcc,cuda,hip,openmp,
+                                thrust,templates,debug
+      --chart                   draw this run's scenarios into docs/performance.svg
+  bench replay FILE           time the offloading commands of a compile_commands.json
+      --files N                 only N of them, evenly spaced
+      --jobs N                  commands at a time (one per core)
   gpu-check [--run]           build programs that check offcc on an NVIDIA GPU
 
-The last three build offcc in release mode, or use the binary given with --offcc PATH.";
+demo, bench and gpu-check build offcc in release mode, or use the binary given with --offcc PATH.";
 
 fn main() -> ExitCode {
     match dispatch() {
@@ -46,20 +55,31 @@ fn main() -> ExitCode {
 fn dispatch() -> Result<()> {
     let mut profile = "dev";
     let mut parser = lexopt::Parser::from_env();
-    let (mut command, mut names) = (String::new(), Vec::new());
-    let (mut offcc, mut runs, mut run) = (None::<PathBuf>, bench::DEFAULT_RUNS, false);
+    let mut command = String::new();
+    let (mut offcc, mut database, mut run) = (None::<PathBuf>, None::<PathBuf>, false);
+    let (mut settings, mut jobs) = (bench::Settings::default(), lab::cores());
     while let Some(arg) = parser.next()? {
         match (command.as_str(), arg) {
             ("dist" | "releases", Long("offcc")) => offcc = Some(parser.value()?.into()),
             ("install-check", Long("release")) => profile = "release",
             (_, Short('h') | Long("help")) => command = "help".into(),
             ("", Value(name)) => command = name.string()?,
-            ("bench", Value(name)) => names.push(name.string()?),
-            ("bench", Long("runs")) => {
-                runs = parser.value()?.parse().ok().context("--runs takes a number from 1 up")?
+            ("bench", Value(name)) if name == "replay" && settings.names.is_empty() => {
+                command = "bench replay".into()
             }
+            ("bench", Value(name)) => settings.names.push(name.string()?),
+            ("bench", Long("runs")) => settings.runs = count(&mut parser, "--runs")?,
+            ("bench", Long("without")) => settings.leave_out(&parser.value()?.string()?)?,
+            ("bench", Long("chart")) => settings.chart = true,
+            ("bench" | "bench replay", Long("files")) => {
+                settings.files = Some(count(&mut parser, "--files")?)
+            }
+            ("bench replay", Value(file)) if database.is_none() => database = Some(file.into()),
+            ("bench replay", Long("jobs")) => jobs = count(&mut parser, "--jobs")?,
             ("gpu-check", Long("run")) => run = true,
-            ("demo" | "bench" | "gpu-check", Long("offcc")) => offcc = Some(parser.value()?.into()),
+            ("demo" | "bench" | "bench replay" | "gpu-check", Long("offcc")) => {
+                offcc = Some(parser.value()?.into())
+            }
             (_, arg) => bail!("{}\n{USAGE}", arg.unexpected()),
         }
     }
@@ -70,7 +90,11 @@ fn dispatch() -> Result<()> {
         "test" => test::run(),
         "releases" => releases::run(offcc),
         "demo" => demo::run(offcc),
-        "bench" => bench::run(offcc, &names, runs),
+        "bench" => bench::run(offcc, &settings),
+        "bench replay" => {
+            let database = database.context("bench replay needs a compile_commands.json")?;
+            bench::replay::run(offcc, &database, settings.files, jobs)
+        }
         "gpu-check" => gpu_check::build(offcc, run),
         "" | "help" => {
             println!("{USAGE}\n\nBenchmarks: {}", bench::names());
@@ -78,4 +102,9 @@ fn dispatch() -> Result<()> {
         }
         _ => bail!("unknown command '{command}'\n{USAGE}"),
     }
+}
+
+fn count(parser: &mut lexopt::Parser, option: &str) -> Result<usize> {
+    let count = parser.value()?.parse().ok().map(NonZero::get);
+    count.with_context(|| format!("{option} takes a number from 1 up"))
 }

@@ -24,8 +24,10 @@ impl Run for Command {
 
     fn read(&mut self) -> Result<String> {
         let output = self.output().with_context(|| format!("cannot run `{}`", self.describe()))?;
-        let (status, stderr) = (output.status, String::from_utf8_lossy(&output.stderr));
-        ensure!(status.success(), "`{}` failed ({status})\n{}", self.describe(), stderr.trim_end());
+        // Ninja passes its commands' errors on as standard output.
+        let cause = if output.stderr.is_empty() { &output.stdout } else { &output.stderr };
+        let (status, cause) = (output.status, String::from_utf8_lossy(cause));
+        ensure!(status.success(), "`{}` failed ({status})\n{}", self.describe(), cause.trim_end());
         Ok(String::from_utf8_lossy(&output.stdout).into_owned())
     }
 

@@ -49,7 +49,7 @@ pub(super) fn run(lab: &Lab, runs: usize, report: &mut Report) -> Result<()> {
             race(&case, &mut contenders, runs)?;
             project.check(&contenders[0], size).context(case.clone())?;
             report.times(&case, &contenders);
-            seconds.push(contenders[0].wall.median());
+            seconds.push(contenders[0].timing.wall.median());
         }
         report.linear(&format!("{}: link time per member", language.name()), &seconds);
     }

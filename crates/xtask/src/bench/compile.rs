@@ -1,4 +1,4 @@
-//! One file for three architectures with nothing cached, beside Clang and `nvcc --threads`.
+//! One file for three architectures with the cache off, beside Clang and `nvcc --threads`.
 
 use std::process::Command;
 
@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use super::race::{Contender, race};
 use super::report::Report;
 use crate::lab::{Lab, cores};
-use crate::language::Language;
+use crate::language::{Language, nvcc_targets};
 use crate::workspace::example;
 
 const CASES: [(&str, &str, Language); 5] = [
@@ -42,9 +42,6 @@ pub(super) fn run(lab: &Lab, runs: usize, report: &mut Report) -> Result<()> {
     Ok(())
 }
 
-/// One cubin per architecture and no PTX, which is what Clang 22 makes.
 fn nvcc_flags(archs: &[&str]) -> Vec<String> {
-    let target =
-        |arch: &&str| format!("-gencode=arch={},code={arch}", arch.replace("sm", "compute"));
-    archs.iter().map(target).chain(["-O3".into(), format!("--threads={}", cores())]).collect()
+    [nvcc_targets(archs), vec!["-O3".into(), format!("--threads={}", cores())]].concat()
 }

@@ -4,16 +4,25 @@
 
 mod archive;
 mod bundler;
+mod chart;
 mod compile;
+mod corpus;
+mod hit_time;
 mod inspect;
 mod machine;
 mod overhead;
 mod own_cost;
+mod project;
 mod race;
 mod rdc_link;
+mod rebuild;
+pub(crate) mod replay;
 mod report;
+mod sccache;
+mod settings;
+mod tool;
 
-use std::num::NonZero;
+use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
@@ -22,62 +31,79 @@ use crate::lab::Lab;
 use crate::setup::{self, Needs};
 use crate::workspace;
 use report::Report;
-
-pub(crate) const DEFAULT_RUNS: NonZero<usize> = NonZero::new(3).unwrap();
+pub(crate) use settings::Settings;
 
 struct Benchmark {
-    name: &'static str,
+    /// Several, if it has scenarios that share their measurements and can be chosen one by one.
+    names: &'static [&'static str],
     title: &'static str,
     needs: &'static Needs,
-    /// Takes the least number of runs to measure.
-    run: fn(&Lab, usize, &mut Report) -> Result<()>,
+    run: fn(&Lab, &Settings, &mut Report) -> Result<()>,
 }
 
 const BENCHMARKS: &[Benchmark] = &[
     Benchmark {
-        name: "compile",
-        title: "One file, three architectures, nothing cached",
+        names: &["compile"],
+        title: "One file, three architectures, cache off",
         needs: &setup::EXAMPLES,
-        run: compile::run,
+        run: |lab, settings, report| compile::run(lab, settings.runs, report),
     },
     Benchmark {
-        name: "overhead",
+        names: &["overhead"],
         title: "offcc's own CPU time and memory",
         needs: &setup::EXAMPLES,
-        run: overhead::run,
+        run: |lab, settings, report| overhead::run(lab, settings.runs, report),
     },
     Benchmark {
-        name: "rdc-link",
+        names: &["rdc-link"],
         title: "Linking relocatable device code",
         needs: &setup::EXAMPLES,
-        run: rdc_link::run,
+        run: |lab, settings, report| rdc_link::run(lab, settings.runs, report),
     },
     Benchmark {
-        name: "archive",
+        names: &["archive"],
         title: "Linking an archive of many members",
         needs: &setup::EXAMPLES,
-        run: archive::run,
+        run: |lab, settings, report| archive::run(lab, settings.runs, report),
     },
     Benchmark {
-        name: "bundler",
+        names: &["bundler"],
         title: "An offload bundle of 500 MB",
         needs: &setup::CUDA,
-        run: bundler::run,
+        run: |lab, settings, report| bundler::run(lab, settings.runs, report),
     },
     Benchmark {
-        name: "inspect",
+        names: &["inspect"],
         title: "Listing the device code of cuBLAS",
         needs: &setup::CUDA_WITH_CUBLAS,
-        run: inspect::run,
+        run: |lab, settings, report| inspect::run(lab, settings.runs, report),
+    },
+    Benchmark {
+        names: &["project"],
+        title: "A project of light files, two architectures, empty cache",
+        needs: &setup::PROJECTS,
+        run: project::run,
+    },
+    Benchmark {
+        names: &rebuild::SCENARIOS,
+        title: "Compiling one file again, three architectures",
+        needs: &setup::EXAMPLES,
+        run: rebuild::run,
+    },
+    Benchmark {
+        names: &["hit-time"],
+        title: "A hit in a small and in a large cache",
+        needs: &setup::CUDA,
+        run: hit_time::run,
     },
 ];
 
 pub(crate) fn names() -> String {
-    BENCHMARKS.iter().map(|benchmark| benchmark.name).collect::<Vec<_>>().join(", ")
+    BENCHMARKS.iter().flat_map(|benchmark| benchmark.names).copied().collect::<Vec<_>>().join(", ")
 }
 
-pub(crate) fn run(offcc: Option<PathBuf>, names: &[String], runs: NonZero<usize>) -> Result<()> {
-    let chosen = choose(names)?;
+pub(crate) fn run(offcc: Option<PathBuf>, settings: &Settings) -> Result<()> {
+    let chosen = choose(settings)?;
     setup::ensure(chosen.iter().map(|benchmark| benchmark.needs))?;
     let offcc = workspace::offcc(offcc)?;
     println!("{}", machine::describe(&Lab::new(&offcc))?);
@@ -85,26 +111,31 @@ pub(crate) fn run(offcc: Option<PathBuf>, names: &[String], runs: NonZero<usize>
     let mut report = Report::default();
     let mut failed = Vec::new();
     for benchmark in chosen {
-        println!("### {} (`{}`)\n", benchmark.title, benchmark.name);
-        let outcome = (benchmark.run)(&Lab::new(&offcc), runs.get(), &mut report);
+        let names = benchmark.names.iter().copied().filter(|name| settings.chose(name));
+        let name = names.collect::<Vec<_>>().join(" ");
+        println!("### {} (`{name}`)\n", benchmark.title);
+        let outcome = (benchmark.run)(&Lab::new(&offcc), settings, &mut report);
         report.flush();
         if let Err(error) = outcome {
-            eprintln!("xtask: error: {}: {error:#}\n", benchmark.name);
-            failed.push(benchmark.name);
+            eprintln!("xtask: error: {name}: {error:#}\n");
+            failed.push(name);
         }
     }
     println!("{}", report.summary());
     ensure!(failed.is_empty(), "these benchmarks did not finish: {}", failed.join(", "));
+    if settings.chart {
+        let file = workspace::root().join("docs/performance.svg");
+        fs::write(&file, report.chart.draw()?).with_context(|| file.display().to_string())?;
+        eprintln!("==> Drew {}", file.display());
+    }
     Ok(())
 }
 
-fn choose(wanted: &[String]) -> Result<Vec<&'static Benchmark>> {
-    if wanted.is_empty() {
-        return Ok(BENCHMARKS.iter().collect());
+fn choose(settings: &Settings) -> Result<Vec<&'static Benchmark>> {
+    for name in &settings.names {
+        let known = BENCHMARKS.iter().any(|benchmark| benchmark.names.contains(&name.as_str()));
+        ensure!(known, "unknown benchmark '{name}'; there are {}", names());
     }
-    let find = |name: &String| {
-        let found = BENCHMARKS.iter().find(|benchmark| benchmark.name == name);
-        found.with_context(|| format!("unknown benchmark '{name}'; there are {}", names()))
-    };
-    wanted.iter().map(find).collect()
+    let chosen = |benchmark: &&Benchmark| benchmark.names.iter().any(|name| settings.chose(name));
+    Ok(BENCHMARKS.iter().filter(chosen).collect())
 }

@@ -18,22 +18,59 @@ const LONGEST_WARM_UP: f64 = 10.0;
 const SHORTEST_RACE: f64 = 3.0;
 const MOST_EXTRA_ROUNDS: usize = 30;
 
-/// A command that runs in a folder of its own, which is emptied before each run.
-pub(super) struct Contender {
+/// What the runs of one command took.
+#[derive(Clone, Default)]
+pub(super) struct Timing {
     pub(super) name: String,
     pub(super) wall: Samples,
-    /// User and system time, with all descendants.
+    /// User and system time, with all descendants. Empty if a server does the work.
     pub(super) cpu: Samples,
+}
+
+impl Timing {
+    pub(super) fn named(name: &str) -> Self {
+        Self { name: name.into(), ..Self::default() }
+    }
+
+    pub(super) fn record(&mut self, work: impl FnOnce() -> Result<()>) -> Result<()> {
+        let (cpu, start) = (children_cpu(), Instant::now());
+        work()?;
+        self.wall.push(start.elapsed().as_secs_f64());
+        self.cpu.push(children_cpu() - cpu);
+        Ok(())
+    }
+}
+
+impl AsRef<Timing> for Timing {
+    fn as_ref(&self) -> &Timing {
+        self
+    }
+}
+
+/// A command that writes into a folder of its own, which is emptied before each run.
+pub(super) struct Contender {
+    pub(super) timing: Timing,
     command: Command,
     folder: PathBuf,
 }
 
+impl AsRef<Timing> for Contender {
+    fn as_ref(&self) -> &Timing {
+        &self.timing
+    }
+}
+
 impl Contender {
+    /// The command runs in its folder.
     pub(super) fn new(lab: &Lab, name: &str, mut command: Command) -> Result<Self> {
         let folder = lab.folder()?;
         command.current_dir(&folder);
-        let (wall, cpu) = Default::default();
-        Ok(Self { name: name.into(), wall, cpu, command, folder })
+        Ok(Self::writing_to(folder, name, command))
+    }
+
+    /// The command runs where it says, and names its outputs in `folder`.
+    pub(super) fn writing_to(folder: PathBuf, name: &str, command: Command) -> Self {
+        Self { timing: Timing::named(name), command, folder }
     }
 
     /// A file that the last run wrote. Its standard output is in `stdout`.
@@ -49,11 +86,7 @@ impl Contender {
     fn run(&mut self) -> Result<()> {
         lab::clear(&self.folder)?;
         self.command.stdout(File::create(self.output("stdout"))?);
-        let (cpu, start) = (children_cpu(), Instant::now());
-        self.command.read()?;
-        self.wall.push(start.elapsed().as_secs_f64());
-        self.cpu.push(children_cpu() - cpu);
-        Ok(())
+        self.timing.record(|| self.command.read().map(drop))
     }
 }
 
@@ -65,11 +98,11 @@ pub(super) fn race(case: &str, contenders: &mut [Contender], runs: usize) -> Res
     let seconds = start.elapsed().as_secs_f64();
     if seconds <= LONGEST_WARM_UP {
         for contender in &mut *contenders {
-            (contender.wall, contender.cpu) = Default::default();
+            contender.timing = Timing::named(&contender.timing.name);
         }
     }
     let rounds = runs.max(((SHORTEST_RACE / seconds) as usize).min(MOST_EXTRA_ROUNDS));
-    for round in contenders[0].wall.count()..rounds {
+    for round in contenders[0].timing.wall.count()..rounds {
         for turn in 0..contenders.len() {
             contenders[(round + turn) % contenders.len()].run()?;
         }
@@ -89,7 +122,7 @@ fn children_cpu() -> f64 {
 }
 
 /// Measured durations in seconds, kept sorted.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Samples(Vec<f64>);
 
 impl Samples {

@@ -30,7 +30,7 @@ pub(super) fn run(lab: &Lab, runs: usize, report: &mut Report) -> Result<()> {
             race(&case, &mut contenders, runs)?;
             for contender in &contenders {
                 let found = language.device_code(lab, &contender.output("program"), archs);
-                found.with_context(|| format!("{case}, linked by {}", contender.name))?;
+                found.with_context(|| format!("{case}, linked by {}", contender.timing.name))?;
             }
             report.speed(&case, &contenders, 1.7);
         }

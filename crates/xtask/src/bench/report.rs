@@ -2,7 +2,8 @@
 
 use std::fmt::Write;
 
-use super::race::Contender;
+use super::chart::Chart;
+use super::race::Timing;
 use crate::table::Table;
 
 /// The sizes that show growth. The first gives the fixed cost.
@@ -21,22 +22,24 @@ pub(super) enum Target {
 pub(super) struct Report {
     times: Option<Table>,
     targets: Option<Table>,
+    pub(super) chart: Chart,
     judged: usize,
     missed: Vec<String>,
 }
 
 impl Report {
     /// Adds the times of a race. offcc is the first contender.
-    pub(super) fn times(&mut self, case: &str, contenders: &[Contender]) {
+    pub(super) fn times(&mut self, case: &str, contenders: &[impl AsRef<Timing>]) {
         let header = ["Case", "Command", "Time: median (range)", "CPU", "Runs", "offcc's speed"];
         let table = self.times.get_or_insert_with(|| Table::new(&header));
-        for (index, contender) in contenders.iter().enumerate() {
-            let speed = format!("{:.2}x", speed(&contenders[0], contender));
+        for (index, contender) in contenders.iter().map(AsRef::as_ref).enumerate() {
+            let speed = format!("{:.2}x", speed(contenders[0].as_ref(), contender));
+            let cpu = (contender.cpu.count() > 0).then(|| contender.cpu.show_median());
             table.row(&[
                 if index == 0 { case } else { "" },
                 &contender.name,
                 &contender.wall.show(),
-                &contender.cpu.show_median(),
+                &cpu.unwrap_or_default(),
                 &contender.wall.count().to_string(),
                 if index == 0 { "" } else { &speed },
             ]);
@@ -44,10 +47,14 @@ impl Report {
     }
 
     /// As [`Self::times`], and wants offcc to be `factor` times as fast as the second contender.
-    pub(super) fn speed(&mut self, case: &str, contenders: &[Contender], factor: f64) {
+    pub(super) fn speed(&mut self, case: &str, contenders: &[impl AsRef<Timing>], factor: f64) {
         self.times(case, contenders);
-        let what = format!("{case}: speed over {}", contenders[1].name);
-        self.judge(&what, speed(&contenders[0], &contenders[1]), Target::AtLeast(factor), "x");
+        self.judge_speed(case, contenders[0].as_ref(), contenders[1].as_ref(), factor);
+    }
+
+    pub(super) fn judge_speed(&mut self, case: &str, offcc: &Timing, peer: &Timing, factor: f64) {
+        let what = format!("{case}: speed over {}", peer.name);
+        self.judge(&what, speed(offcc, peer), Target::AtLeast(factor), "x");
     }
 
     /// Wants `costs`, one for each of [`SIZES`], to grow linearly.
@@ -87,7 +94,7 @@ impl Report {
     }
 }
 
-fn speed(offcc: &Contender, peer: &Contender) -> f64 {
+fn speed(offcc: &Timing, peer: &Timing) -> f64 {
     peer.wall.median() / offcc.wall.median()
 }
 

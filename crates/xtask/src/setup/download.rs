@@ -27,6 +27,8 @@ enum Source {
     Wheels(&'static [&'static str]),
     /// Debian packages that conflict with installed ones, and so are only unpacked.
     Packages(&'static [&'static str]),
+    /// conda-forge's packages, each as `name=version`, which go into the subfolder `env`.
+    Conda(&'static [&'static str]),
 }
 
 pub(super) const CUDA_13: Download = Download {
@@ -78,6 +80,13 @@ pub(super) const CUBLAS: Download = Download {
     landmark: "nvidia/cu13/lib/libcublasLt.so.13",
 };
 
+pub(super) const CACHES: Download = Download {
+    folder: "caches",
+    source: Source::Conda(&["ccache=4.14", "sccache=0.11"]),
+    finish: None,
+    landmark: "env/bin/sccache",
+};
+
 impl PartialEq for Download {
     fn eq(&self, other: &Self) -> bool {
         self.folder == other.folder
@@ -93,6 +102,10 @@ impl Download {
         matches!(self.source, Source::Wheels(_))
     }
 
+    pub(super) fn uses_apt(&self) -> bool {
+        matches!(self.source, Source::Packages(_))
+    }
+
     /// Whether `parent` holds this download, in the pinned versions.
     pub(super) fn is_in(&self, parent: &Path) -> bool {
         let folder = parent.join(self.folder);
@@ -102,7 +115,7 @@ impl Download {
         self.landmark(parent).exists()
             && match self.source {
                 Source::Wheels(wheels) => wheels.iter().all(has_wheel),
-                Source::Packages(_) => true,
+                Source::Packages(_) | Source::Conda(_) => true,
             }
     }
 
@@ -110,6 +123,7 @@ impl Download {
         let (how, names) = match self.source {
             Source::Wheels(wheels) => ("their makers' wheels", wheels),
             Source::Packages(packages) => ("unpacked Debian packages", packages),
+            Source::Conda(packages) => ("conda-forge's packages", packages),
         };
         format!("into {}, {how}: {}", parent.join(self.folder).display(), names.join(" "))
     }
@@ -124,6 +138,13 @@ impl Download {
                 .env("PIP_ROOT_USER_ACTION", "ignore")
                 .run(),
             Source::Packages(packages) => debian::unpack(packages, draft),
+            Source::Conda(packages) => Command::new("micromamba")
+                .args(["create", "--quiet", "--yes", "--override-channels", "-c", "conda-forge"])
+                .arg("--prefix")
+                .arg(draft.join("env"))
+                .args(packages)
+                .read()
+                .map(drop),
         })
     }
 

@@ -11,7 +11,7 @@ use offcc_testkit::install_dir;
 
 use crate::process::Run;
 use crate::workspace::cargo;
-use download::{CUBLAS, CUDA_12, CUDA_13, Download, OPENMP_19};
+use download::{CACHES, CUBLAS, CUDA_12, CUDA_13, Download, OPENMP_19};
 
 /// What one command needs beside Rust.
 pub(crate) struct Needs {
@@ -28,6 +28,9 @@ pub(crate) const TESTS: Needs = Needs {
 
 pub(crate) const EXAMPLES: Needs =
     Needs { packages: &[CLANG_22, HIP, OPENMP_22], downloads: &[&CUDA_13], linters: false };
+
+pub(crate) const PROJECTS: Needs =
+    Needs { packages: &[CLANG_22, HIP, OPENMP_22, &["ninja-build"]], ..EXAMPLES };
 
 pub(crate) const CUDA: Needs = Needs { packages: &[CLANG_22], ..EXAMPLES };
 
@@ -63,6 +66,24 @@ pub(crate) fn ensure<'a>(needs: impl IntoIterator<Item = &'a Needs>) -> Result<(
 /// The library that holds most of cuBLAS's kernels.
 pub(crate) fn cublas_library() -> PathBuf {
     CUBLAS.landmark(&install_dir())
+}
+
+/// Finds or installs `ccache` or `sccache`. Debian's are old, so they are the last choice.
+pub(crate) fn compiler_cache(name: &str) -> Result<PathBuf> {
+    const CONDA: Needs = Needs { packages: &[], downloads: &[&CACHES], linters: false };
+    const DEBIAN: Needs = Needs { packages: &[&["ccache", "sccache"]], downloads: &[], ..CONDA };
+    let debians = PathBuf::from("/usr/bin").join(name);
+    let is_other = |found: &PathBuf| found.canonicalize().is_ok_and(|path| path != debians);
+    if let Some(found) = which::which_all(name)?.find(is_other) {
+        return Ok(std::path::absolute(found)?);
+    }
+    let condas = CACHES.landmark(&install_dir()).with_file_name(name);
+    let use_conda = condas.exists() || which::which("micromamba").is_ok();
+    let (program, needs) = if use_conda { (condas, &CONDA) } else { (debians, &DEBIAN) };
+    if !program.exists() {
+        ensure([needs])?;
+    }
+    Ok(program)
 }
 
 struct Missing {
@@ -108,7 +129,7 @@ impl Missing {
     }
 
     fn install(&self) -> Result<()> {
-        if !self.packages.is_empty() || self.downloads.iter().any(|download| !download.uses_pip()) {
+        if !self.packages.is_empty() || self.downloads.iter().any(|download| download.uses_apt()) {
             debian::update()?;
         }
         if !self.packages.is_empty() {

@@ -1,0 +1,136 @@
+//! Times the same hit in caches of 1,000 and of 100,000 entries.
+//!
+//! Compiling that many files would take hours. So the caches are filled with copies of real
+//! entries: files named by a digest, each copied under another name of the same shape.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use super::Settings;
+use super::corpus::{self, Build};
+use super::own_cost;
+use super::race::race;
+use super::report::{Report, Target};
+use super::tool::{Kind, Tool};
+use crate::lab::Lab;
+use crate::language::Language;
+use crate::process::Run;
+
+const SIZES: [(usize, &str); 2] = [(100_000, "100,000 entries"), (1000, "1,000 entries")];
+
+/// A hit never opens the copies, so they are cut to one disk block.
+const LONGEST_COPY: usize = 4096;
+
+/// Shorter runs of hexadecimal digits occur in words.
+const SHORTEST_DIGEST: usize = 16;
+
+pub(super) fn run(lab: &Lab, settings: &Settings, report: &mut Report) -> Result<()> {
+    let build = Build { language: Language::Cuda, debug: false, archs: Language::Cuda.archs(3) };
+    let source = corpus::light_files(lab, build.language, 1)?.remove(0);
+    let (mut tools, mut contenders) = (Vec::new(), Vec::new());
+    for (entries, name) in SIZES {
+        eprintln!("==> Filling a cache with {name}");
+        let offcc = Tool::new(lab, Kind::Offcc)?;
+        offcc.compiler(build, &source)?.read()?;
+        fill(&offcc.cache, entries)?;
+        contenders.push(offcc.contender(name, build, &source)?);
+        tools.push(offcc);
+    }
+    // Otherwise the kernel would write the copies out during the race.
+    rustix::fs::syncfs(fs::File::open(lab.path(""))?)?;
+    let case = "Light CUDA, -O2: nothing changed";
+    race(case, &mut contenders, settings.runs)?;
+
+    let clang = Tool::new(lab, Kind::Clang)?;
+    clang.compiler(build, &source)?.read()?;
+    for (offcc, (size, name)) in tools.iter().zip(SIZES) {
+        offcc.check(&clang, build, &source)?;
+        let cost = own_cost::measure(&mut offcc.compiler(build, &source)?)?;
+        ensure!(cost.tools == 0, "with {name}, the compile was not a hit");
+        ensure!(entries(&offcc.cache)?.len() >= size, "the cache did not keep its {name}");
+    }
+    report.times(case, &contenders);
+    let ratio = contenders[0].timing.wall.median() / contenders[1].timing.wall.median();
+    report.judge("Hit time with 100,000 entries over 1,000", ratio, Target::AtMost(1.1), "x");
+    Ok(())
+}
+
+fn fill(cache: &Path, size: usize) -> Result<()> {
+    let mut models = Vec::new();
+    for entry in entries(cache)? {
+        let mut contents = fs::read(cache.join(&entry))?;
+        contents.truncate(LONGEST_COPY);
+        models.push((entry, contents));
+    }
+    ensure!(!models.is_empty(), "offcc stored nothing in its cache");
+    let mut random = fastrand::Rng::with_seed(1);
+    for (entry, contents) in models.iter().cycle().take(size.saturating_sub(models.len())) {
+        let copy = cache.join(renamed(entry, &mut random));
+        fs::create_dir_all(copy.parent().context("an entry has a folder")?)?;
+        fs::write(copy, contents)?;
+    }
+    Ok(())
+}
+
+/// The files under `cache` that have a digest in their path, relative to it.
+fn entries(cache: &Path) -> Result<Vec<PathBuf>> {
+    let (mut entries, mut folders) = (Vec::new(), vec![PathBuf::new()]);
+    while let Some(folder) = folders.pop() {
+        for entry in fs::read_dir(cache.join(&folder))? {
+            let entry = entry?;
+            let path = folder.join(entry.file_name());
+            if entry.file_type()?.is_dir() {
+                folders.push(path);
+            } else if words(&path.to_string_lossy())
+                .any(|w| is_hex(w) && w.len() >= SHORTEST_DIGEST)
+            {
+                entries.push(path);
+            }
+        }
+    }
+    Ok(entries)
+}
+
+/// Gives new digits to each digest in `entry`, and to the short folders that spread entries out.
+fn renamed(entry: &Path, random: &mut fastrand::Rng) -> String {
+    let mut name = String::new();
+    for word in words(&entry.to_string_lossy()) {
+        if is_hex(word) && (word.len() == 2 || word.len() >= SHORTEST_DIGEST) {
+            name.extend(word.chars().map(|_| random.digit(16)));
+        } else {
+            name += word;
+        }
+    }
+    name
+}
+
+/// Splits `path` into runs of letters and digits, and what lies between them.
+fn words(path: &str) -> impl Iterator<Item = &str> {
+    path.split_inclusive(|c: char| !c.is_alphanumeric()).flat_map(|piece| {
+        let (word, rest) =
+            piece.split_at(piece.trim_end_matches(|c: char| !c.is_alphanumeric()).len());
+        [word, rest]
+    })
+}
+
+fn is_hex(word: &str) -> bool {
+    word.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+#[test]
+fn filling_spreads_copies_of_the_entries_and_leaves_other_files_alone() {
+    let cache = tempfile::tempdir().unwrap();
+    let entry = cache.path().join("v1/ab/0123456789abcdef01.job");
+    fs::create_dir_all(entry.parent().unwrap()).unwrap();
+    fs::write(&entry, "real").unwrap();
+    fs::write(cache.path().join("v1/statistics"), "").unwrap();
+
+    fill(cache.path(), 50).unwrap();
+    let found = entries(cache.path()).unwrap();
+    assert_eq!(found.len(), 50);
+    assert!(found.iter().all(|path| path.starts_with("v1") && path.extension().unwrap() == "job"));
+    assert!(fs::read_dir(cache.path().join("v1")).unwrap().count() > 30);
+    assert_eq!(fs::read(entry).unwrap(), b"real");
+}

@@ -1,0 +1,242 @@
+//! Compiles one file after an edit, unchanged, and with an empty cache.
+//!
+//! To the peers, an edited file is as much work as a first compile. So each peer compiles a new
+//! text once a round, which gives its time in all those scenarios and Clang's code to check against.
+
+use std::fs;
+
+use anyhow::{Context, Result, ensure};
+
+use super::Settings;
+use super::chart::Row;
+use super::corpus::{self, Build, Edit, Source};
+use super::race::{Timing, race};
+use super::report::{Report, Target};
+use super::tool::{self, Kind, Tool};
+use crate::lab::Lab;
+use crate::language::Language;
+use crate::process::Run;
+
+pub(super) const SCENARIOS: [&str; 4] = ["edit-kernel", "edit-host", "unchanged", "one-file"];
+
+/// In each round, after the first edit.
+const LATER_EDITS: usize = 2;
+
+#[derive(Clone, Copy, PartialEq)]
+enum File {
+    Light,
+    Thrust,
+    Templates,
+}
+
+pub(super) fn run(lab: &Lab, settings: &Settings, report: &mut Report) -> Result<()> {
+    tool::print_cache_versions(lab, settings)?;
+    let builds = Build::all(settings, 3);
+    let cuda = builds.iter().filter(|build| build.language == Language::Cuda);
+    let light = builds.iter().map(|&build| (File::Light, build));
+    let thrust = cuda.clone().filter(|_| settings.includes("thrust")).map(|&b| (File::Thrust, b));
+    let templates = cuda.take(settings.includes("templates").into()).map(|&b| (File::Templates, b));
+    for (file, build) in light.chain(thrust).chain(templates) {
+        let mut subject = Subject::new(lab, settings, file, build)?;
+        subject.run(report).with_context(|| subject.name.clone())?;
+        report.flush();
+    }
+    Ok(())
+}
+
+/// One file with one set of flags.
+struct Subject<'a> {
+    lab: &'a Lab,
+    settings: &'a Settings,
+    name: String,
+    file: File,
+    build: Build,
+    source: Source,
+    edit: Edit,
+    /// Clang first, each with its time for a new text. They have all compiled the present one.
+    peers: Vec<(Tool<'a>, Timing)>,
+}
+
+impl<'a> Subject<'a> {
+    fn new(lab: &'a Lab, settings: &'a Settings, file: File, build: Build) -> Result<Self> {
+        let (name, source, edit) = match file {
+            File::Light => {
+                let source = corpus::light_files(lab, build.language, 1)?.remove(0);
+                (format!("Light {}", build.language.name()), source, Edit::Kernel)
+            }
+            File::Thrust => ("Thrust".into(), corpus::copy(lab, "corpus/totals.cu")?, Edit::Host),
+            File::Templates => ("Templates".into(), corpus::copy(lab, "matmul.cu")?, Edit::Host),
+        };
+        let name = format!("{name}, {}", build.level());
+        let peer = |kind: Kind| Ok((Tool::new(lab, kind)?, Timing::named(kind.name())));
+        let peers = Kind::peers(settings, build.language).into_iter().map(peer);
+        let peers = peers.collect::<Result<_>>()?;
+        Ok(Self { lab, settings, name, file, build, source, edit, peers })
+    }
+
+    fn run(&mut self, report: &mut Report) -> Result<()> {
+        let edits = if self.edit == Edit::Kernel { "edit-kernel" } else { "edit-host" };
+        let [edits, unchanged, one_file] =
+            [edits, "unchanged", "one-file"].map(|name| self.settings.chose(name));
+        // The last offcc to have compiled the present text.
+        let mut warm = None;
+        if edits {
+            warm = Some(self.edits(report)?);
+        } else if unchanged || one_file {
+            for _ in 0..self.settings.runs {
+                self.source.edit(self.lab, self.edit)?;
+                self.time_peers()?;
+            }
+        }
+        if one_file {
+            warm = Some(self.empty_cache(report)?);
+        }
+        if unchanged {
+            self.unchanged(warm.map_or_else(|| Tool::new(self.lab, Kind::Offcc), Ok)?, report)?;
+        }
+        Ok(())
+    }
+
+    fn edits(&mut self, report: &mut Report) -> Result<Tool<'a>> {
+        let what = if self.edit == Edit::Kernel { "a kernel" } else { "host code" };
+        eprintln!("==> {}: editing {what}", self.name);
+        let (mut first, mut later) = (Timing::named("offcc"), Timing::named("offcc"));
+        let offcc = repeat(self.settings.runs, |_| {
+            let offcc = Tool::new(self.lab, Kind::Offcc)?;
+            offcc.compiler(self.build, &self.source)?.read()?;
+            self.time_edit(&offcc, &mut first)?;
+            (0..LATER_EDITS).try_for_each(|_| self.time_edit(&offcc, &mut later))?;
+            self.time_peers()?;
+            self.check(&offcc)?;
+            Ok(offcc)
+        })?;
+
+        for (when, offcc) in [("first edit", &first), ("later edits", &later)] {
+            let case = format!("{}: {when} of {what}", self.name);
+            let timings = self.beside_peers(vec![offcc.clone()]);
+            match self.file {
+                File::Light => report.speed(&case, &timings, 5.0),
+                File::Thrust => report.speed(&case, &timings, 8.0),
+                File::Templates => report.times(&case, &timings),
+            }
+        }
+        first.name = "offcc, first edit".into();
+        let timings = self.beside_peers(vec![later, first]);
+        match self.file {
+            File::Light => {
+                self.chart(report, Row::Kernel, "Edit a kernel in a light file", timings)
+            }
+            File::Thrust => {
+                self.chart(report, Row::Host, "Edit host code in a Thrust file", timings)
+            }
+            File::Templates => {}
+        }
+        Ok(offcc)
+    }
+
+    fn empty_cache(&self, report: &mut Report) -> Result<Tool<'a>> {
+        let case = format!("{}: empty cache", self.name);
+        eprintln!("==> {case}");
+        let kinds = [Kind::Offcc, Kind::OffccWithoutCache];
+        let mut timings = kinds.map(|kind| Timing::named(kind.name()));
+        let offcc = repeat(self.settings.runs, |round| {
+            let tools = [Tool::new(self.lab, kinds[0])?, Tool::new(self.lab, kinds[1])?];
+            for index in [round % 2, 1 - round % 2] {
+                self.time(&tools[index], &mut timings[index])?;
+                self.check(&tools[index])?;
+            }
+            let [offcc, _] = tools;
+            Ok(offcc)
+        })?;
+
+        let ratio = timings[0].wall.median() / timings[1].wall.median();
+        let timings = self.beside_peers(timings.into());
+        report.times(&case, &timings);
+        report.judge(&format!("{case}: time over cache off"), ratio, Target::AtMost(1.1), "x");
+        if self.file == File::Light {
+            self.chart(report, Row::OneFile, "One light file, empty cache", timings);
+        }
+        Ok(offcc)
+    }
+
+    fn unchanged(&self, offcc: Tool, report: &mut Report) -> Result<()> {
+        let case = format!("{}: nothing changed", self.name);
+        // A cache that stores nothing for this command would only compile it once more.
+        let (mut caches, mut others) = (Vec::new(), Vec::new());
+        for (tool, timing) in &self.peers {
+            if !tool.kind.is_other_cache() {
+                others.push(timing.clone());
+            } else if self.hits(tool)? {
+                caches.push(tool);
+            } else {
+                others.push(Timing { name: format!("{}, no hit", timing.name), ..timing.clone() });
+            }
+        }
+        offcc.compiler(self.build, &self.source)?.read()?;
+        let tools = [vec![&offcc], caches].concat();
+        let contender = |tool: &&Tool| tool.contender(tool.kind.name(), self.build, &self.source);
+        let mut contenders = tools.iter().map(contender).collect::<Result<Vec<_>>>()?;
+        race(&case, &mut contenders, self.settings.runs)?;
+        self.check(&offcc)?;
+
+        let mut timings: Vec<_> = contenders.into_iter().map(|c| c.timing).collect();
+        tools.iter().zip(&mut timings).for_each(|(tool, timing)| tool.drop_partial_cpu(timing));
+        timings.extend(others);
+        report.times(&case, &timings);
+        if let Some(ccache) = tools.iter().position(|tool| tool.kind == Kind::Ccache) {
+            report.judge_speed(&case, &timings[0], &timings[ccache], 1.0);
+        }
+        if self.file == File::Light {
+            self.chart(report, Row::Unchanged, "Nothing changed in a light file", timings);
+        }
+        Ok(())
+    }
+
+    fn time_edit(&self, offcc: &Tool, timing: &mut Timing) -> Result<()> {
+        let before = fs::read(offcc.object(&self.source))?;
+        self.source.edit(self.lab, self.edit)?;
+        self.time(offcc, timing)?;
+        ensure!(fs::read(offcc.object(&self.source))? != before, "an edit changed no code");
+        Ok(())
+    }
+
+    fn time_peers(&mut self) -> Result<()> {
+        for (tool, mut timing) in std::mem::take(&mut self.peers) {
+            if self.time(&tool, &mut timing)? {
+                self.peers.push((tool, timing));
+            }
+        }
+        Ok(())
+    }
+
+    fn time(&self, tool: &Tool, timing: &mut Timing) -> Result<bool> {
+        tool.time(&self.name, tool.compiler(self.build, &self.source)?, timing)
+    }
+
+    fn hits(&self, cache: &Tool) -> Result<bool> {
+        ensure!(cache.hits()? == 0, "{} had a hit on a new text", cache.kind.name());
+        cache.compiler(self.build, &self.source)?.read()?;
+        Ok(cache.hits()? > 0)
+    }
+
+    fn check(&self, offcc: &Tool) -> Result<()> {
+        offcc.check(&self.peers[0].0, self.build, &self.source)
+    }
+
+    fn beside_peers(&self, mut timings: Vec<Timing>) -> Vec<Timing> {
+        timings.extend(self.peers.iter().map(|(_, timing)| timing.clone()));
+        timings
+    }
+
+    fn chart(&self, report: &mut Report, row: Row, title: &str, timings: Vec<Timing>) {
+        if self.build.language == Language::Cuda {
+            report.chart.add(row, title, self.build, timings);
+        }
+    }
+}
+
+/// Returns what the last round gave.
+fn repeat<T>(rounds: usize, mut round: impl FnMut(usize) -> Result<T>) -> Result<T> {
+    (0..rounds - 1).try_for_each(|index| round(index).map(drop))?;
+    round(rounds - 1)
+}
