@@ -77,7 +77,8 @@ impl Build {
             Some(format!("the depfile adds {extra:?} and lacks {missing:?}"))
         } else {
             let (ours, theirs) = (self.parts(), clang.parts());
-            let differing = (0..ours.len().max(theirs.len())).find(|&n| ours.get(n) != theirs.get(n));
+            let differing =
+                (0..ours.len().max(theirs.len())).find(|&n| ours.get(n) != theirs.get(n));
             differing.map(|n| format!("{} differs", ours.get(n).unwrap_or_else(|| &theirs[n]).0))
         }
     }

@@ -46,7 +46,10 @@ fn warm_builds_equal_clean_builds() {
         let debug = setting("OFFCC_TEST_DEBUG").map_or_else(|| run.rng.u8(..3) == 0, |g| g == 1);
         let compile = Compile::new(&mut run.rng, language, llvm, debug);
         if number % REAL_RUNTIME_EVERY == 3 * (seed % 2) as usize {
-            run.stretch(compile.clone().with_real_runtime(), REAL_RUNTIME_STEPS.min(steps - run.steps));
+            run.stretch(
+                compile.clone().with_real_runtime(),
+                REAL_RUNTIME_STEPS.min(steps - run.steps),
+            );
         }
         run.stretch(compile, STRETCH_STEPS.min(steps - run.steps));
         if run.steps == steps {
@@ -54,6 +57,13 @@ fn warm_builds_equal_clean_builds() {
         }
     }
     println!("seed {seed}: {steps} steps, {} of them refused by Clang", run.refused);
+    println!("{}", sandbox.run(build::OFFCC, ["cache", "stats"]).ok().stdout());
+    let stats = sandbox.run(build::OFFCC, ["cache", "stats", "--json"]).ok().output.stdout;
+    let stats: serde_json::Value = serde_json::from_slice(&stats).unwrap();
+    for kind in ["device pass", "device back end", "preamble"] {
+        let hits = stats["kinds"][kind]["hits"].as_u64();
+        assert!(hits > Some(0), "no {kind} was reused, so none was tested");
+    }
     assert!(run.refused < steps / 4, "too many steps end in an error");
 }
 

@@ -59,7 +59,8 @@ impl Source {
 
     fn text(&self) -> String {
         let spots = self.spots.iter();
-        let rest = spots.map(|spot| spot.choices[spot.chosen].replace("\\n", "\n") + spot.text_after);
+        let rest =
+            spots.map(|spot| spot.choices[spot.chosen].replace("\\n", "\n") + spot.text_after);
         (self.start.to_owned() + &rest.collect::<String>()).replace("@@", self.unit)
     }
 
@@ -86,6 +87,8 @@ impl<'a> Tree<'a> {
         let mut files = Vec::from(HEADERS.map(|header| Source::new(header, "")));
         files.extend(UNITS.iter().flat_map(|unit| SOURCES.map(|source| Source::new(source, unit))));
         files.iter().for_each(|file| file.save(sandbox));
+        // Without much to parse, no preamble would pay.
+        sandbox.write("system/bulk.h", format!("#pragma once\n/*{}*/\n", " ".repeat(200_000)));
         files.extend(LATECOMERS.map(|header| Source { present: false, ..Source::new(header, "") }));
         Self { sandbox, files }
     }

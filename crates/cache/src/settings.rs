@@ -72,7 +72,8 @@ impl Settings {
             .map(|(name, value)| [name, value].join("=".as_ref()))
             .collect();
         variables.sort();
-        let base_dir = Some(base_dir.unwrap_or(working_dir.clone())).filter(|it| is_spelled_plainly(it));
+        let base_dir =
+            Some(base_dir.unwrap_or(working_dir.clone())).filter(|it| is_spelled_plainly(it));
         let folder = path::absolute(folder)?;
         Ok(Some(Self { folder, size_limit, working_dir, base_dir, variables }))
     }

@@ -1,4 +1,5 @@
 #pragma once
+#include <bulk.h>
 // The few names that the sources need. Without REAL_RUNTIME this stands in for the toolkit's
 // headers, and calls the real device libraries.
 #if defined(REAL_RUNTIME) && defined(__HIP__)
