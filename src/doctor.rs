@@ -16,7 +16,7 @@ use findings::{Findings, Kind};
 use patient::Patient;
 
 const HELP: &str = "\
-usage: offcc doctor [COMPILER] [FLAGS]
+Usage: offcc doctor [COMPILER] [FLAGS]
 
 Shows which Clang, CUDA and ROCm offcc would use and why, builds a small program in each language,
 and says what to install or pass where one fails. FLAGS go to every build, so name your own

@@ -15,7 +15,28 @@ use crate::driver;
 /// The device of AMD's kernel driver, without which there is no GPU to ask about.
 const AMD_DRIVER: &str = "/dev/kfd";
 
+const HELP: &str = "\
+Usage: offcc hipcc ARGS
+
+Takes hipcc's command line: Clang's, with -O3 by default and .cpp and .cu files as HIP.
+
+Flags:
+  --amdgpu-target=ARCHS  the same as --offload-arch
+  --genco                write only the device code, for hipModuleLoad
+  --hipcc-func-supp      do not inline every device function
+  --short-version        print HIP's version
+
+Environment:
+  HCC_AMDGPU_TARGET           the architectures for a command that names none
+  HIPCC_COMPILE_FLAGS_APPEND  flags for every compile
+  HIPCC_LINK_FLAGS_APPEND     flags for every link
+  HIP_COMPILE_CXX_AS_HIP=0    only .hip files are HIP
+";
+
 pub(crate) fn run(args: &[OsString]) -> Result<()> {
+    if matches!(args, [only] if only == "--help") {
+        return Ok(io::stdout().write_all(HELP.as_bytes())?);
+    }
     let variable = |name| env::var_os(name).filter(|value| !value.is_empty());
     ensure!(
         variable("HIP_PLATFORM").is_none_or(|name| name == "amd" || name == "hcc"),

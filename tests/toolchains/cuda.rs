@@ -132,12 +132,13 @@ fn a_command_that_clang_compiles_keeps_its_bytes() {
     let mut machine = Machine::new();
     machine.add_conda_cuda("conda");
     machine.set("CUDA_HOME", cuda_13().to_str().unwrap());
+    machine.write("a.cu", format!("#ifndef HEADERS\n{KERNEL}#endif\n"));
     let named = format!("--cuda-path={}", cuda_13().display());
     for flags in [
         "-nogpuinc -nogpulib --offload-device-only -S --cuda-feature=+ptx80",
         "-nogpuinc --offload-host-only",
         "-nogpuinc --cuda-path=conda --cuda-feature=+ptx80",
-        &format!("{named} --offload-host-only -frecord-command-line"),
+        &format!("{named} --offload-host-only -frecord-command-line -DHEADERS"),
     ] {
         let args = format!("{flags} {COMPILE} -o out");
         machine.clang(&args).ok();

@@ -1,6 +1,5 @@
 //! `cargo xtask releases`: holds offcc's CUDA and HIP objects to those of Clang 19 to 23.
 
-use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -120,8 +119,7 @@ impl Case {
         let clang = self.llvm.tool("clang++");
         let build = |command: &mut Command, own_flags: &[String]| {
             // Clang 23 borrows the tools that it lacks. conda's sysroot has no use here.
-            let mut path = OsString::from("/usr/bin:");
-            path.push(Llvm::V22.prefix().join("bin"));
+            let path = format!("{}/bin:/usr/bin", Llvm::V22.prefix().display());
             command.env("PATH", path).env("CLANG_NO_DEFAULT_CONFIG", "1");
             command.args(["-v", "-O2", "-cuid=1", "-c", "-o", "out"]).arg(example(self.source));
             command.args(self.mode.split_whitespace()).args(&self.flags).args(own_flags);
