@@ -1,5 +1,7 @@
 //! The doctor's section on HIP.
 
+use std::fs;
+
 use anyhow::Result;
 use offcc_toolchain::{DeviceLibraries, Hip};
 
@@ -9,6 +11,8 @@ use super::patient::{Patient, Remedy, Trial};
 pub(super) const DEFAULT_ARCH: &str = "gfx90a";
 const SOURCE: &str = "#include <hip/hip_runtime.h>
 __global__ void root(float* x) { *x = sqrtf(*x); __syncthreads(); }\n";
+/// What `__syncthreads` calls in ROCm 5's headers.
+const FENCE: &str = "__atomic_work_item_fence";
 const NEWER_LIBRARIES: &str = "install newer ones (conda: rocm-device-libs)";
 
 pub(super) fn examine(patient: &Patient, findings: &mut Findings) -> Result<()> {
@@ -47,10 +51,14 @@ pub(super) fn examine(patient: &Patient, findings: &mut Findings) -> Result<()> 
     } else {
         macro_remedy
     });
-    remedies.push(
-        Remedy::new("symbol: __atomic_work_item_fence", too_old("hip.bc"), install)
-            .or_pass(&["-Xarch_device", &format!("-Wp,-mlink-builtin-bitcode,{dir}/hip.bc")]),
-    );
+    let fence = Remedy::new(FENCE, too_old("an old hip.bc"), install);
+    let bitcode = fs::read(libraries.dir.join("hip.bc")).unwrap_or_default();
+    remedies.push(if String::from_utf8_lossy(&bitcode).contains(FENCE) {
+        fence.or_pass(&["-Xarch_device", &format!("-Wp,-mlink-builtin-bitcode,{dir}/hip.bc")])
+    } else {
+        fence
+    });
+    remedies.push(Remedy::new("identifier '__ocml_", too_old("math declarations"), install));
     remedies.push(Remedy::new(
         "'hip/hip_runtime.h' file not found",
         "that folder has no include/hip",

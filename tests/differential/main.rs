@@ -18,7 +18,7 @@ const COMMANDS_EVERY: u64 = 8;
 
 #[test]
 fn agrees_with_clang() {
-    Llvm::chosen().into_iter().for_each(agrees_with);
+    Llvm::named().unwrap_or(Llvm::ALL.into()).into_iter().for_each(agrees_with);
 }
 
 /// `OFFCC_TEST_SEEDS=7,1000..2000` tries other seeds.

@@ -37,6 +37,14 @@ fn device_libraries_in_each_layout() {
 }
 
 #[test]
+fn condas_device_libraries_win_over_debians() {
+    let mut machine = Machine::new();
+    machine.link("conda/lib/amdgcn/bitcode", BITCODE);
+    machine.set("CONDA_PREFIX", "~/conda");
+    assert_has(&machine.plan(COMPILE), "\"~/conda/lib/amdgcn/bitcode/ocml.bc\"");
+}
+
+#[test]
 fn hipcc_on_path_leads_to_its_rocm() {
     let mut machine = Machine::new();
     machine.add_hip("rocm", 6);

@@ -19,14 +19,14 @@ impl Llvm {
     /// The rest, which `cargo xtask releases` installs.
     pub const OTHERS: [Self; 3] = [Self::V20, Self::V21, Self::V23];
 
-    /// The releases that `OFFCC_TEST_RELEASES=20,23` names, else those of CI.
-    pub fn chosen() -> Vec<Self> {
-        let Ok(list) = env::var("OFFCC_TEST_RELEASES") else { return Self::ALL.into() };
+    /// The releases that `OFFCC_TEST_RELEASES=20,23` names.
+    pub fn named() -> Option<Vec<Self>> {
+        let list = env::var("OFFCC_TEST_RELEASES").ok()?;
         let release = |name: &str| {
             let mut known = Self::ALL.into_iter().chain(Self::OTHERS);
             known.find(|&it| name.parse() == Ok(it as u32)).expect("a release from 19 to 23")
         };
-        list.split(',').map(release).collect()
+        Some(list.split(',').map(release).collect())
     }
 
     pub fn prefix(self) -> PathBuf {

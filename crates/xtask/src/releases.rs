@@ -37,7 +37,8 @@ pub(crate) fn run(offcc: Option<PathBuf>) -> Result<()> {
         None => workspace::build("offcc", "offcc", "dev")?,
     };
     let mut failures = 0;
-    for llvm in [Llvm::V19, Llvm::V20, Llvm::V21, Llvm::V22, Llvm::V23] {
+    let all = || vec![Llvm::V19, Llvm::V20, Llvm::V21, Llvm::V22, Llvm::V23];
+    for llvm in Llvm::named().unwrap_or_else(all) {
         for mode in MODES {
             for case in [Case::cuda(llvm, mode, &conda_cuda), Case::hip(llvm, mode)] {
                 let result = case.compare(&offcc);
@@ -98,11 +99,17 @@ impl Case {
 
     fn hip(llvm: Llvm, mode: &str) -> Self {
         const BITCODE: &str = "/usr/lib/x86_64-linux-gnu/amdgcn/bitcode";
-        let flags = format!(
+        let mut flags = format!(
             "--offload-arch=gfx90a:xnack- --offload-arch=gfx90a:xnack+ --rocm-path=/usr -w \
              -mcode-object-version=5 -D__AMDGCN_WAVEFRONT_SIZE=64 \
              -Xarch_device -Wp,-mlink-builtin-bitcode,{BITCODE}/hip.bc"
         );
+        if llvm == Llvm::V23 {
+            // Debian's headers call these, which Clang 23 no longer declares.
+            for name in ["floor", "rint", "ceil", "trunc"] {
+                flags.push_str(&format!(" -D__ocml_{name}_f64=__builtin_{name}"));
+            }
+        }
         // lld 22 cannot read what Clang 23 makes for LTO.
         let without_lto = llvm == Llvm::V23 && mode.is_empty();
         Self {

@@ -73,7 +73,9 @@ impl DeviceLibraries {
             let root = named_root(flags);
             let searched = root.is_none().then(|| {
                 let hip = Hip::find(flags, clang).map(|hip| (hip.root, hip.origin));
-                hip.into_iter().chain(other_roots())
+                hip.filter(|(_, origin)| *origin != Origin::UsualPlace)
+                    .into_iter()
+                    .chain(other_roots())
             });
             let roots = root.into_iter().chain(searched.into_iter().flatten());
             let places = |(root, origin)| bitcode_dirs(root).map(move |dir| (dir, origin));
@@ -125,7 +127,7 @@ fn usual_roots(sysroot: PathBuf) -> impl Iterator<Item = Place> {
 
 fn other_roots() -> impl Iterator<Item = Place> {
     let programs = ["hipcc", "amdclang"].into_iter().filter_map(prefix_of);
-    programs.chain(variable("CONDA_PREFIX")).chain(usual_roots("/".into()))
+    variable("CONDA_PREFIX").into_iter().chain(programs).chain(usual_roots("/".into()))
 }
 
 /// The layouts of ROCm before and after 6.2, of conda, of Debian 12, and of later Debians.

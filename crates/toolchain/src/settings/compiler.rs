@@ -116,8 +116,8 @@ fn as_typed(command: OsString) -> OsString {
         command.drain(start..start + FLAG.len());
     }
     // Of the flags that offcc adds, only this one can be in a command that Clang compiles.
-    const CCCL: &[u8] = b" --start-no-unused-arguments -idirafter ";
-    if command.ends_with(b"/include/cccl --end-no-unused-arguments")
+    const CCCL: &[u8] = b" -idirafter ";
+    if command.ends_with(b"/include/cccl")
         && let Some(start) = command.windows(CCCL.len()).rposition(|window| window == CCCL)
     {
         command.truncate(start);
