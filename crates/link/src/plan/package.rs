@@ -28,6 +28,10 @@ impl Planner<'_, '_> {
     ) -> Result<usize> {
         let groups = self.link.selection.groups.iter().zip(images.iter().copied());
         let mut images: Vec<_> = groups.filter(|(group, _)| group.kinds.contains(&kind)).collect();
+        if kind == Kind::Hip {
+            // As text, `xnack+` comes before `xnack-`.
+            images.sort_by_cached_key(|(group, _)| group.target.id.to_string());
+        }
         // Clang's driver sorts upwards, and its wrapper downwards.
         if !images.iter().all(|(group, _)| is_bundled(group)) {
             images.reverse();
