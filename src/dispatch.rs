@@ -15,7 +15,9 @@ use offcc_cache::{Cache, Settings};
 use offcc_exec::{Call, Dispatch, Runner, Start};
 use offcc_shortcuts::{Options, Order, Scope};
 
-use crate::{console, site};
+use crate::console::{self, Live};
+use crate::site;
+use crate::trace::{self, Trace};
 
 pub(crate) const WORKER: &str = "cached-job";
 /// The runner puts a longer command into a response file, which the key would not see into.
@@ -24,12 +26,24 @@ const LONGEST_ARGUMENT: usize = 100_000;
 
 /// A runner that uses the cache, unless the user has turned it off.
 pub(crate) fn runner(max_jobs: Option<NonZeroUsize>) -> Result<Runner> {
+    traced_runner(max_jobs, Trace::from_environment(false)?)
+}
+
+pub(crate) fn link_runner(max_jobs: Option<NonZeroUsize>) -> Result<Runner> {
+    traced_runner(max_jobs, Trace::from_environment(true)?)
+}
+
+fn traced_runner(max_jobs: Option<NonZeroUsize>, trace: Option<Trace>) -> Result<Runner> {
     let mut runner = Runner::new(max_jobs)?;
+    runner.add_watch(Box::new(Live::new()));
+    if let Some(trace) = &trace {
+        runner.add_watch(Box::new(trace.clone()));
+    }
     if is_enabled()?
         && let Some(cache) = open()?
     {
         let (offcc, verifies) = (site::own_path()?, options()?.verifies);
-        runner.set_dispatch(Box::new(Cached { cache: Mutex::new(cache), offcc, verifies }));
+        runner.set_dispatch(Box::new(Cached { cache: Mutex::new(cache), offcc, verifies, trace }));
     }
     Ok(runner)
 }
@@ -89,6 +103,7 @@ struct Cached {
     cache: Mutex<Cache>,
     offcc: PathBuf,
     verifies: bool,
+    trace: Option<Trace>,
 }
 
 impl Dispatch for Cached {
@@ -101,13 +116,17 @@ impl Dispatch for Cached {
                 return Start::Run(call.command());
             }
         };
+        let traced = self.trace.as_ref().map(|trace| (trace, cache.time_saved()));
         if !self.verifies
             && let Some(output) = offcc_shortcuts::replay(&mut cache, &order)
         {
+            traced
+                .inspect(|(trace, before)| trace.note_hit(call.job, cache.time_saved() - *before));
             return Start::Done(output);
         }
         let mut worker = Command::new(&self.offcc);
         worker.arg(WORKER).args(order.to_words());
+        traced.inspect(|(trace, _)| trace.note_miss(call.job, &mut worker, call.private_folder));
         Start::Run(worker)
     }
 }
@@ -117,6 +136,7 @@ pub(crate) fn work(args: &[OsString]) -> Result<()> {
     let order = Order::from_words(args).context("this subcommand is for offcc's own use")?;
     let mut cache = open()?.context("there is no folder for the cache")?;
     let output = offcc_shortcuts::work(&mut cache, &order, options()?)?;
+    trace::tell_savings(cache.time_saved());
     drop(cache);
     console::to_stderr(&output.stderr);
     let mut stdout = io::stdout().lock();

@@ -23,7 +23,7 @@ pub(crate) fn wrapper(args: &[OsString]) -> Result<()> {
         return Ok(io::stdout().write_all(text.as_bytes())?);
     }
     let request = Request::parse(args)?;
-    let runner = dispatch::runner(request.max_jobs())?;
+    let runner = dispatch::link_runner(request.max_jobs())?;
     let mut relay = Relay::new(request.verbose());
     let offcc = site::own_path()?;
     let mut linker_complained = false;

@@ -12,6 +12,7 @@ mod link;
 mod site;
 mod subcommand;
 mod suggest;
+mod trace;
 
 use std::env;
 use std::ffi::OsString;

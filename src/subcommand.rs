@@ -35,6 +35,7 @@ const SUBCOMMANDS: &[Subcommand] = &[
     Subcommand { name: "hipcc", replaces: &["hipcc"], run: crate::hipcc::run },
     Subcommand { name: "doctor", replaces: &[], run: crate::doctor::run },
     Subcommand { name: "cache", replaces: &[], run: crate::cache::run },
+    Subcommand { name: "report", replaces: &[], run: crate::trace::report::run },
     Subcommand { name: crate::dispatch::WORKER, replaces: &[], run: crate::dispatch::work },
     Subcommand { name: "embed", replaces: &[], run: |args| tool(offcc_tools::embed, args) },
     Subcommand { name: "inspect", replaces: &[], run: |args| tool(offcc_tools::inspect, args) },

@@ -16,7 +16,7 @@ pub(super) fn run(
     verbose: bool,
 ) -> Result<()> {
     check_programs(plan)?;
-    let mut relay = Relay::new(verbose);
+    let mut relay = Relay::merging(plan, verbose);
     let mut shown = HashSet::new();
     let mut fallback = None;
     let mut result = runner.run(plan, &mut |report| {
@@ -24,7 +24,7 @@ pub(super) fn run(
             fallback = plain_plan().ok().filter(|plain| !has_job(plain, &plan.jobs()[report.job]));
         }
         if report.succeeded || fallback.is_none() {
-            relay.show(&report);
+            relay.show_job(&plan.jobs()[report.job], &report);
             shown.insert(report.label.to_owned());
         }
     });
@@ -36,7 +36,7 @@ pub(super) fn run(
         }
         result = runner.run(&plain, &mut |report| {
             if !report.succeeded || !report.stdout.is_empty() || !shown.contains(report.label) {
-                relay.show(&report);
+                relay.show_job(&plain.jobs()[report.job], &report);
             }
         });
     }

@@ -27,7 +27,9 @@ fn make(project: &Project, jobs: usize, clang: &Path, args: &str) -> Finished {
     let args = project.args(args).join(" ".as_ref());
     project
         .write("Makefile", format!("all:\n\t+@{OFFCC} {} {}\n", clang.display(), args.display()));
-    project.run(program("make"), [format!("-j{jobs}")])
+    // Nor on its memory, of which this folder says nothing.
+    let mut make = project.command(program("make"));
+    Finished::of(make.arg(format!("-j{jobs}")).env("OFFCC_INTERNAL_MEMORY_ROOT", project.path("")))
 }
 
 #[test]

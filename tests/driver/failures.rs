@@ -82,20 +82,14 @@ fn is_running(project: &Project, pass: &str) -> bool {
 fn a_killed_pass_is_named_and_stops_the_others() {
     let project = Project::new(Llvm::V22);
     let clang = project.hooked_clang(&format!(
-        "if [ $PASS = sm_80 ]; then until [ -e sm_75.pid ]; do sleep 0.02; done; kill -KILL $$; fi\n{HANG}"
+        "if [ $PASS = sm_80 ]; then until [ -e sm_75.pid ]; do sleep 0.02; done; kill -TERM $$; fi\n{HANG}"
     ));
     // One token beside offcc's own slot, whatever this machine has.
-    project.run("mkfifo", ["tokens"]).ok();
-    let mut tokens =
-        fs::File::options().read(true).write(true).open(project.path("tokens")).unwrap();
-    std::io::Write::write_all(&mut tokens, b"+").unwrap();
+    let _jobserver = project.jobserver(1);
     let mut command = project.command(OFFCC);
-    command.env(
-        "MAKEFLAGS",
-        format!("-j2 --jobserver-auth=fifo:{}", project.path("tokens").display()),
-    );
+    command.env("MAKEFLAGS", project.makeflags());
     Finished::of(command.arg(clang).args(project.args("--offload-arch=sm_75,sm_80 -c a.cu")))
-        .fails_with("the compile for sm_80 of a.cu was killed by SIGKILL");
+        .fails_with("the compile for sm_80 of a.cu was killed by SIGTERM");
     assert!(!is_running(&project, "sm_75") && !project.path("a.o").exists());
     project.assert_no_litter();
 }

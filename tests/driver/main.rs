@@ -3,8 +3,12 @@
 mod command_line;
 mod concurrency;
 mod depfiles;
+mod diagnostics;
 mod failures;
 mod founding;
 mod looking;
+mod memory;
 mod project;
 mod same_code;
+mod stress;
+mod trace;

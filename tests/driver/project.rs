@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use offcc_testkit::{Finished, Llvm, Sandbox};
+use rustix::fs::{Mode, OFlags};
 
 pub(crate) const OFFCC: &str = env!("CARGO_BIN_EXE_offcc");
 
@@ -102,6 +103,19 @@ for word; do case "$previous $word" in "-target-cpu sm_"*|"-target-cpu gfx"*) PA
 {before}
 exec "{real}" "$@""#
         ))
+    }
+
+    /// Makes the jobserver that [`Self::makeflags`] names. Its tokens last while the file is open.
+    pub(crate) fn jobserver(&self, tokens: usize) -> fs::File {
+        self.run("mkfifo", ["../tokens"]).ok();
+        let flags = OFlags::RDWR | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        let fifo = rustix::fs::open(self.path("../tokens"), flags, Mode::empty()).unwrap();
+        rustix::io::write(&fifo, &b"+".repeat(tokens)).unwrap();
+        fifo.into()
+    }
+
+    pub(crate) fn makeflags(&self) -> String {
+        format!("-j --jobserver-auth=fifo:{}", self.path("../tokens").display())
     }
 
     #[track_caller]

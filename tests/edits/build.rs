@@ -1,6 +1,6 @@
 //! Builds with Clang or with offcc, and compares the two.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::process::Command;
 
@@ -14,6 +14,7 @@ pub(crate) const OFFCC: &str = env!("CARGO_BIN_EXE_offcc");
 pub(crate) struct Build {
     pub status: Option<i32>,
     diagnostics: String,
+    passes_per_message: usize,
     output: Option<Vec<u8>>,
     dependencies: BTreeSet<String>,
 }
@@ -35,10 +36,11 @@ impl Build {
         let mut command = sandbox.command(OFFCC);
         command.arg(compile.llvm.tool("clang++"));
         command.args(compile.dependencies.iter().flat_map(|flag| [flag, "-MF", "out.d"]));
-        Self::run(sandbox, compile, command, |finished| {
+        let build = Self::run(sandbox, compile, command, |finished| {
             assert_eq!(finished.stdout(), "");
             String::from_utf8(take(sandbox, "out.d").unwrap_or_default()).unwrap()
-        })
+        });
+        Self { passes_per_message: compile.passes(), ..build }
     }
 
     fn run(
@@ -54,6 +56,7 @@ impl Build {
         Self {
             status: finished.output.status.code(),
             diagnostics: finished.stderr(),
+            passes_per_message: 1,
             output: take(sandbox, "out"),
             dependencies: names.map(String::from).collect(),
         }
@@ -64,7 +67,7 @@ impl Build {
         let succeeded = clang.status == Some(0);
         // Passes run side by side, so another pass than Clang's may be the first to fail.
         let same_diagnostics = if succeeded {
-            self.diagnostics == clang.diagnostics
+            self.messages() == clang.messages()
         } else {
             self.errors() == clang.errors()
         };
@@ -81,6 +84,29 @@ impl Build {
                 (0..ours.len().max(theirs.len())).find(|&n| ours.get(n) != theirs.get(n));
             differing.map(|n| format!("{} differs", ours.get(n).unwrap_or_else(|| &theirs[n]).0))
         }
+    }
+
+    /// Each diagnostic with its notes, and how often Clang's passes print it. One of offcc's stands
+    /// for the passes that it names, or else for all.
+    fn messages(&self) -> BTreeMap<String, usize> {
+        let mut messages = Vec::<(String, usize)>::new();
+        // Whether Clang repeats an include stack depends on the message before.
+        for line in self.diagnostics.lines().filter(|line| !line.starts_with("In file included")) {
+            let is_from_a_tool = ["clang", "ptxas", "lld"].iter().any(|it| line.starts_with(it));
+            let names = line.strip_prefix("offcc: note: only when compiling for ");
+            match (messages.last_mut(), names) {
+                _ if line.contains(" generated") && line.starts_with(char::is_numeric) => {}
+                (Some((_, times)), Some(names)) => {
+                    *times = names.replace(" and ", ", ").split(", ").count();
+                }
+                _ if is_from_a_tool => messages.push((line.into(), 1)),
+                (Some((text, _)), _) if !line.contains("warning: ") => text.extend(["\n", line]),
+                _ => messages.push((line.into(), self.passes_per_message)),
+            }
+        }
+        let mut counts = BTreeMap::new();
+        messages.into_iter().for_each(|(text, times)| *counts.entry(text).or_default() += times);
+        counts
     }
 
     fn errors(&self) -> BTreeSet<&str> {

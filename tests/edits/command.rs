@@ -80,6 +80,13 @@ impl Compile {
         "change the architectures".into()
     }
 
+    /// The host's and each architecture's.
+    pub(crate) fn passes(&self) -> usize {
+        let args = self.args();
+        let devices = args.iter().filter(|arg| arg.starts_with("--offload-arch=")).count();
+        devices.max(1) + usize::from(!args.contains(&"--cuda-device-only".into()))
+    }
+
     pub(crate) fn source(&self) -> String {
         let extension = if self.language == Language::OpenMp { "cpp" } else { "cu" };
         format!("src/{}.{extension}", self.unit)

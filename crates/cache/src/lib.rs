@@ -13,6 +13,7 @@ mod key;
 mod marks;
 mod miss;
 mod observe;
+mod saved;
 mod settings;
 mod stats;
 mod store;

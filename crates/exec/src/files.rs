@@ -97,7 +97,7 @@ impl<'a> Files<'a> {
         for id in job.outputs() {
             if let Artifact::Output(_) = self.plan.artifact(id) {
                 let stage = self.stage(id);
-                fs::create_dir(&stage).with_context(|| cannot_create(&stage))?;
+                fs::create_dir_all(&stage).with_context(|| cannot_create(&stage))?;
             }
         }
         Ok(())
@@ -154,6 +154,16 @@ impl<'a> Files<'a> {
                 && path.is_file()
             {
                 let _ = fs::remove_file(path);
+            }
+        }
+    }
+
+    /// The same for a job that will run again, whose tool may add to a file that is there.
+    pub(crate) fn reset(&self, job: &Job) {
+        self.discard(job);
+        for id in job.outputs() {
+            if !matches!(self.plan.artifact(id), Artifact::OutputInPlace(_)) {
+                let _ = fs::remove_file(self.path(id, Access::Write));
             }
         }
     }

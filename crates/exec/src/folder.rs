@@ -83,6 +83,14 @@ impl Drop for PrivateFolder {
     }
 }
 
+/// Where the user's runs may meet, the best place first.
+pub(crate) fn runtime_folders() -> impl Iterator<Item = PathBuf> {
+    // Batch systems and `su` pass on a runtime folder that is absent or another user's.
+    let runtime = env::var_os("XDG_RUNTIME_DIR").map(|folder| Path::new(&folder).join("offcc"));
+    let fallback = PathBuf::from(format!("/tmp/offcc-{}", geteuid().as_raw()));
+    runtime.into_iter().filter(|folder| folder.is_absolute()).chain([fallback])
+}
+
 /// Makes sure that `path` is a real folder that only this user can change.
 pub(crate) fn ensure_private(path: &Path) -> io::Result<()> {
     match DirBuilder::new().mode(0o700).create(path) {

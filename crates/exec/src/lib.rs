@@ -1,4 +1,4 @@
-//! Runs a plan within the slots there are.
+//! Runs a plan within the slots and memory there are.
 //!
 //! This crate knows nothing of GPUs or flags, and never prints. However a run ends, it leaves no
 //! child, temporary, partial output or borrowed slot. `docs/scheduling.md` has the rules.
@@ -9,17 +9,21 @@ mod error;
 mod files;
 mod folder;
 mod group;
+mod locks;
+mod memory;
 mod order;
 mod process;
 mod schedule;
 mod signals;
 mod slots;
+mod watch;
 
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::Path;
 use std::process::{Command, Output};
 use std::sync::{Mutex, PoisonError};
+use std::time::Instant;
 
 use anyhow::{Context, Result};
 use offcc_job::{Job, Plan};
@@ -27,6 +31,7 @@ use offcc_job::{Job, Plan};
 pub use dispatch::{Call, Dispatch, Start};
 pub use error::JobFailed;
 pub use signals::{Interrupted, die_of};
+pub use watch::{Ended, Outcome, Usage, Watch};
 
 use files::Files;
 use folder::PrivateFolder;
@@ -44,6 +49,7 @@ pub struct Runner {
     launcher: Launcher,
     slots: Mutex<Slots>,
     dispatch: Box<dyn Dispatch>,
+    watches: Vec<Box<dyn Watch>>,
     folder: PrivateFolder,
     _deferral: Deferral,
 }
@@ -69,11 +75,16 @@ impl Runner {
         let slots = Slots::new(max_jobs, folder.path())?;
         let launcher = Launcher::new(slots.environment_for_children());
         let dispatch = Box::new(dispatch::Plainly);
-        Ok(Self { launcher, slots: Mutex::new(slots), dispatch, folder, _deferral: deferral })
+        let (slots, watches) = (Mutex::new(slots), Vec::new());
+        Ok(Self { launcher, slots, dispatch, watches, folder, _deferral: deferral })
     }
 
     pub fn set_dispatch(&mut self, dispatch: Box<dyn Dispatch>) {
         self.dispatch = dispatch;
+    }
+
+    pub fn add_watch(&mut self, watch: Box<dyn Watch>) {
+        self.watches.push(watch);
     }
 
     /// The absolute path of the private folder. Names that start with a dot are the runner's.
@@ -83,6 +94,10 @@ impl Runner {
 
     /// Runs a query with no standard input. Its exit status is for the caller to judge.
     pub fn capture(&self, command: Command) -> Result<Output> {
+        self.capture_with_usage(command).map(|(output, _)| output)
+    }
+
+    fn capture_with_usage(&self, command: Command) -> Result<(Output, Option<Usage>)> {
         let program = Path::new(command.get_program()).to_owned();
         let mut waiter = Waiter::new()?;
         signals::check()?;
@@ -95,7 +110,7 @@ impl Runner {
                 return Err(interrupted.into());
             }
             if let Some(output) = process.try_finish()? {
-                return Ok(output);
+                return Ok((output, Some(process.usage)));
             }
         }
     }
@@ -104,16 +119,15 @@ impl Runner {
     pub fn ask(&self, job: &Job) -> Result<Output> {
         let args = job.args.iter().map(|arg| arg.resolve(&|_, _| unreachable!("no artifacts")));
         let (inputs, outputs, private_folder) = (Vec::new(), Vec::new(), self.temp_dir());
-        match self.dispatch.start(Call {
-            job,
-            args: args.collect(),
-            inputs,
-            outputs,
-            private_folder,
-        }) {
-            Start::Run(command) => self.capture(command),
-            Start::Done(output) => Ok(output),
-        }
+        let call = Call { job, args: args.collect(), inputs, outputs, private_folder };
+        let started = Instant::now();
+        let (output, usage) = match self.dispatch.start(call) {
+            Start::Run(command) => self.capture_with_usage(command)?,
+            Start::Done(output) => (output, None),
+        };
+        let outcome = if output.status.success() { Outcome::Succeeded } else { Outcome::Failed };
+        self.watches.ended(&Ended { job, started, outcome, usage });
+        Ok(output)
     }
 
     /// Shows `visit` each job of `plan` as it would start. Runs none, and publishes no output.
@@ -127,6 +141,6 @@ impl Runner {
     /// The first job to fail stops the others, which are not reported, and gives [`JobFailed`].
     pub fn run(&self, plan: &Plan, report: &mut dyn FnMut(Report<'_>)) -> Result<()> {
         let mut slots = self.slots.lock().unwrap_or_else(PoisonError::into_inner);
-        Schedule::new(plan, &*self.dispatch, &self.launcher, &self.folder, &mut slots)?.run(report)
+        Schedule::new(plan, self, &mut slots)?.run(report)
     }
 }

@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 use offcc_options::response_file_text;
 use rustix::process::{Pid, Signal, getpgid, kill_process};
 
+use crate::Usage;
 use crate::folder::PrivateFolder;
 use crate::group::Group;
 use crate::signals::Waiter;
@@ -82,6 +83,11 @@ impl Launcher {
         }
     }
 
+    /// Kills what ended jobs have left running.
+    pub(crate) fn kill_strays(&self) {
+        self.signal(&mut [], Signal::KILL);
+    }
+
     fn signal(&self, processes: &mut [Process], signal: Signal) {
         let group = self.group.lock().unwrap_or_else(PoisonError::into_inner);
         let Some(group) = &*group else { return };
@@ -129,13 +135,19 @@ pub(crate) struct Process {
     child: Child,
     stdout: Capture,
     stderr: Capture,
+    /// Known once the child has exited.
+    pub(crate) usage: Usage,
 }
 
 impl Process {
     fn new(mut child: Child) -> io::Result<Self> {
         let stdout = Capture::new(child.stdout.take().expect("piped").into())?;
         let stderr = Capture::new(child.stderr.take().expect("piped").into())?;
-        Ok(Self { child, stdout, stderr })
+        Ok(Self { child, stdout, stderr, usage: Usage::default() })
+    }
+
+    pub(crate) fn id(&self) -> Pid {
+        Pid::from_child(&self.child)
     }
 
     pub(crate) fn open_pipes(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
@@ -145,7 +157,13 @@ impl Process {
     /// Reads what the child has printed so far, and hands it all over if the child has exited.
     /// It does not wait for the pipes to close, since a daemon may have inherited them.
     pub(crate) fn try_finish(&mut self) -> io::Result<Option<Output>> {
-        let status = self.child.try_wait()?;
+        let status = match usage_if_exited(self.id()) {
+            Ok(None) => None,
+            usage => {
+                self.usage = usage.ok().flatten().unwrap_or(self.usage);
+                self.child.try_wait()?
+            }
+        };
         self.stdout.read_available()?;
         self.stderr.read_available()?;
         Ok(status.map(|status| Output {
@@ -166,6 +184,25 @@ impl Drop for Process {
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
+}
+
+/// Leaves the child to be reaped. Only the raw system call offers both.
+fn usage_if_exited(child: Pid) -> io::Result<Option<Usage>> {
+    let options = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT;
+    // SAFETY: zeroes are valid for both structs, and the call writes only to them.
+    let (result, exited, usage) = unsafe {
+        let (mut info, mut usage): (libc::siginfo_t, libc::rusage) = mem::zeroed();
+        let (kind, pid) = (libc::P_PID, child.as_raw_pid());
+        let result =
+            libc::syscall(libc::SYS_waitid, kind, pid, &raw mut info, options, &raw mut usage);
+        (result, info.si_pid() != 0, usage)
+    };
+    if result == -1 {
+        return Err(io::Error::last_os_error());
+    }
+    let time = |it: libc::timeval| Duration::new(it.tv_sec as u64, it.tv_usec as u32 * 1000);
+    let processor_time = time(usage.ru_utime) + time(usage.ru_stime);
+    Ok(exited.then_some(Usage { processor_time, peak_memory: (usage.ru_maxrss as u64) << 10 }))
 }
 
 struct Capture {

@@ -1,32 +1,53 @@
 //! The loop that owns the state of every job of one plan.
 
-use std::collections::BTreeMap;
+mod start;
+
+use std::collections::{BTreeMap, VecDeque};
 use std::mem;
-use std::process::Output;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{ExitStatus, Output};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use offcc_job::{Access, Plan};
+use offcc_job::Plan;
 
 use crate::files::Files;
 use crate::folder::PrivateFolder;
+use crate::memory::Memory;
 use crate::order::Order;
 use crate::process::{Launcher, Process};
 use crate::signals::{self, Waiter};
 use crate::slots::Slots;
-use crate::{Dispatch, JobFailed, Report, Start};
+use crate::{Dispatch, Ended, JobFailed, Outcome, Report, Runner, Usage, Watch};
+use start::{Prepared, Retry};
+
+/// How often memory is looked at, and the watches are called.
+const TICK: Duration = Duration::from_millis(200);
 
 pub(crate) struct Schedule<'a> {
     plan: &'a Plan,
     dispatch: &'a dyn Dispatch,
+    watch: &'a dyn Watch,
     launcher: &'a Launcher,
     folder: &'a PrivateFolder,
     slots: &'a mut Slots,
+    memory: Memory<'a>,
     waiter: Waiter,
+    next_tick: Instant,
     files: Files<'a>,
     order: Order,
-    running: BTreeMap<usize, Process>,
+    /// Later jobs wait behind it, or small ones would keep a large one out.
+    short_of_memory: Option<Prepared>,
+    retries: VecDeque<Retry>,
+    running: BTreeMap<usize, Running>,
     unreported: BTreeMap<usize, Finished>,
     next_to_report: usize,
+}
+
+struct Running {
+    process: Process,
+    started: Instant,
+    is_retry: bool,
 }
 
 #[derive(Default)]
@@ -39,23 +60,22 @@ struct Finished {
 type Reporter<'r> = &'r mut dyn FnMut(Report<'_>);
 
 impl<'a> Schedule<'a> {
-    pub(crate) fn new(
-        plan: &'a Plan,
-        dispatch: &'a dyn Dispatch,
-        launcher: &'a Launcher,
-        folder: &'a PrivateFolder,
-        slots: &'a mut Slots,
-    ) -> Result<Self> {
-        let files = Files::new(plan, folder)?;
+    pub(crate) fn new(plan: &'a Plan, runner: &'a Runner, slots: &'a mut Slots) -> Result<Self> {
+        let files = Files::new(plan, &runner.folder)?;
         Ok(Self {
             plan,
-            dispatch,
-            launcher,
-            folder,
+            dispatch: &*runner.dispatch,
+            watch: &runner.watches,
+            launcher: &runner.launcher,
+            folder: &runner.folder,
             slots,
+            memory: Memory::new(),
             waiter: Waiter::new()?,
+            next_tick: Instant::now() + TICK,
             order: Order::new(plan, &files),
             files,
+            short_of_memory: None,
+            retries: VecDeque::new(),
             running: BTreeMap::new(),
             unreported: BTreeMap::new(),
             next_to_report: 0,
@@ -63,7 +83,9 @@ impl<'a> Schedule<'a> {
     }
 
     pub(crate) fn run(mut self, report: Reporter) -> Result<()> {
-        let Err(error) = self.run_until_error(report) else { return Ok(()) };
+        let result = self.run_until_error(report);
+        self.watch.running(&[]);
+        let Err(error) = result else { return Ok(()) };
         self.stop();
         while let Some((index, finished)) = self.unreported.pop_first() {
             signals::check()?;
@@ -83,7 +105,7 @@ impl<'a> Schedule<'a> {
             if self.unreported.contains_key(&self.next_to_report) {
                 // A report can take long, so look again before sleeping.
                 self.report_in_order(report)?;
-            } else if self.running.is_empty() {
+            } else if self.running.is_empty() && !self.has_unstarted() {
                 return Ok(());
             } else {
                 self.sleep()?;
@@ -91,56 +113,56 @@ impl<'a> Schedule<'a> {
         }
     }
 
-    fn start_ready(&mut self) -> Result<()> {
-        while self.order.has_ready() && self.slots.reserve(self.running.len() + 1) {
-            signals::check()?;
-            let index = self.order.take_ready().expect("a job is ready");
-            self.start(index)?;
-        }
-        self.slots.release_beyond(self.running.len());
-        Ok(())
-    }
-
-    fn start(&mut self, index: usize) -> Result<()> {
-        let job = &self.plan.jobs()[index];
-        self.files.prepare(job)?;
-        let command = match self.dispatch.start(self.files.call(job)) {
-            Start::Run(command) => command,
-            Start::Done(output) => return self.finish(index, output),
-        };
-        let stdin = job.stdin.map(|id| self.files.path(id, Access::Read));
-        match self.launcher.spawn(command, stdin.as_deref(), self.folder) {
-            Ok(process) => self.running.insert(index, process),
-            Err(cause) => {
-                self.unreported.insert(index, Finished::default());
-                return Err(JobFailed::to_start(index, job, &cause).into());
-            }
-        };
-        Ok(())
-    }
-
     fn sleep(&mut self) -> Result<()> {
-        let vacancy = self.slots.vacancy_notice().filter(|_| self.order.has_ready());
-        let pipes = self.running.values().flat_map(Process::open_pipes);
-        let descriptors = pipes.chain(vacancy.map(|notice| notice.descriptor));
-        Ok(self.waiter.wait(descriptors, vacancy.and_then(|notice| notice.look_again_after))?)
+        let now = Instant::now();
+        if now >= self.next_tick {
+            self.next_tick = now + TICK;
+            self.memory.review();
+            let jobs =
+                self.running.iter().map(|(&index, it)| (&self.plan.jobs()[index], it.started));
+            self.watch.running(&Vec::from_iter(jobs));
+        }
+        let vacancy = self.slots.vacancy_notice().filter(|_| self.has_unstarted());
+        let pipes = self.running.values().flat_map(|job| job.process.open_pipes());
+        Ok(self.waiter.wait(pipes.chain(vacancy), Some(self.next_tick - now))?)
     }
 
     /// Deals with every job that has exited, and returns the earliest one's error.
     fn collect_finished(&mut self) -> Result<()> {
+        let had_company = self.running.len() > 1;
         let mut exited = Vec::new();
-        for (&index, process) in &mut self.running {
-            exited.extend(process.try_finish()?.map(|output| (index, output)));
+        for (&index, job) in &mut self.running {
+            exited.extend(job.process.try_finish()?.map(|output| (index, output)));
         }
         let mut first_error = Ok(());
         for (index, output) in exited {
-            self.running.remove(&index);
-            first_error = first_error.and(self.finish(index, output));
+            let Running { process, started, is_retry } =
+                self.running.remove(&index).expect("it ran");
+            let peak_memory =
+                self.memory.release(index, process.usage.peak_memory, output.status.success());
+            let usage = Some(Usage { peak_memory, ..process.usage });
+            if was_killed(output.status)
+                && !is_retry
+                && (had_company || self.memory.others_have_jobs())
+            {
+                let job = &self.plan.jobs()[index];
+                self.files.reset(job);
+                self.retries.push_back(Retry { index, peak_memory, waiting_since: None });
+                self.watch.ended(&Ended { job, started, outcome: Outcome::Crowded, usage });
+            } else {
+                first_error = first_error.and(self.finish(index, output, started, usage));
+            }
         }
         first_error
     }
 
-    fn finish(&mut self, index: usize, output: Output) -> Result<()> {
+    fn finish(
+        &mut self,
+        index: usize,
+        output: Output,
+        started: Instant,
+        usage: Option<Usage>,
+    ) -> Result<()> {
         let job = &self.plan.jobs()[index];
         let result = if output.status.success() {
             self.files.publish(job)
@@ -151,6 +173,8 @@ impl<'a> Schedule<'a> {
             Ok(()) => self.order.mark_done(index),
             Err(_) => self.files.discard(job),
         }
+        let outcome = if result.is_ok() { Outcome::Succeeded } else { Outcome::Failed };
+        self.watch.ended(&Ended { job, started, outcome, usage });
         let (stdout, stderr) = (output.stdout, output.stderr);
         self.unreported.insert(index, Finished { stdout, stderr, succeeded: result.is_ok() });
         result
@@ -184,10 +208,21 @@ impl<'a> Schedule<'a> {
     fn stop(&mut self) {
         // First, because whoever is stopping us may not wait as long as we do.
         self.slots.release_beyond(0);
-        let (indices, processes): (Vec<_>, _) = mem::take(&mut self.running).into_iter().unzip();
+        let running = mem::take(&mut self.running).into_iter();
+        let (stopped, processes): (Vec<_>, _) =
+            running.map(|(index, it)| ((&self.plan.jobs()[index], it.started), it.process)).unzip();
         self.launcher.stop(processes, &mut self.waiter);
-        indices.into_iter().for_each(|index| self.files.discard(&self.plan.jobs()[index]));
+        for (job, started) in stopped {
+            self.files.discard(job);
+            let usage = Some(Usage::default());
+            self.watch.ended(&Ended { job, started, outcome: Outcome::Stopped, usage });
+        }
     }
+}
+
+/// As the kernel does when memory runs out. A wrapper script tells of it by its exit code.
+fn was_killed(status: ExitStatus) -> bool {
+    status.signal() == Some(libc::SIGKILL) || status.code() == Some(128 + libc::SIGKILL)
 }
 
 impl Drop for Schedule<'_> {

@@ -6,6 +6,7 @@
 mod plan;
 mod role;
 mod script;
+mod subject;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -13,6 +14,7 @@ use std::path::PathBuf;
 pub use plan::Plan;
 pub use role::Role;
 pub use script::{shell_line, verbose_line};
+pub use subject::Subject;
 
 /// Names an artifact of one [`Plan`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -97,6 +99,7 @@ pub enum Access {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Job {
     /// What the job does, as a noun phrase for messages: `ptxas for sm_80 of a.cu`.
+    /// [`Job::subject`] reads the target and the source from it.
     pub label: String,
     pub program: PathBuf,
     pub args: Vec<Arg>,

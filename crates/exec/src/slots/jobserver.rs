@@ -6,13 +6,13 @@
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{Read, Write};
-use std::os::fd::{AsFd, RawFd};
+use std::os::fd::{AsFd, BorrowedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::{env, str};
 
-use super::{Lender, VacancyNotice};
+use super::Lender;
 
 pub(super) struct Jobserver {
     pipe: File,
@@ -46,8 +46,8 @@ impl Lender for Jobserver {
         let _ = self.pipe.write_all(&spare);
     }
 
-    fn vacancy_notice(&self) -> VacancyNotice<'_> {
-        VacancyNotice { descriptor: self.pipe.as_fd(), look_again_after: None }
+    fn vacancy_notice(&self) -> BorrowedFd<'_> {
+        self.pipe.as_fd()
     }
 }
 

@@ -9,11 +9,11 @@ use std::num::NonZeroUsize;
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
 use std::thread::available_parallelism;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
-use rustix::process::{Resource, geteuid, getrlimit};
+use rustix::process::{Resource, getrlimit};
 
+use crate::folder::runtime_folders;
 use jobserver::Jobserver;
 use pool::Pool;
 
@@ -27,15 +27,8 @@ trait Lender: Send {
     /// Tries to hold `count` slots in all, without blocking.
     fn borrow_up_to(&mut self, count: usize) -> bool;
     fn return_beyond(&mut self, count: usize);
-    fn vacancy_notice(&self) -> VacancyNotice<'_>;
-}
-
-/// How to learn that a lender may have a slot again.
-#[derive(Clone, Copy)]
-pub(crate) struct VacancyNotice<'a> {
-    /// Becomes readable.
-    pub(crate) descriptor: BorrowedFd<'a>,
-    pub(crate) look_again_after: Option<Duration>,
+    /// Becomes readable when there may be a slot again.
+    fn vacancy_notice(&self) -> BorrowedFd<'_>;
 }
 
 pub(crate) struct Slots {
@@ -80,15 +73,20 @@ impl Slots {
 
     /// Tries to hold slots for `jobs` jobs in all.
     pub(crate) fn reserve(&mut self, jobs: usize) -> bool {
+        self.refused_by = None;
         if jobs <= 1 {
             return true;
         }
         if jobs > self.descriptors_suffice_for {
-            self.refused_by = None;
             return false;
         }
         self.refused_by = self.lenders.iter_mut().position(|lender| !lender.borrow_up_to(jobs - 1));
         self.refused_by.is_none() && !self.lenders.is_empty()
+    }
+
+    /// Withdraws the latest request, so that there is no vacancy to wait for.
+    pub(crate) fn stop_asking(&mut self) {
+        self.refused_by = None;
     }
 
     pub(crate) fn release_beyond(&mut self, jobs: usize) {
@@ -96,7 +94,7 @@ impl Slots {
     }
 
     /// The notice of the lender that refused the latest request.
-    pub(crate) fn vacancy_notice(&self) -> Option<VacancyNotice<'_>> {
+    pub(crate) fn vacancy_notice(&self) -> Option<BorrowedFd<'_>> {
         self.refused_by.map(|index| self.lenders[index].vacancy_notice())
     }
 }
@@ -122,10 +120,7 @@ fn machine_lender(parent_holds_first: bool) -> Option<Box<dyn Lender>> {
         return Some(Box::new(jobserver));
     }
     let processors = available_parallelism().map_or(1, NonZeroUsize::get);
-    // Batch systems and `su` pass on a runtime folder that is absent or another user's.
-    let runtime = env::var_os("XDG_RUNTIME_DIR").map(|folder| Path::new(&folder).join("offcc"));
-    let fallback = PathBuf::from(format!("/tmp/offcc-{}", geteuid().as_raw()));
-    let mut folders = runtime.into_iter().filter(|folder| folder.is_absolute()).chain([fallback]);
-    let pool = folders.find_map(|folder| Pool::join(&folder, processors, parent_holds_first).ok());
+    let pool = runtime_folders()
+        .find_map(|folder| Pool::join(&folder, processors, parent_holds_first).ok());
     Some(Box::new(pool?))
 }

@@ -3,25 +3,18 @@
 //! Each job stands for one locked byte of a file. A run locks a byte for its own slot even when the
 //! pool is full, so the others see that it is overdrawn and give up slots as their jobs end.
 
-use std::ffi::{c_int, c_short};
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
-use std::mem;
-use std::ops::Range;
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::path::Path;
-use std::time::Duration;
 
-use libc::{F_OFD_GETLK, F_OFD_SETLK, F_UNLCK, F_WRLCK, off_t};
+use libc::off_t;
 use rustix::fs::{CWD, Mode, mkfifoat};
 
+use super::Lender;
 use super::jobserver::open_fifo;
-use super::{Lender, VacancyNotice};
 use crate::folder::ensure_private;
-
-const ALL_BYTES: Range<off_t> = 0..1 << 16;
-/// A killed process frees its slots without ringing the bell.
-const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(1);
+use crate::locks::{self, ALL_BYTES};
 
 pub(super) struct Pool {
     size: usize,
@@ -47,7 +40,9 @@ impl Pool {
 
     fn grow_to(&mut self, count: usize) -> io::Result<bool> {
         let ours = count + usize::from(self.own.is_some());
-        if count >= self.size || ours + self.count_others(ALL_BYTES)? > self.size {
+        if count >= self.size
+            || ours + locks::held_by_others(&self.locks, ALL_BYTES)?.len() > self.size
+        {
             return Ok(false);
         }
         while self.borrowed.len() < count {
@@ -58,50 +53,17 @@ impl Pool {
 
     fn lock_free_byte(&self) -> io::Result<off_t> {
         let not_ours = |byte: &off_t| self.own != Some(*byte) && !self.borrowed.contains(byte);
-        for byte in ALL_BYTES.filter(not_ours) {
-            match self.control(F_OFD_SETLK, F_WRLCK, byte..byte + 1) {
-                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
-                result => return result.map(|_| byte),
-            }
-        }
-        Err(ErrorKind::WouldBlock.into())
-    }
-
-    /// The kernel names any one lock in a range, so there may be more on both sides of it.
-    fn count_others(&self, bytes: Range<off_t>) -> io::Result<usize> {
-        if bytes.is_empty() {
-            return Ok(0);
-        }
-        let lock = self.control(F_OFD_GETLK, F_WRLCK, bytes.clone())?;
-        if lock.l_type == F_UNLCK as c_short {
-            return Ok(0);
-        }
-        let start = lock.l_start.max(bytes.start);
-        let end = (lock.l_start + lock.l_len).clamp(start + 1, bytes.end);
-        let beside = self.count_others(bytes.start..start)? + self.count_others(end..bytes.end)?;
-        Ok((end - start) as usize + beside)
+        locks::take_first(&self.locks, ALL_BYTES.filter(not_ours))
     }
 
     fn free(&mut self, byte: off_t) {
-        let _ = self.control(F_OFD_SETLK, F_UNLCK, byte..byte + 1);
+        locks::free(&self.locks, byte);
         self.ring();
     }
 
     fn ring(&mut self) {
         // A bell that is full is ringing already.
         let _ = self.bell.write(b".");
-    }
-
-    fn control(&self, command: c_int, kind: c_int, bytes: Range<off_t>) -> io::Result<libc::flock> {
-        // SAFETY: zeroes are a valid `flock`, with offsets that count from the start of the file.
-        let mut lock: libc::flock = unsafe { mem::zeroed() };
-        lock.l_type = kind as c_short;
-        (lock.l_start, lock.l_len) = (bytes.start, bytes.end - bytes.start);
-        // SAFETY: the descriptor is open, and both commands take a pointer to a `flock`.
-        match unsafe { libc::fcntl(self.locks.as_raw_fd(), command, &raw mut lock) } {
-            -1 => Err(io::Error::last_os_error()),
-            _ => Ok(lock),
-        }
     }
 }
 
@@ -123,8 +85,9 @@ impl Lender for Pool {
         }
     }
 
-    fn vacancy_notice(&self) -> VacancyNotice<'_> {
-        VacancyNotice { descriptor: self.bell.as_fd(), look_again_after: Some(LOOK_AGAIN_AFTER) }
+    /// A killed process frees its slots without ringing, so waiters also look from time to time.
+    fn vacancy_notice(&self) -> BorrowedFd<'_> {
+        self.bell.as_fd()
     }
 }
 

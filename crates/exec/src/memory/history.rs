@@ -1,0 +1,73 @@
+//! What jobs took before, in a hash table of fixed size that all of the user's runs share.
+//!
+//! It has no lock: a record that is lost or torn costs one estimate.
+
+use std::env;
+use std::fs::{DirBuilder, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::os::unix::fs::{DirBuilderExt, FileExt};
+use std::path::{Path, PathBuf};
+
+use offcc_job::Job;
+
+const RECORDS: u64 = 1 << 16;
+const RECORD_SIZE: u64 = 16;
+
+pub(super) struct History {
+    file: Option<File>,
+    working_dir: PathBuf,
+}
+
+impl History {
+    pub(super) fn open(runtime_folder: Option<&Path>) -> Self {
+        let state = env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|it| it.is_absolute());
+        // A home that does not exist is not ours to make.
+        let home = || env::home_dir().filter(|home| home.is_absolute() && home.is_dir());
+        let state = state.or_else(|| Some(home()?.join(".local/state"))).map(|it| it.join("offcc"));
+        let file = [state.as_deref(), runtime_folder].into_iter().flatten().find_map(|folder| {
+            DirBuilder::new().recursive(true).mode(0o700).create(folder).ok()?;
+            super::open_shared(&folder.join("peaks"))
+        });
+        Self { file, working_dir: env::current_dir().unwrap_or_default() }
+    }
+
+    /// The peak of this job, else of the same step of its source for another target.
+    pub(super) fn recall(&self, job: &Job) -> Option<u64> {
+        self.keys(job).into_iter().find_map(|key| self.read(key))
+    }
+
+    pub(super) fn remember(&self, job: &Job, peak: u64) {
+        let Some(file) = &self.file else { return };
+        for key in self.keys(job) {
+            // A pass that a shortcut has cut off takes less than the next one may, so sink slowly.
+            let peak = peak.max(self.read(key).map_or(0, |old| old - old / 16));
+            let record = [peak, seal(key, peak)].map(u64::to_le_bytes);
+            let _ = file.write_all_at(record.as_flattened(), key % RECORDS * RECORD_SIZE);
+        }
+    }
+
+    fn read(&self, key: u64) -> Option<u64> {
+        let mut record = [[0; 8]; 2];
+        let offset = key % RECORDS * RECORD_SIZE;
+        self.file.as_ref()?.read_exact_at(record.as_flattened_mut(), offset).ok()?;
+        let [peak, sealed] = record.map(u64::from_le_bytes);
+        (sealed == seal(key, peak)).then_some(peak)
+    }
+
+    fn keys(&self, job: &Job) -> [u64; 2] {
+        // A device link has no source, so the size of its input tells it from others.
+        let work = job.subject().source.ok_or(job.cost.checked_ilog2());
+        let kind = hash((&self.working_dir, job.role.map(|role| role.name()), work));
+        [hash((kind, &job.label)), kind]
+    }
+}
+
+fn seal(key: u64, peak: u64) -> u64 {
+    hash((key, peak))
+}
+
+fn hash(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}

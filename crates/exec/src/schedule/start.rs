@@ -1,0 +1,108 @@
+//! Starts jobs while there are slots and memory for them.
+
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use offcc_job::Access;
+
+use super::{Finished, Running, Schedule};
+use crate::{JobFailed, Start, signals};
+
+/// How long a retry waits for other runs, which may be paused or may never let up.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// A job that has a command, and no process yet.
+pub(super) struct Prepared {
+    index: usize,
+    command: Command,
+}
+
+/// A job that was killed while others ran.
+pub(super) struct Retry {
+    pub(super) index: usize,
+    pub(super) peak_memory: u64,
+    pub(super) waiting_since: Option<Instant>,
+}
+
+impl Schedule<'_> {
+    pub(super) fn has_unstarted(&self) -> bool {
+        self.order.has_ready() || self.short_of_memory.is_some() || !self.retries.is_empty()
+    }
+
+    pub(super) fn start_ready(&mut self) -> Result<()> {
+        while self.has_unstarted() && self.start_next()? {}
+        self.slots.release_beyond(self.running.len());
+        Ok(())
+    }
+
+    /// Whether a job was started, or done by the dispatch.
+    fn start_next(&mut self) -> Result<bool> {
+        signals::check()?;
+        if !self.retries.is_empty() || self.running.values().any(|job| job.is_retry) {
+            self.slots.stop_asking();
+            return Ok(self.running.is_empty() && self.retry()?);
+        }
+        if !self.slots.reserve(self.running.len() + 1) {
+            return Ok(false);
+        }
+        let prepared = match self.short_of_memory.take() {
+            Some(prepared) => Some(prepared),
+            None => {
+                let index = self.order.take_ready().expect("a job is ready");
+                self.prepare(index)?
+            }
+        };
+        let Some(prepared) = prepared else { return Ok(true) };
+        let bytes = self.memory.estimate(&self.plan.jobs()[prepared.index]);
+        if !self.running.is_empty() && !self.memory.claim(bytes) {
+            self.short_of_memory = Some(prepared);
+            return Ok(false);
+        }
+        self.spawn(prepared, bytes, false).map(|()| true)
+    }
+
+    fn retry(&mut self) -> Result<bool> {
+        let retry = &mut self.retries[0];
+        let index = retry.index;
+        let bytes = self.memory.estimate(&self.plan.jobs()[index]).max(retry.peak_memory * 2);
+        let waited = retry.waiting_since.get_or_insert_with(Instant::now).elapsed();
+        if !self.memory.claim(bytes) && self.memory.others_have_jobs() && waited < PATIENCE {
+            return Ok(false);
+        }
+        self.retries.pop_front();
+        // What the killed process had started must not go on writing the same files.
+        self.launcher.kill_strays();
+        if let Some(prepared) = self.prepare(index)? {
+            self.spawn(prepared, bytes, true)?;
+        }
+        Ok(true)
+    }
+
+    /// `None` if the dispatch has done the job.
+    fn prepare(&mut self, index: usize) -> Result<Option<Prepared>> {
+        let (job, started) = (&self.plan.jobs()[index], Instant::now());
+        self.files.prepare(job)?;
+        match self.dispatch.start(self.files.call(job)) {
+            Start::Run(command) => Ok(Some(Prepared { index, command })),
+            Start::Done(output) => self.finish(index, output, started, None).map(|()| None),
+        }
+    }
+
+    fn spawn(&mut self, prepared: Prepared, bytes: u64, is_retry: bool) -> Result<()> {
+        let Prepared { index, command } = prepared;
+        let (job, started) = (&self.plan.jobs()[index], Instant::now());
+        let stdin = job.stdin.map(|id| self.files.path(id, Access::Read));
+        match self.launcher.spawn(command, stdin.as_deref(), self.folder) {
+            Ok(process) => {
+                self.memory.admit(index, job, process.id(), bytes);
+                self.running.insert(index, Running { process, started, is_retry });
+                Ok(())
+            }
+            Err(cause) => {
+                self.unreported.insert(index, Finished::default());
+                Err(JobFailed::to_start(index, job, &cause).into())
+            }
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! The trace on disk: a JSON array that many processes add to, and that is whole between additions.
+
+use std::fs::{File, TryLockError};
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::Value;
+
+/// How the first event starts, since an object's keys are sorted.
+const START: &[u8] = b"[\n{\"args\":{\"name\":";
+const END: &str = "\n]\n";
+
+pub(super) struct TraceFile {
+    path: PathBuf,
+    file: File,
+}
+
+impl TraceFile {
+    pub(super) fn open(path: PathBuf) -> Result<Self> {
+        let open = || {
+            let file =
+                File::options().read(true).write(true).create(true).truncate(false).open(&path)?;
+            ensure!(file.metadata()?.is_file(), "it is no regular file");
+            // Another process may be writing these bytes just now.
+            let mut start = [0; START.len()];
+            let length = file.read_at(&mut start, 0)?;
+            ensure!(START.starts_with(&start[..length]), "it holds something other than a trace");
+            Ok(file)
+        };
+        let file =
+            open().with_context(|| format!("cannot use '{}' for OFFCC_TRACE", path.display()))?;
+        Ok(Self { path, file })
+    }
+
+    /// Adds one process's events, each with its row.
+    pub(super) fn append(&self, events: Vec<(usize, Value)>) -> Result<()> {
+        let result = self.lock().and_then(|()| self.write(events));
+        let _ = self.file.unlock();
+        result.with_context(|| format!("cannot add to the trace '{}'", self.path.display()))
+    }
+
+    fn write(&self, events: Vec<(usize, Value)>) -> Result<()> {
+        let length = self.file.metadata()?.len();
+        let offset = length.saturating_sub(END.len() as u64);
+        // Real process ids repeat in a long build, and across containers.
+        let id = length + 1;
+        let lines = events.into_iter().map(|(row, mut event)| {
+            (event["pid"], event["tid"]) = (id.into(), (id + row as u64).into());
+            event.to_string()
+        });
+        let opening = if length == 0 { "[" } else { "," };
+        let text = format!("{opening}\n{}{END}", Vec::from_iter(lines).join(",\n"));
+        let written = self.file.write_all_at(text.as_bytes(), offset);
+        if written.is_err() {
+            let _ = self.file.write_all_at(END.as_bytes(), offset);
+            let _ = self.file.set_len(length);
+        }
+        Ok(written?)
+    }
+
+    /// Gives up in the end, because the holder may be a build that someone has paused.
+    fn lock(&self) -> Result<()> {
+        for _ in 0..5000 {
+            match self.file.try_lock() {
+                Err(TryLockError::WouldBlock) => thread::sleep(Duration::from_millis(2)),
+                result => return Ok(result?),
+            }
+        }
+        bail!("another process keeps it locked")
+    }
+}
