@@ -56,11 +56,20 @@ fn passes_take_turns_until_they_are_known_to_be_light() {
 fn four_architectures_finish_where_one_heavy_pass_fits() {
     let machine = Machine::with(300);
     let heavy = format!("dd if=/dev/zero of=/dev/null bs=250M count=1 status=none; {ALONE}");
-    // Only the history can tell the second run that these passes are heavy.
+    // Two plain passes would fit, so the second run shows that the heavy peaks were remembered.
     for hook in [&heavy, ALONE] {
         machine.run(hook, "--offload-arch=sm_75,sm_80,sm_86,sm_90 -c a.cu").ok();
     }
     assert_eq!(machine.project.archs_in("a.o"), ["sm_75", "sm_80", "sm_86", "sm_90"]);
+}
+
+#[test]
+fn the_history_does_not_break_a_limit_on_the_size_of_files() {
+    let project = Project::new(Llvm::V22);
+    let mut command = project.command("prlimit");
+    command.args(["--fsize=20000", OFFCC]).arg(project.llvm.tool("clang"));
+    command.args(project.args("--offload-arch=sm_80 -c a.cu")).env("OFFCC_CACHE", "off");
+    Finished::of(&mut command).ok();
 }
 
 #[test]

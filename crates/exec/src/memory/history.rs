@@ -9,6 +9,7 @@ use std::os::unix::fs::{DirBuilderExt, FileExt};
 use std::path::{Path, PathBuf};
 
 use offcc_job::Job;
+use rustix::process::{Resource, getrlimit};
 
 const RECORDS: u64 = 1 << 16;
 const RECORD_SIZE: u64 = 16;
@@ -37,7 +38,9 @@ impl History {
     }
 
     pub(super) fn remember(&self, job: &Job, peak: u64) {
-        let Some(file) = &self.file else { return };
+        // A write beyond `ulimit -f` would kill this process.
+        let fits = getrlimit(Resource::Fsize).current.is_none_or(|it| it >= RECORDS * RECORD_SIZE);
+        let Some(file) = self.file.as_ref().filter(|_| fits) else { return };
         for key in self.keys(job) {
             // A pass that a shortcut has cut off takes less than the next one may, so sink slowly.
             let peak = peak.max(self.read(key).map_or(0, |old| old - old / 16));
