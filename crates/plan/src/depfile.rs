@@ -39,21 +39,37 @@ pub fn merge_depfiles<'a>(depfiles: impl IntoIterator<Item = &'a [u8]>, sorts: b
     text
 }
 
-/// `depfile` with the files of `other` too, and without `unwanted`, which is a name before any
-/// escaping. With `phony`, each file but the first also gets an empty rule, as with `-MP`.
-pub fn extend_depfile(depfile: &[u8], other: &[u8], unwanted: &[u8], phony: bool) -> Vec<u8> {
+/// `depfile` with the files of `other` too, and with `source` in the place of `stand_in`. Those two
+/// are names before any escaping. With `phony`, each other file gets an empty rule, as with `-MP`.
+pub fn extend_depfile(
+    depfile: &[u8],
+    other: &[u8],
+    stand_in: &[u8],
+    source: &[u8],
+    phony: bool,
+) -> Vec<u8> {
     let bare = |name: &[u8]| {
-        let name = name.strip_prefix(b"./").unwrap_or(name).iter();
-        name.filter(|byte| !b"\\$\"".contains(byte)).copied().collect::<Vec<_>>()
+        let parts = name.split(|&byte| byte == b'/').skip_while(|part| *part == b".");
+        parts
+            .collect::<Vec<_>>()
+            .join(&b'/')
+            .iter()
+            .filter(|byte| !b"\\$\"".contains(byte))
+            .copied()
+            .collect::<Vec<_>>()
     };
     let (targets, own, _) = split_rule(depfile);
     let mut files = Union::default();
     files.extend(words(own).chain(words(split_rule(other).1)));
-    let unwanted = bare(unwanted);
-    files.items.retain(|name| bare(name) != unwanted);
+    let [stand_in, source] = [stand_in, source].map(bare);
+    let place = |wanted: &[u8]| files.items.iter().position(|name| bare(name) == wanted);
+    if let (Some(early), Some(late)) = (place(&stand_in), place(&source)) {
+        files.items.swap(early, late);
+    }
+    files.items.retain(|name| bare(name) != stand_in);
     let mut text = Vec::new();
     write_rule(&mut text, targets, &files.items);
-    for name in files.items.iter().skip(1).filter(|_| phony) {
+    for name in files.items.iter().filter(|name| phony && bare(name) != source) {
         text.extend([name, &b":\n"[..]].concat());
     }
     text

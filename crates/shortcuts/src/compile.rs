@@ -160,6 +160,9 @@ impl Attempt<'_> {
             done.evidence.add(&skipped.evidence);
             (done.time, done.took_shortcut) = (done.time + skipped.time, true);
         }
+        if let Some(preamble) = &preamble {
+            done.output.stderr = preamble.complete_warnings(&done.output.stderr);
+        }
         if let Some(depfile) = depfile.filter(|_| has_own_depfile) {
             preamble.map(|preamble| preamble.complete_depfile(pass)).transpose()?;
             depfile.remember(cache);

@@ -9,6 +9,7 @@ mod leading;
 mod probe;
 mod text;
 mod walk;
+mod warnings;
 
 use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsString;
@@ -116,13 +117,24 @@ impl Preamble {
         evidence.add(&of_body);
     }
 
+    /// What a plain pass prints, given what the pass from this preamble did.
+    pub(crate) fn complete_warnings(&self, of_body: &[u8]) -> Vec<u8> {
+        warnings::join(&self.facts.warnings, &self.prefix.source_name(), &self.prefix, of_body)
+    }
+
     /// Clang lists a precompiled header's sources, but not the files that it only asked after.
     pub(crate) fn complete_depfile(&self, pass: &Pass) -> io::Result<()> {
         let Some(path) = pass.depfile else { return Ok(()) };
         let (own, phony) = (fs::read(path)?, pass.order.has("-MP"));
         fs::write(
             path,
-            offcc_plan::extend_depfile(&own, &self.facts.depfile, build::NO_FILE, phony),
+            offcc_plan::extend_depfile(
+                &own,
+                &self.facts.depfile,
+                build::NO_FILE,
+                pass.source.as_os_str().as_encoded_bytes(),
+                phony,
+            ),
         )
     }
 }

@@ -22,8 +22,13 @@ pub(crate) fn against_plain_job(order: &Order, fast: Output, origin: &str) -> Re
     };
     let difference = if !plain.status.success() {
         format!("the plain job fails:\n{}", plain.stderr.trim_ascii_end().as_bstr())
-    } else if order.outputs.iter().zip(&fast_files).any(differs) {
-        "the plain job writes other code or dependencies".to_owned()
+    } else if let Some((path, _)) =
+        order.outputs.iter().zip(&fast_files).find(|&pair| differs(pair))
+    {
+        format!(
+            "the plain job writes other {}",
+            if is_depfile(order, path) { "dependencies" } else { "code" }
+        )
     } else if order.role != Role::Settings
         && (&plain.stdout, &plain.stderr) != (&fast.stdout, &fast.stderr)
     {
@@ -34,9 +39,12 @@ pub(crate) fn against_plain_job(order: &Order, fast: Output, origin: &str) -> Re
     bail!("OFFCC_VERIFY: {origin} gave a result for {}, but {difference}", order.label)
 }
 
+fn is_depfile(order: &Order, path: &Path) -> bool {
+    order.values("-dependency-file").any(|depfile| depfile == path)
+}
+
 /// The order of a depfile's words does not count.
 fn contents(order: &Order, path: &Path) -> io::Result<Vec<u8>> {
     let bytes = fs::read(path)?;
-    let is_depfile = order.values("-dependency-file").any(|depfile| depfile == path);
-    Ok(if is_depfile { offcc_plan::merge_depfiles([&bytes[..]], true) } else { bytes })
+    Ok(if is_depfile(order, path) { offcc_plan::merge_depfiles([&bytes[..]], true) } else { bytes })
 }

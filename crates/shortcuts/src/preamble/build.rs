@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
+use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::time::Duration;
-use std::{fs, mem};
 
 use anyhow::{Context, Result, bail, ensure};
 use borsh::{BorshDeserialize, BorshSerialize};
@@ -31,6 +31,7 @@ pub(super) struct Facts {
     pub(super) refusal: Option<String>,
     pub(super) text: Words,
     pub(super) depfile: Vec<u8>,
+    pub(super) warnings: Vec<u8>,
     pub(super) parse_milliseconds: u64,
 }
 
@@ -56,7 +57,15 @@ impl Builder<'_> {
         let mut command = self.command(self.settings, &more, b"")?;
         command.env("PWD", ANY_FOLDER);
         let output = self.run(command)?;
-        ensure!(output.stdout.is_empty() && output.stderr.is_empty(), "its headers raise warnings");
+        let (own_name, warnings) = (self.prefix.source_name(), output.stderr);
+        let is_rewritten =
+            !warnings.is_empty() && self.pass.order.has("-fdiagnostics-absolute-paths");
+        ensure!(
+            output.stdout.is_empty()
+                && !is_rewritten
+                && super::warnings::can_be_joined(&warnings, &own_name),
+            "the directives that include its headers raise warnings"
+        );
         let parse_milliseconds = self.last_time.as_millis() as u64;
 
         let respelled = self.restore_names(file)?;
@@ -77,16 +86,16 @@ impl Builder<'_> {
             !survey.has_offloading || !self.pass.order.has("-fopenmp"),
             "its headers have OpenMP target regions"
         );
-        probe::check(self, file, &mem::take(&mut survey.pushed_macros))?;
+        probe::check(self, file, &survey.pushed_macros, &warnings)?;
 
-        let own_name = self.source_name();
-        let depfile = offcc_plan::extend_depfile(
-            &fs::read(depfile)?,
-            b"",
-            own_name.as_os_str().as_bytes(),
-            false,
-        );
-        Ok(Facts { refusal: None, text: survey.into_words(), depfile, parse_milliseconds })
+        let depfile = offcc_plan::extend_depfile(&fs::read(depfile)?, b"", &own_name, b"", false);
+        Ok(Facts {
+            refusal: None,
+            text: survey.into_words(),
+            depfile,
+            warnings,
+            parse_milliseconds,
+        })
     }
 
     /// The compiler, on a source of the prefix and then `body`.
@@ -115,8 +124,7 @@ impl Builder<'_> {
     }
 
     fn source_name(&self) -> PathBuf {
-        let folder = self.prefix.folder.as_deref().unwrap_or(b".");
-        OsStr::from_bytes(&[folder, b"/offcc-preamble.h"].concat()).into()
+        OsStr::from_bytes(&self.prefix.source_name()).into()
     }
 
     /// Clang stores each header under a tidied absolute name, which would then reach

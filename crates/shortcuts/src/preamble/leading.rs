@@ -6,6 +6,7 @@ use bstr::ByteSlice;
 pub(super) struct Include {
     pub(super) name: Vec<u8>,
     pub(super) is_quoted: bool,
+    pub(super) line: usize,
 }
 
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -23,7 +24,14 @@ pub(super) fn scan(text: &[u8]) -> Leading {
         match (directive, operand) {
             (b"pragma", b"once") => leading.is_once = true,
             (b"include", [b'"', name @ .., b'"'] | [b'<', name @ .., b'>']) if is_plain(name) => {
-                leading.includes.push(Include { name: name.into(), is_quoted: operand[0] == b'"' });
+                let before = &text[..text.len() - rest.len()];
+                let breaks = before.iter().filter(|byte| matches!(byte, b'\r' | b'\n')).count();
+                let line = 1 + breaks - before.find_iter("\r\n").count();
+                leading.includes.push(Include {
+                    name: name.into(),
+                    is_quoted: operand[0] == b'"',
+                    line,
+                });
             }
             (b"ifndef", name) if leading.guard.is_none() && leading.includes.is_empty() => {
                 match next_directive(&mut rest) {

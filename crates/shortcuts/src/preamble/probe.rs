@@ -28,7 +28,13 @@ double offcc_unmarked_function(double offcc_a) { return offcc_a * offcc_a + offc
 "#;
 const REPEAT: &[u8] = b"offcc_second_reading";
 
-pub(super) fn check(builder: &mut Builder, file: &Path, pushed: &BTreeSet<Vec<u8>>) -> Result<()> {
+/// `printed` is what the compiler printed as it made `file`.
+pub(super) fn check(
+    builder: &mut Builder,
+    file: &Path,
+    pushed: &BTreeSet<Vec<u8>>,
+    printed: &[u8],
+) -> Result<()> {
     let mut body = Vec::from(SAMPLE);
     // A stack that the headers leave open gives the macro another meaning here.
     for name in pushed.iter().map(|name| name.as_bstr()) {
@@ -43,7 +49,10 @@ pub(super) fn check(builder: &mut Builder, file: &Path, pushed: &BTreeSet<Vec<u8
     let with_header = words!["-include-pch", file, "-H", "-sys-header-deps"];
     let (code_with, warnings_with, read_again) = compile(builder, &with_header, &body)?;
     ensure!(code == code_with, "its headers give other code when they are precompiled");
-    ensure!(warnings == warnings_with, "its headers give other warnings when they are precompiled");
+    ensure!(
+        warnings == &warnings_in(printed) | &warnings_with,
+        "its headers give other warnings when they are precompiled"
+    );
     if read_again {
         check_second_reading(builder)?;
     }
@@ -57,9 +66,8 @@ fn compile(
     body: &[u8],
 ) -> Result<(offcc_cache::Digest, BTreeSet<Vec<u8>>, bool)> {
     // The sample uses none of the headers' functions, which may be an error to a real source.
-    let is_lenient = |word: &&_| {
-        !starts_with_any(word as &std::ffi::OsString, &["-Werror", "-pedantic-errors", "-fcolor-"])
-    };
+    let is_lenient =
+        |word: &&_| !starts_with_any(word as &std::ffi::OsString, &["-Werror", "-pedantic-errors"]);
     let settings = Vec::from_iter(builder.settings.iter().filter(is_lenient).cloned());
     let action = words![
         "-emit-llvm",
@@ -78,12 +86,20 @@ fn compile(
         .filter(|line| line.contains_str(" warning: "))
         .map(Vec::from)
         .collect();
-    let lists_header = output.stderr.lines().any(|line| line.starts_with(b". "));
+    let lists_header = output
+        .stderr
+        .lines()
+        .any(|line| line.strip_prefix(b"\x1b[0m").unwrap_or(line).starts_with(b". "));
     Ok((
         Ir(output.stdout).digest(Counted { locations: false, source_folder: true }),
         warnings,
         lists_header,
     ))
+}
+
+fn warnings_in(printed: &[u8]) -> BTreeSet<Vec<u8>> {
+    let headings = printed.lines().filter(|line| line.contains_str("warning: "));
+    headings.map(|line| line.replace("\x1b[0m", "")).collect()
 }
 
 /// A header without a guard, such as `<cassert>`, is read again after the preamble. That must give

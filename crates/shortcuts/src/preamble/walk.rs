@@ -22,6 +22,8 @@ const MOST_PREFIXES: usize = 64;
 pub(super) struct Prefix {
     /// Directives that read the same headers under the same names, from a file in `folder`.
     pub(super) text: Vec<u8>,
+    /// For each of them, the includes that lead to it in the source, each as `PATH:LINE`.
+    pub(super) chains: Vec<Vec<Vec<u8>>>,
     /// A relative path, if any of the directives needs one.
     pub(super) folder: Option<Vec<u8>>,
     /// The source, and the headers that are still open at this point.
@@ -32,6 +34,13 @@ pub(super) struct Prefix {
     pub(super) own_headers: Vec<(PathBuf, Digest)>,
     /// The name in the next leading include.
     pub(super) next: Option<Vec<u8>>,
+}
+
+impl Prefix {
+    /// The name of a made-up source that starts with the directives.
+    pub(super) fn source_name(&self) -> Vec<u8> {
+        [self.folder.as_deref().unwrap_or(b"."), b"/offcc-preamble.h"].concat()
+    }
 }
 
 /// From the shortest, which has only the headers that flags include.
@@ -57,7 +66,7 @@ pub(super) fn prefixes(pass: &Pass, scope: Scope) -> Vec<Prefix> {
             includers: vec![(source.path.clone(), source.digest)],
             ..Prefix::default()
         });
-        walk.descend(&source, Prefix::default());
+        walk.descend(&source, Prefix::default(), &[]);
     }
     walk.found
 }
@@ -102,11 +111,14 @@ impl Header {
 
 impl Walk<'_> {
     /// `None` once no longer prefix can be had.
-    fn descend(&mut self, file: &Header, mut prefix: Prefix) -> Option<()> {
+    fn descend(&mut self, file: &Header, mut prefix: Prefix, chain: &[Vec<u8>]) -> Option<()> {
         prefix.includers.push((file.path.clone(), file.digest));
         prefix.guards.extend(file.leading.guard.clone());
         for include in &file.leading.includes {
             self.found.last_mut()?.next.get_or_insert_with(|| include.name.clone());
+            let place = [file.path.as_os_str().as_bytes(), format!(":{}", include.line).as_bytes()]
+                .concat();
+            let chain = [chain, &[place]].concat();
             let beside =
                 include.is_quoted.then(|| Header::find(file.folder(), &include.name)).flatten();
             let directive = directive(
@@ -127,7 +139,7 @@ impl Walk<'_> {
                     && self.found.len() < MOST_PREFIXES
                     && is_new(&prefix.own_headers)
                 {
-                    self.descend(header, prefix.clone());
+                    self.descend(header, prefix.clone(), &chain);
                 }
                 if !header.may_have_guard || self.scope == Scope::System {
                     return None;
@@ -136,6 +148,7 @@ impl Walk<'_> {
             }
             let (line, folder) = directive?;
             prefix.text.extend(line);
+            prefix.chains.push(chain);
             prefix.folder = folder;
             self.found.push(prefix.clone());
         }

@@ -1,0 +1,61 @@
+//! Puts the warnings that a preamble's headers raised in front of a pass's own, as a plain pass
+//! prints them.
+
+use bstr::ByteSlice;
+
+use super::walk::Prefix;
+
+const INCLUDED_FROM: &[u8] = b"In file included from ";
+
+/// `of_preamble` was printed for the made-up source `own_name`, whose lines are those of `prefix`.
+pub(super) fn join(
+    of_preamble: &[u8],
+    own_name: &[u8],
+    prefix: &Prefix,
+    of_body: &[u8],
+) -> Vec<u8> {
+    let (first, first_total) = split_total(of_preamble);
+    let (second, second_total) = split_total(of_body);
+    let mut text = Vec::new();
+    for line in first.lines_with_terminator() {
+        let number = line.strip_prefix(INCLUDED_FROM).and_then(|rest| rest.strip_prefix(own_name));
+        let number =
+            number.and_then(|it| it.trim_ascii_end().to_str().ok()?.trim_matches(':').parse().ok());
+        match number.and_then(|number: usize| prefix.chains.get(number.checked_sub(1)?)) {
+            Some(chain) => {
+                chain.iter().for_each(|place| text.extend([INCLUDED_FROM, place, b":\n"].concat()))
+            }
+            None => text.extend(line),
+        }
+    }
+    text.extend(second);
+    if let Some((_, ending)) = first_total.or(second_total) {
+        let count: u64 = [first_total, second_total].iter().flatten().map(|(count, _)| count).sum();
+        text.extend(
+            format!("{count} warning{} generated", if count == 1 { "" } else { "s" }).bytes(),
+        );
+        text.extend(ending);
+    }
+    text
+}
+
+/// Whether all mentions of the made-up source are ones that [`join`] replaces.
+pub(super) fn can_be_joined(of_preamble: &[u8], own_name: &[u8]) -> bool {
+    let name = own_name.rsplit_str("/").next().unwrap_or_default();
+    let start = [INCLUDED_FROM, own_name, b":"].concat();
+    of_preamble.lines().all(|line| !line.contains_str(name) || line.starts_with(&start))
+        && !of_preamble.contains_str("In included file")
+}
+
+/// Takes off a last line such as `2 warnings generated when compiling for host.`, and gives its
+/// count and what follows `generated`.
+fn split_total(text: &[u8]) -> (&[u8], Option<(u64, &[u8])>) {
+    let last = text.lines_with_terminator().next_back().unwrap_or_default();
+    // A colour may be switched off at the start of the line.
+    let line = last.strip_prefix(b"\x1b[0m").unwrap_or(last);
+    let total = line.split_once_str(" warning").and_then(|(count, rest)| {
+        let ending = rest.strip_prefix(b"s").unwrap_or(rest).strip_prefix(b" generated")?;
+        Some((count.to_str().ok()?.parse().ok()?, ending))
+    });
+    (&text[..text.len() - total.map_or(0, |_| line.len())], total)
+}
