@@ -22,7 +22,7 @@ pub(crate) struct Needs {
 
 pub(crate) const TESTS: Needs = Needs {
     packages: &[CLANG_22, HIP, OPENMP_22, TEST_TOOLS],
-    downloads: &[&CUDA_13, &CUDA_12, &OPENMP_19, &download::BUILD_TOOLS],
+    downloads: &[&CUDA_13, &CUDA_12, &OPENMP_19, &download::BUILD_TOOLS, &download::BUILDBOX],
     linters: true,
 };
 
@@ -41,6 +41,7 @@ const CLANG_22: &[&str] = &["clang-22", "lld-22", "clang-tools-22", "llvm-22", "
 const HIP: &[&str] = &["libamdhip64-dev", "rocm-device-libs"];
 const OPENMP_22: &[&str] = &["libomp-22-dev", "liboffload-22-dev"];
 const TEST_TOOLS: &[&str] = &[
+    "bubblewrap",
     "clang-19",
     "lld-19",
     "clang-tools-19",
@@ -50,6 +51,7 @@ const TEST_TOOLS: &[&str] = &[
     "make",
     "man-db",
     "ninja-build",
+    "openssl",
     "strace",
     "zsh",
 ];

@@ -1,0 +1,31 @@
+//! A command to run on a worker.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::Blob;
+
+/// Paths are relative, with `/` between their parts and no `.` or `..` among them.
+#[derive(Clone, Debug, Default)]
+pub struct Action {
+    /// The program first: an absolute path, or one relative to `working_dir` that holds a `/`.
+    pub arguments: Vec<String>,
+    pub environment: BTreeMap<String, String>,
+    /// Relative to the input root.
+    pub inputs: BTreeMap<String, Input>,
+    /// Symbolic links and their targets. Not every server takes an absolute target.
+    pub links: BTreeMap<String, String>,
+    /// Folders that must exist though no input lies in them, relative to the input root.
+    pub folders: BTreeSet<String>,
+    /// Relative to the input root, or empty for the root itself.
+    pub working_dir: String,
+    /// The files to bring back, relative to `working_dir`. The worker makes their folders.
+    pub outputs: BTreeSet<String>,
+    /// Really run it, and keep the result out of the server's cache.
+    pub is_uncached: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Input {
+    pub blob: Blob,
+    pub is_executable: bool,
+}

@@ -1,0 +1,74 @@
+//! What a server says it can do, and whether that is enough.
+
+use crate::{Error, Result, proto};
+
+/// gRPC's usual limit of 4 MiB for a message, less room for what surrounds a batch.
+pub(crate) const MESSAGE_LIMIT: u64 = (4 << 20) - (64 << 10);
+/// How many batches, and how many streams, one request has under way.
+pub(crate) const PARALLEL_TRANSFERS: usize = 4;
+
+#[derive(Clone, Debug)]
+pub struct Capabilities {
+    pub can_execute: bool,
+    /// Whether it takes results that were made elsewhere.
+    pub can_store: bool,
+    /// The newest version of the API that it speaks, such as `2.3`.
+    pub api_version: String,
+    pub(crate) batch_limit: u64,
+    pub(crate) blob_limit: u64,
+}
+
+impl Capabilities {
+    pub(crate) fn from_proto(server: proto::ServerCapabilities) -> Result<Self> {
+        let newest = server.high_api_version.unwrap_or_default();
+        let oldest = [server.deprecated_api_version, server.low_api_version];
+        let oldest = oldest.into_iter().flatten().map(|it| it.major).filter(|&it| it != 0).min();
+        let api_version = format!("{}.{}", newest.major, newest.minor);
+        if newest.major == 1 || oldest.is_some_and(|major| major > 2) {
+            return Err(Error::server(format!(
+                "it speaks version {api_version} of the API, not 2"
+            )));
+        }
+        let cache = server.cache_capabilities.ok_or_else(|| Error::server("it has no cache"))?;
+        if !cache.digest_functions.contains(&proto::SHA256) {
+            return Err(Error::server("it does not take SHA-256 digests"));
+        }
+        let execution = server.execution_capabilities.unwrap_or_default();
+        let executes_sha256 = execution.digest_function == proto::SHA256
+            || execution.digest_functions.contains(&proto::SHA256);
+        let limit = |stated: i64| stated.try_into().ok().filter(|&it| it != 0).unwrap_or(u64::MAX);
+        Ok(Self {
+            can_execute: execution.exec_enabled && executes_sha256,
+            can_store: cache.action_cache_update_capabilities.is_some_and(|it| it.update_enabled),
+            api_version,
+            batch_limit: limit(cache.max_batch_total_size_bytes).min(MESSAGE_LIMIT),
+            blob_limit: limit(cache.max_cas_blob_size_bytes),
+        })
+    }
+
+    /// Sorts `items` into batches, and those that are too large for one.
+    pub(crate) fn batches<T>(
+        &self,
+        items: impl IntoIterator<Item = T>,
+        size: impl Fn(&T) -> u64,
+    ) -> (Vec<Vec<T>>, Vec<T>) {
+        /// More than an item's digest, status and framing take.
+        const OVERHEAD: u64 = 128;
+        let (mut batches, mut large, mut room) = (Vec::<Vec<T>>::new(), Vec::new(), 0);
+        for item in items {
+            let size = size(&item).saturating_add(OVERHEAD);
+            match batches.last_mut() {
+                _ if size > self.batch_limit => large.push(item),
+                Some(batch) if size <= room => {
+                    batch.push(item);
+                    room -= size;
+                }
+                _ => {
+                    batches.push(vec![item]);
+                    room = self.batch_limit - size;
+                }
+            }
+        }
+        (batches, large)
+    }
+}

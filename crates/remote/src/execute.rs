@@ -1,0 +1,151 @@
+//! From an action to its outcome: look in the cache, send the inputs, run, fetch the outputs.
+
+use std::time::{Duration, Instant};
+
+use tonic::{Code, Status};
+
+use crate::connection::Connection;
+use crate::operation::Operation;
+use crate::retry::Backoff;
+use crate::{Action, Blob, Digest, Error, ErrorKind, Outcome, Result, Settings};
+use crate::{outcome, proto, tree, upload};
+
+/// How often an action may be started. Each time may cost a worker all of the action's time.
+const ATTEMPTS: usize = 3;
+
+pub(crate) async fn run(
+    connection: &Connection,
+    action: &Action,
+    interrupt: impl Future<Output = ()>,
+) -> Result<Outcome> {
+    let limit = connection.settings.run_timeout;
+    let mut operation = Operation::new(connection);
+    let outcome = tokio::select! {
+        biased;
+        () = interrupt => Err(Error::new(ErrorKind::Interrupted, "interrupted")),
+        outcome = obtain(connection, action, &mut operation) => outcome,
+        () = tokio::time::sleep(limit) => {
+            Err(Error::request(format!("a job did not end in {} s", limit.as_secs_f64())))
+        }
+    };
+    operation.cancel().await;
+    outcome
+}
+
+pub(crate) async fn look_up(
+    connection: &Connection,
+    action: Digest,
+) -> Result<Option<proto::ActionResult>> {
+    let request = proto::GetActionResultRequest {
+        instance_name: connection.settings.instance.clone(),
+        action_digest: Some(action.to_proto()),
+    };
+    match connection.call(proto::GET_ACTION_RESULT, &request).await {
+        Ok(result) => Ok(Some(result)),
+        Err(status) if status.code() == Code::NotFound => Ok(None),
+        Err(status) => Err(connection.error("looking in the cache", &status)),
+    }
+}
+
+async fn obtain(
+    connection: &Connection,
+    action: &Action,
+    operation: &mut Operation<'_>,
+) -> Result<Outcome> {
+    let (digest, blobs) = encode(action, &connection.settings)?;
+    let lookup =
+        async { if action.is_uncached { Ok(None) } else { look_up(connection, digest).await } };
+    let questions = async { tokio::try_join!(lookup, upload::find_missing(connection, &blobs)) };
+    let (capabilities, (cached, mut missing)) = connection.with_capabilities(questions).await?;
+    let mut request = proto::ExecuteRequest {
+        instance_name: connection.settings.instance.clone(),
+        skip_cache_lookup: action.is_uncached || cached.is_some(),
+        action_digest: Some(digest.to_proto()),
+    };
+    if let Some(result) = cached.filter(|result| result.exit_code == 0)
+        && let Some(outcome) = outcome::fetch(connection, action, result).await?
+    {
+        return Ok(Outcome { was_cached: true, ..outcome });
+    }
+    if !capabilities.can_execute {
+        return Err(Error::request("the server does not run jobs"));
+    }
+    let (mut backoff, mut attempts) = (Backoff::new(connection.settings.timeout), 0);
+    let mut wait_time = Duration::ZERO;
+    loop {
+        upload::send(connection, &missing).await?;
+        let start = Instant::now();
+        let ending = operation.run(&request).await?;
+        wait_time += start.elapsed();
+        let failure = match ending {
+            Ok(proto::ExecuteResponse { result, cached_result: was_cached, .. }) => {
+                let result = result.unwrap_or_default();
+                if (!was_cached || result.exit_code == 0)
+                    && let Some(outcome) = outcome::fetch(connection, action, result).await?
+                {
+                    return Ok(Outcome { was_cached, wait_time, ..outcome });
+                }
+                request.skip_cache_lookup = true;
+                Status::unavailable("its result is gone")
+            }
+            Err(failure) => failure,
+        };
+        let give_up = |status| Error::request(connection.describe("running a job", &status));
+        attempts += 1;
+        if attempts == ATTEMPTS || failure.code() == Code::Cancelled {
+            return Err(give_up(failure));
+        }
+        missing = evicted(connection, &blobs, &failure).await?;
+        if missing.is_empty() {
+            backoff.pause_after(failure).await.map_err(give_up)?;
+        }
+    }
+}
+
+/// A failure should name the blobs that the server has lost, but not every server's does. And one
+/// that remembers what it had may not admit to the loss when asked.
+async fn evicted(connection: &Connection, blobs: &[Blob], failure: &Status) -> Result<Vec<Blob>> {
+    let mut missing = upload::find_missing(connection, blobs).await?;
+    let detail: proto::PreconditionFailure =
+        proto::Status::detail(failure, "PreconditionFailure").unwrap_or_default();
+    for violation in detail.violations.iter().filter(|violation| violation.kind == "MISSING") {
+        let digest = violation.subject.strip_prefix("blobs/").and_then(|it| it.parse().ok());
+        let is_named = |blob: &&Blob| Some(blob.digest()) == digest;
+        if !missing.iter().any(|blob| is_named(&blob)) {
+            missing.extend(blobs.iter().find(is_named).cloned());
+        }
+    }
+    Ok(missing)
+}
+
+/// The action's digest, and every blob that a server needs to run it.
+fn encode(action: &Action, settings: &Settings) -> Result<(Digest, Vec<Blob>)> {
+    action.outputs.iter().try_for_each(|path| tree::check_path(path))?;
+    let mut blobs = Vec::new();
+    let root = tree::build(action, &mut blobs)?;
+    let property = |(name, value): (&String, &String)| proto::Property {
+        name: name.into(),
+        value: value.into(),
+    };
+    let properties: Vec<_> = settings.platform.iter().map(|it| property((&it.0, &it.1))).collect();
+    let platform = (!properties.is_empty()).then_some(proto::Platform { properties });
+    // Servers before versions 2.1 and 2.2 know only `output_files` and this `platform`.
+    let command = Blob::message(&proto::Command {
+        arguments: action.arguments.clone(),
+        environment_variables: action.environment.iter().map(property).collect(),
+        output_files: action.outputs.iter().cloned().collect(),
+        platform: platform.clone(),
+        working_directory: action.working_dir.clone(),
+        output_paths: action.outputs.iter().cloned().collect(),
+    });
+    // It states no time limit: a server refuses one above its own, and each would split the cache.
+    let encoded = Blob::message(&proto::Action {
+        command_digest: Some(command.digest().to_proto()),
+        input_root_digest: Some(root.to_proto()),
+        do_not_cache: action.is_uncached,
+        platform,
+    });
+    let digest = encoded.digest();
+    blobs.extend([command, encoded]);
+    Ok((digest, blobs))
+}

@@ -1,0 +1,82 @@
+//! What came of an action: the server's result, checked, with the contents that it names.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::connection::Connection;
+use crate::{Action, Digest, Error, Result, download, proto};
+
+/// The command ran to its end, well or not.
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    pub exit_code: i32,
+    pub stdout: Vec<u8>,
+    pub stderr: Vec<u8>,
+    /// Those of the declared outputs that the command wrote as plain files.
+    pub outputs: BTreeMap<String, Output>,
+    /// If so, the worker and the times are those of the earlier run.
+    pub was_cached: bool,
+    /// Empty if the server does not say. The same goes for times of zero.
+    pub worker: String,
+    /// From entering the server's queue until a worker took it.
+    pub queue_time: Duration,
+    /// On the worker: fetching inputs, running and storing outputs.
+    pub worker_time: Duration,
+    /// The command alone.
+    pub run_time: Duration,
+    /// By our clock, from asking for the run until the answer. Zero if we did not ask.
+    pub wait_time: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Output {
+    pub contents: Vec<u8>,
+    pub is_executable: bool,
+}
+
+/// `None` if the server has lost some of the contents.
+pub(crate) async fn fetch(
+    connection: &Connection,
+    action: &Action,
+    result: proto::ActionResult,
+) -> Result<Option<Outcome>> {
+    let mut digests = Vec::new();
+    for digest in [&result.stdout_digest, &result.stderr_digest] {
+        // Some servers send a blank digest for no text.
+        let digest = digest.as_ref().filter(|digest| digest.size_bytes != 0);
+        digests.push(digest.map_or(Ok(Digest::of(&[])), |it| Digest::from_proto(Some(it)))?);
+    }
+    for file in &result.output_files {
+        if !action.outputs.contains(&file.path) {
+            let path = connection.printable(&file.path);
+            return Err(Error::server(format!("a result holds '{path}', which is not an output")));
+        }
+        digests.push(Digest::from_proto(file.digest.as_ref())?);
+    }
+    let Some(contents) = download::all(connection, &digests).await? else { return Ok(None) };
+    let mut contents = contents.into_iter();
+    let [stdout, stderr] = [result.stdout_raw, result.stderr_raw]
+        .map(|inlined| contents.next().filter(|text| !text.is_empty()).unwrap_or(inlined));
+    let output = |(file, contents): (proto::OutputFile, _)| {
+        (file.path, Output { contents, is_executable: file.is_executable })
+    };
+    let run = result.execution_metadata.unwrap_or_default();
+    Ok(Some(Outcome {
+        exit_code: result.exit_code,
+        stdout,
+        stderr,
+        outputs: result.output_files.into_iter().zip(contents).map(output).collect(),
+        was_cached: false,
+        worker: connection.printable(&run.worker),
+        queue_time: between(&run.queued_timestamp, &run.worker_start_timestamp),
+        worker_time: between(&run.worker_start_timestamp, &run.worker_completed_timestamp),
+        run_time: between(&run.execution_start_timestamp, &run.execution_completed_timestamp),
+        wait_time: Duration::ZERO,
+    }))
+}
+
+fn between(start: &Option<proto::Time>, end: &Option<proto::Time>) -> Duration {
+    let stated =
+        |time: &Option<proto::Time>| time.as_ref()?.to_duration().filter(|it| !it.is_zero());
+    stated(start).zip(stated(end)).map_or(Duration::ZERO, |(start, end)| end.saturating_sub(start))
+}
