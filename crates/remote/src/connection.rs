@@ -1,24 +1,18 @@
 //! gRPC calls to one server, with our headers and deadlines.
 
-use std::fs;
-use std::path::Path;
-use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures_util::stream::{self, BoxStream, StreamExt};
 use prost::Message;
-use prost::bytes::{Buf, BufMut, Bytes};
+use prost::bytes::Bytes;
 use tokio::sync::OnceCell;
 use tonic::client::Grpc;
-use tonic::codec::{Codec, DecodeBuf, Decoder, EncodeBuf, Encoder};
 use tonic::metadata::{MetadataMap, MetadataValue};
-use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity};
 use tonic::{Code, Request, Status, Streaming};
 
+use crate::meter::Meter;
 use crate::retry::Backoff;
-use crate::settings::Tls;
+use crate::transport::{self, Transport, root_cause};
 use crate::{Capabilities, Error, ErrorKind, Result, Settings, Traffic, proto};
 
 /// We ask for no reply above 4 MiB, but a server picks the size of a stream's pieces.
@@ -26,22 +20,14 @@ const REPLY_LIMIT: usize = 64 << 20;
 
 pub(crate) struct Connection {
     pub(crate) settings: Settings,
-    grpc: Grpc<Channel>,
+    grpc: Grpc<Transport>,
     headers: MetadataMap,
     meter: Meter,
     capabilities: OnceCell<Capabilities>,
 }
 
 impl Connection {
-    /// The first call connects, as does the first after the connection broke.
     pub(crate) fn new(settings: &Settings) -> Result<Self> {
-        let mut endpoint = Endpoint::from(settings.uri.clone());
-        if let Some(tls) = &settings.tls {
-            let host = settings.uri.host().unwrap_or_default().trim_matches(['[', ']']);
-            endpoint = (endpoint.tls_config(tls_config(tls)?.domain_name(host))).map_err(|it| {
-                Error::server(format!("unable to use the certificates: {}", root_cause(&it)))
-            })?;
-        }
         let mut headers = MetadataMap::new();
         for (name, value) in &settings.headers.0 {
             headers.append(name.clone(), value.clone());
@@ -54,7 +40,7 @@ impl Connection {
         headers.insert_bin(proto::REQUEST_METADATA, MetadataValue::from_bytes(&about_us));
         Ok(Self {
             settings: settings.clone(),
-            grpc: Grpc::new(endpoint.connect_lazy()).max_decoding_message_size(REPLY_LIMIT),
+            grpc: Grpc::new(transport::new(settings)?).max_decoding_message_size(REPLY_LIMIT),
             headers,
             meter: Meter::default(),
             capabilities: OnceCell::new(),
@@ -165,7 +151,7 @@ impl Connection {
     }
 
     pub(crate) fn traffic(&self) -> Traffic {
-        Traffic { sent: self.meter.sent.load(Relaxed), received: self.meter.received.load(Relaxed) }
+        self.meter.traffic()
     }
 }
 
@@ -193,67 +179,5 @@ impl Replies {
             (Some(reply), None) => Ok(reply),
             _ => Err(Status::data_loss("a call did not get exactly one reply")),
         }
-    }
-}
-
-fn tls_config(tls: &Tls) -> Result<ClientTlsConfig> {
-    let read = |path: &Path| {
-        fs::read(path)
-            .map_err(|error| Error::server(format!("unable to read '{}': {error}", path.display())))
-    };
-    let config = match &tls.authority {
-        Some(path) => ClientTlsConfig::new().ca_certificate(Certificate::from_pem(read(path)?)),
-        None => ClientTlsConfig::new().with_native_roots(),
-    };
-    let Some((certificate, key)) = &tls.identity else { return Ok(config) };
-    Ok(config.identity(Identity::from_pem(read(certificate)?, read(key)?)))
-}
-
-/// The layers above it say only such things as "transport error".
-fn root_cause(error: &dyn std::error::Error) -> String {
-    error.source().map_or_else(|| error.to_string(), root_cause)
-}
-
-/// Passes messages on as bytes, and counts them. With one codec, tonic's generic code is compiled
-/// once and not for each call.
-#[derive(Clone, Default)]
-struct Meter {
-    sent: Arc<AtomicU64>,
-    received: Arc<AtomicU64>,
-}
-
-impl Codec for Meter {
-    type Encode = Vec<u8>;
-    type Decode = Bytes;
-    type Encoder = Self;
-    type Decoder = Self;
-
-    fn encoder(&mut self) -> Self {
-        self.clone()
-    }
-
-    fn decoder(&mut self) -> Self {
-        self.clone()
-    }
-}
-
-impl Encoder for Meter {
-    type Item = Vec<u8>;
-    type Error = Status;
-
-    fn encode(&mut self, message: Vec<u8>, buffer: &mut EncodeBuf<'_>) -> Result<(), Status> {
-        self.sent.fetch_add(message.len() as u64, Relaxed);
-        buffer.put_slice(&message);
-        Ok(())
-    }
-}
-
-impl Decoder for Meter {
-    type Item = Bytes;
-    type Error = Status;
-
-    fn decode(&mut self, buffer: &mut DecodeBuf<'_>) -> Result<Option<Bytes>, Status> {
-        self.received.fetch_add(buffer.remaining() as u64, Relaxed);
-        Ok(Some(buffer.copy_to_bytes(buffer.remaining())))
     }
 }

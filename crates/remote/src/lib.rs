@@ -12,12 +12,14 @@ mod download;
 mod error;
 mod execute;
 mod interrupt;
+mod meter;
 mod operation;
 mod outcome;
 mod proto;
 mod record;
 mod retry;
 mod settings;
+mod transport;
 mod tree;
 mod upload;
 

@@ -29,11 +29,13 @@ impl<'a> Operation<'a> {
     pub(crate) async fn run(&mut self, request: &proto::ExecuteRequest) -> Result<Ending> {
         let connection = self.connection;
         let mut backoff = Backoff::new(connection.settings.timeout);
+        // Until the server says otherwise.
+        self.queued_since = Some(Instant::now());
         loop {
             let mut was_updated = false;
             let failure = match self.follow(request, &mut was_updated).await {
                 Ok(ending) => {
-                    (self.name, self.queued_since) = (String::new(), None);
+                    self.name.clear();
                     return Ok(ending);
                 }
                 Err(failure) => failure,
@@ -41,7 +43,7 @@ impl<'a> Operation<'a> {
             // The server has lost the operation or an input, or cannot take up a stream again.
             let is_lost = matches!(failure.code(), Code::NotFound | Code::FailedPrecondition);
             if is_lost || failure.code() == Code::Unimplemented && !self.name.is_empty() {
-                (self.name, self.queued_since) = (String::new(), None);
+                self.name.clear();
                 return Ok(Err(match failure.code() {
                     Code::FailedPrecondition => failure,
                     _ => Status::unavailable(failure.message()),

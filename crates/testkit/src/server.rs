@@ -1,5 +1,6 @@
 //! A real Remote Execution API server on loopback: `buildbox-casd`, which runs each action in a
-//! bubblewrap sandbox. There the input root is `/`, and of this machine only `/usr` shows.
+//! bubblewrap sandbox. There the input root is `/`, and of this machine only `/usr` shows. It
+//! and its links hide any inputs in `usr`, `bin`, `lib` and `lib64`.
 
 use std::ffi::OsString;
 use std::fs::{self, File};
