@@ -1,6 +1,7 @@
 //! Set-up, tests, demo and benchmarks. `docs/development.md` describes each command.
 
 mod bench;
+mod buildgrid;
 mod demo;
 mod dist;
 mod gpu_check;
@@ -26,6 +27,7 @@ usage: cargo xtask COMMAND
   setup                       install the toolchains that the tests need
   test                        set up, then check format, lints, docs and tests
   releases [--offcc PATH]     compare objects with those of Clang 19 to 23
+  buildgrid [--offcc PATH]    build on BuildGrid with two workers, and compare with local builds
   dist [--offcc PATH]         make the archive for users, from a release build
   install-check [--release]   try `cargo install --git` and the archive outside the checkout
   demo                        compile the examples with Clang and with offcc
@@ -60,7 +62,9 @@ fn dispatch() -> Result<()> {
     let (mut settings, mut jobs) = (bench::Settings::default(), lab::cores());
     while let Some(arg) = parser.next()? {
         match (command.as_str(), arg) {
-            ("dist" | "releases", Long("offcc")) => offcc = Some(parser.value()?.into()),
+            ("buildgrid" | "dist" | "releases", Long("offcc")) => {
+                offcc = Some(parser.value()?.into())
+            }
             ("install-check", Long("release")) => profile = "release",
             (_, Short('h') | Long("help")) => command = "help".into(),
             ("", Value(name)) => command = name.string()?,
@@ -89,6 +93,7 @@ fn dispatch() -> Result<()> {
         "install-check" => setup::ensure([&setup::TESTS]).and_then(|()| dist::check::run(profile)),
         "test" => test::run(),
         "releases" => releases::run(offcc),
+        "buildgrid" => buildgrid::run(offcc),
         "demo" => demo::run(offcc),
         "bench" => bench::run(offcc, &settings),
         "bench replay" => {

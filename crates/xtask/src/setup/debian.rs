@@ -42,8 +42,51 @@ pub(super) fn unpack(packages: &[&str], folder: &Path) -> Result<()> {
         .args(packages)
         .current_dir(&archives)
         .run()?;
-    for archive in fs::read_dir(&archives)? {
-        Command::new("dpkg-deb").arg("--extract").arg(archive?.path()).arg(folder).run()?;
+    extract(archives.path(), folder)
+}
+
+/// As [`unpack`], but from the testing suite of the system's mirror, and with every dependency.
+/// The system's own lists and sources stay as they are.
+pub(super) fn unpack_testing(packages: &[&str], folder: &Path) -> Result<()> {
+    const KEYS: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
+    let mirrors = Command::new("apt-get")
+        .args(["indextargets", "--format", "$(REPO_URI)", "Release: bookworm"])
+        .read()?;
+    let mirror = mirrors.lines().next().context("apt knows no mirror of Debian 12")?;
+    let state = tempfile::tempdir_in(folder)?;
+    for name in ["lists/partial", "archives/partial", "empty"] {
+        fs::create_dir_all(state.path().join(name))?;
+    }
+    fs::write(state.path().join("status"), "")?;
+    fs::write(
+        state.path().join("sources"),
+        format!("deb [signed-by={KEYS}] {mirror} testing main\n"),
+    )?;
+    let apt = || {
+        let mut apt = Command::new("apt-get");
+        for (option, name) in [
+            ("Dir::Etc::sourcelist", "sources"),
+            ("Dir::Etc::sourceparts", "empty"),
+            ("Dir::State::lists", "lists"),
+            ("Dir::State::status", "status"),
+            ("Dir::Cache", ""),
+        ] {
+            apt.arg("-o").arg(format!("{option}={}", state.path().join(name).display()));
+        }
+        apt
+    };
+    apt().args(["update", "--error-on=any"]).read()?;
+    let options = ["--yes", "--download-only", "--no-install-recommends"];
+    apt().arg("install").args(options).args(packages).read()?;
+    extract(&state.path().join("archives"), folder)
+}
+
+fn extract(archives: &Path, folder: &Path) -> Result<()> {
+    for entry in fs::read_dir(archives)? {
+        let archive = entry?.path();
+        if archive.extension().is_some_and(|extension| extension == "deb") {
+            Command::new("dpkg-deb").arg("--extract").arg(archive).arg(folder).run()?;
+        }
     }
     Ok(())
 }

@@ -32,6 +32,12 @@ pub(crate) const EXAMPLES: Needs =
 pub(crate) const PROJECTS: Needs =
     Needs { packages: &[CLANG_22, HIP, OPENMP_22, &["ninja-build"]], ..EXAMPLES };
 
+pub(crate) const BUILDGRID: Needs = Needs {
+    packages: &[CLANG_22, HIP, &["postgresql-15"]],
+    downloads: &[&CUDA_13, &download::BUILDGRID, &download::BUILDBOX_WORKER],
+    linters: false,
+};
+
 pub(crate) const CUDA: Needs = Needs { packages: &[CLANG_22], ..EXAMPLES };
 
 pub(crate) const CUDA_WITH_CUBLAS: Needs = Needs { downloads: &[&CUDA_13, &CUBLAS], ..CUDA };
@@ -68,6 +74,16 @@ pub(crate) fn ensure<'a>(needs: impl IntoIterator<Item = &'a Needs>) -> Result<(
 /// The library that holds most of cuBLAS's kernels.
 pub(crate) fn cublas_library() -> PathBuf {
     CUBLAS.landmark(&install_dir())
+}
+
+/// The Python that has BuildGrid. Its scripts name a folder that is gone, so it must run them.
+pub(crate) fn buildgrid_python() -> PathBuf {
+    download::BUILDGRID.folder(&install_dir()).join("env/bin/python")
+}
+
+/// Where BuildBox's worker is unpacked, with all the libraries that it needs.
+pub(crate) fn buildbox_worker_root() -> PathBuf {
+    download::BUILDBOX_WORKER.folder(&install_dir())
 }
 
 /// Finds or installs `ccache` or `sccache`. Debian's are old, so they are the last choice.
