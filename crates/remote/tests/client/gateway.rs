@@ -6,12 +6,12 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::sync::{Arc, Mutex};
 use std::thread;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use h2::RecvStream;
 use h2::server::SendResponse;
 use http::{HeaderMap, Request, Response};
 use offcc_testkit::Server;
-use prost::bytes::{Buf, Bytes};
+use prost::bytes::Bytes;
 use prost::encoding::encode_varint;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
@@ -25,12 +25,13 @@ pub(crate) struct Call {
     /// How many calls of this method came before.
     pub(crate) index: usize,
     pub(crate) headers: HeaderMap,
-    pub(crate) messages: Vec<Bytes>,
+    /// The first, if there are several.
+    pub(crate) message: Vec<u8>,
 }
 
 impl Call {
     pub(crate) fn holds(&self, bytes: impl AsRef<[u8]>) -> bool {
-        self.messages[0].windows(bytes.as_ref().len()).any(|window| window == bytes.as_ref())
+        self.message.windows(bytes.as_ref().len()).any(|window| window == bytes.as_ref())
     }
 }
 
@@ -138,25 +139,30 @@ async fn answer(
 ) -> Result<()> {
     let (head, mut stream) = request.into_parts();
     let mut body = Vec::new();
-    while let Some(data) = next_data(&mut stream).await? {
-        body.extend_from_slice(&data);
-    }
-    let body = Bytes::from(body);
-    let (mut rest, mut messages) = (body.clone(), Vec::new());
-    while rest.try_get_u8().is_ok() {
-        let length = rest.get_u32();
-        messages.push(rest.split_to(length as usize));
-    }
+    // A message follows a byte of flags and four of length.
+    let message = loop {
+        body.extend(next_data(&mut stream).await?.context("no message")?.as_ref());
+        if let [_, a, b, c, d, ref rest @ ..] = *body
+            && let Some(message) = rest.get(..u32::from_be_bytes([a, b, c, d]) as usize)
+        {
+            break message.to_vec();
+        }
+    };
     let reply = {
         let mut calls = state.calls.lock().unwrap();
         let method = head.uri.path().rsplit('/').next().unwrap().to_owned();
         let index = calls.iter().filter(|call| call.method == method).count();
-        calls.push(Call { method, index, headers: head.headers.clone(), messages });
+        calls.push(Call { method, index, headers: head.headers.clone(), message });
         (state.script)(calls.last().unwrap())
     };
-    let request = Request::from_parts(head, body);
     let (messages, status) = match reply {
-        Reply::Real => return forward(request, respond, state.server_port).await,
+        Reply::Real => {
+            while let Some(data) = next_data(&mut stream).await? {
+                body.extend_from_slice(&data);
+            }
+            let request = Request::from_parts(head, body.into());
+            return forward(request, respond, state.server_port).await;
+        }
         Reply::Broken(messages) => (messages, Some(Status::unavailable(""))),
         Reply::Messages(messages) => (messages, Some(Status::ok(""))),
         Reply::Unending(messages) => (messages, None),

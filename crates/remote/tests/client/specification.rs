@@ -1,5 +1,6 @@
 //! What the specification allows a server to do, and the real one here does not.
 
+use std::thread;
 use std::time::{Duration, Instant};
 
 use offcc_remote::{Blob, Digest, ErrorKind};
@@ -7,7 +8,7 @@ use offcc_testkit::Server;
 use tonic::{Code, Status};
 
 use crate::gateway::{Call, Gateway, Reply, field, number};
-use crate::{assert_fails, client, copy, noise, output, record, shell};
+use crate::{LARGE, assert_fails, client, copy, noise, output, record, shell};
 
 const SMALL_BATCH: u64 = 2000;
 
@@ -52,7 +53,7 @@ fn transfers_keep_to_the_stated_limits_and_skip_the_empty_blob() {
     client.put(b"key", &record([("a", a), ("b", b), ("c", c), ("d", d)])).unwrap();
     assert_eq!(client.download(&[a, b, c, d].map(Digest::of)).unwrap().unwrap(), contents);
     let batches = gateway.calls("BatchUpdateBlobs");
-    assert!(batches.iter().all(|call| call.messages[0].len() as u64 <= SMALL_BATCH));
+    assert!(batches.iter().all(|call| call.message.len() as u64 <= SMALL_BATCH));
     let counts = ["Write", "Read", "BatchReadBlobs"].map(|method| gateway.calls(method).len());
     assert_eq!(counts, [1, 1, 2]);
     for method in ["FindMissingBlobs", "BatchReadBlobs"] {
@@ -163,12 +164,44 @@ fn streams_that_end_short_are_mended_and_name_the_instance() {
         assert_eq!(client.download(&[Digest::of(&contents)]).unwrap().unwrap(), [&*contents]);
     }
     let (writes, reads) = (gateway.calls("Write"), gateway.calls("Read"));
-    assert!(writes[1].holds("a/b/uploads/") && writes[0].messages != writes[1].messages);
+    assert!(writes[1].holds("a/b/uploads/") && writes[0].message != writes[1].message);
     let name = field(1, format!("a/b/blobs/{}", Digest::of(&contents)));
-    assert_eq!(reads[1].messages, [[name.clone(), number(2, 1000)].concat()]);
-    assert_eq!(reads[3].messages, [name]);
+    assert_eq!(reads[1].message, [name.clone(), number(2, 1000)].concat());
+    assert_eq!(reads[3].message, name);
     let huge = Digest { size: 1 << 62, ..Digest::of(b"") };
     assert_fails(client.download(&[huge]), ErrorKind::Server, "do not fit in memory");
+}
+
+#[test]
+fn an_upload_ends_early_if_the_server_has_the_blob_by_then() {
+    let server = Server::start();
+    let gateway = Gateway::start(&server, |call| match is(call) {
+        ("Write", _) => Reply::Messages(vec![number(1, LARGE as u64)]),
+        ("UpdateActionResult", _) => Reply::Messages(vec![Vec::new()]),
+        _ => Reply::Real,
+    });
+    let client = client(&gateway.url(), &[]);
+    client.put(b"key", &record([("a", &noise(LARGE))])).unwrap();
+    assert!(gateway.calls("Write").len() == 1 && client.traffic().sent < LARGE as u64);
+}
+
+#[test]
+fn a_stream_that_stalls_is_given_up() {
+    let server = Server::start();
+    let gateway = Gateway::start(&server, |call| match is(call) {
+        ("GetCapabilities", _) => cache_with(&[number(4, SMALL_BATCH)]),
+        ("Write" | "Read", _) => Reply::Unending(Vec::new()),
+        _ => Reply::Real,
+    });
+    let (client, contents) = (client(&gateway.url(), &[("TIMEOUT", "1")]), noise(3000));
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            let fetched = client.download(&[Digest::of(&contents)]);
+            assert_fails(fetched, ErrorKind::Server, "fetching files: no answer");
+        });
+        let stored = client.put(b"key", &record([("a", &contents)]));
+        assert_fails(stored, ErrorKind::Server, "sending a file: no answer");
+    });
 }
 
 #[test]
@@ -182,7 +215,7 @@ fn an_operation_is_awaited_while_it_exists_and_then_started_again() {
     });
     assert_eq!(output(client(&gateway.url(), &[]).execute(&shell("echo a >out"))), b"a\n");
     let waits = gateway.calls("WaitExecution");
-    assert!(waits.len() == 8 && waits[7].messages == [field(1, "operations/1")]);
+    assert!(waits.len() == 8 && waits[7].message == field(1, "operations/1"));
 }
 
 #[test]
@@ -261,7 +294,7 @@ fn a_command_is_in_canonical_form_for_old_and_new_servers() {
     command.extend([pair(2, "PATH", "/usr/bin"), field(3, "out")].concat());
     command.extend([field(5, &platform), field(7, "out")].concat());
     let action = [field(1, digest(&command)), field(2, &digest(b"")[..66]), field(10, platform)];
-    assert_eq!(gateway.calls("Execute")[0].messages, [field(6, digest(&action.concat()))]);
+    assert_eq!(gateway.calls("Execute")[0].message, field(6, digest(&action.concat())));
 }
 
 #[test]
