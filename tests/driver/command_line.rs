@@ -29,7 +29,8 @@ fn works_as_a_c_and_as_a_cxx_compiler() {
 fn a_missing_compiler_is_named() {
     let project = Project::new(Llvm::V22);
     project.run(OFFCC, ["clang++-3", "a.cu"]).fails_with("cannot find the compiler 'clang++-3'");
-    Finished::of(project.command(OFFCC).env("PATH", "").arg("a.cu")).fails_with("set OFFCC_CLANG");
+    Finished::of(project.command(OFFCC).env("OFFCC_CLANG", "clang-3").arg("a.cu"))
+        .fails_with("cannot find the compiler 'clang-3'");
     Finished::of(project.command(OFFCC).env("OFFCC_CLANG", OFFCC).arg("a.cu"))
         .fails_with("is offcc itself");
 }

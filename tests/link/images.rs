@@ -112,7 +112,8 @@ fn links_are_reproducible_and_run_none_of_llvms_helpers() {
         project.offcc(line).ok();
         let first = project.read("a.out");
         let strace = program("strace");
-        let trace = [strace.to_str().unwrap(), "-f", "-e", "trace=execve", "-o", "trace"];
+        let strace = strace.to_str().unwrap();
+        let trace = [strace, "-E", "OFFCC_CACHE=off", "-f", "-e", "trace=execve", "-o", "trace"];
         project.offcc_under(&trace, line).ok();
         assert!(project.read("a.out") == first);
         let trace = project.read_text("trace");

@@ -8,7 +8,7 @@ use crate::marks::{Base, Marks, bytes_of};
 use crate::{Cache, Digest, Task};
 
 /// Raise it when a fault is mended that may have let a wrong result in.
-const GENERATION: u8 = 1;
+const GENERATION: u8 = 2;
 
 /// Explanations compare the very fields that are hashed.
 #[derive(Debug, PartialEq, BorshSerialize, BorshDeserialize)]

@@ -142,7 +142,7 @@ impl Watch<'_, '_> {
         } else if let Some((file, _)) = self.draft.take_if(|(_, thread)| *thread == notice.pid)
             && let Some(checkpoint) = self.checkpoint.take()
         {
-            self.reached = Some((self.sightings.len(), Instant::now()));
+            self.reached = Some((self.sightings.start_stage(), Instant::now()));
             let printed = contents(self.stderr).unwrap_or_default();
             if !(checkpoint.goes_on)(cache, &file, &printed)
                 && let Some(tool) = Pid::from_raw(notice.pid as _)

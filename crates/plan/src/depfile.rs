@@ -60,7 +60,14 @@ pub fn extend_depfile(
     };
     let (targets, own, _) = split_rule(depfile);
     let mut files = Union::default();
-    files.extend(words(own).chain(words(split_rule(other).1)));
+    // Clang leaves the `./` on the files of a precompiled header, and takes it off all others.
+    let own = words(own).map(|mut name| {
+        while let Some(rest) = name.strip_prefix(b"./") {
+            name = rest;
+        }
+        name
+    });
+    files.extend(own.chain(words(split_rule(other).1)));
     let [stand_in, source] = [stand_in, source].map(bare);
     let place = |wanted: &[u8]| files.items.iter().position(|name| bare(name) == wanted);
     if let (Some(early), Some(late)) = (place(&stand_in), place(&source)) {

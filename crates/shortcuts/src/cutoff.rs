@@ -74,7 +74,11 @@ pub(crate) fn back_end(pass: &Pass, ir: &Ir) -> Task {
         || pass.is_device() && ir.has_constructors()
         || pass.order.find(&["-fsanitize"]).is_some();
     let code = ir.digest(Counted { locations: pass.writes_ir(), source_folder });
-    let settings = pass.settings_without(&FRONT_END_VALUED, &FRONT_END_STARTS);
+    // The assembler looks for its files in the folders for headers.
+    let settings = match ir.holds(b".incbin") || ir.holds(b".include") {
+        true => pass.settings.to_vec(),
+        false => pass.settings_without(&FRONT_END_VALUED, &FRONT_END_STARTS),
+    };
     let mut words = vec![pass.order.program.clone().into(), code.to_string().into()];
     words.extend(rules::counted_args(pass.order, &settings));
     Task {
@@ -108,9 +112,9 @@ pub(crate) fn keep(cache: &mut Cache, pass: &Pass, back_end: &Task, run: &Run, p
     let mut evidence =
         Evidence { conditions: conditions.cloned().collect(), flaw: run.evidence.flaw.clone() };
     // After any warning, the last line counts them.
-    if run.output.stderr[printed..].lines().count() > usize::from(printed > 0)
-        || !run.output.stdout.is_empty()
-    {
+    let is_count =
+        |line: &[u8]| printed > 0 && line.contains_str(" generated") && !line.contains_str(": ");
+    if !run.output.stderr[printed..].lines().all(is_count) || !run.output.stdout.is_empty() {
         evidence.flaw = Some("its diagnostics point into the source".into());
     }
     let silent = Output { status: ExitStatus::default(), stdout: Vec::new(), stderr: Vec::new() };

@@ -69,6 +69,22 @@ impl Ir {
         self.lines().any(|line| !line.starts_with(SOURCE_NAME) && line.contains_str(text))
     }
 
+    /// Each with whether it is external. The others are the host's stand-ins for device variables.
+    pub(crate) fn variables_without_value(&self) -> impl Iterator<Item = (&[u8], bool)> {
+        self.lines().filter_map(|line| {
+            let (name, rest) = line.strip_prefix(b"@")?.split_once_str(" = ")?;
+            let is_external = rest.starts_with(b"external ");
+            let is_undefined =
+                [" undef, align", " undef, comdat"].iter().any(|it| rest.contains_str(it));
+            (is_external || is_undefined).then_some((name, is_external))
+        })
+    }
+
+    pub(crate) fn registers(&self, variable: &[u8]) -> bool {
+        let operand = [b"@", variable, b","].concat();
+        self.lines().any(|line| line.contains_str("Register") && line.contains_str(&operand))
+    }
+
     /// The functions and variables that it needs from elsewhere, apart from shared memory.
     pub(crate) fn undefined(&self) -> impl Iterator<Item = &[u8]> {
         self.lines().filter_map(|line| {

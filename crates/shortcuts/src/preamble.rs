@@ -8,6 +8,7 @@ mod finder;
 mod leading;
 mod probe;
 mod text;
+mod unnamed;
 mod walk;
 mod warnings;
 
@@ -67,14 +68,24 @@ impl Preamble {
         self.suspects.is_empty()
             && !(pass.writes_ir() && ir.has_locations())
             && !self.is_named_in(printed)
+            && !unnamed::is_numbered_across_files(&ir.0)
+            && (pass.is_device() || !pass.is_cuda_or_hip() || !self.may_lose_a_variable(ir))
+    }
+
+    /// The host registers an inline or external device variable only if it saw host code use it.
+    fn may_lose_a_variable(&self, ir: &Ir) -> bool {
+        ir.variables_without_value().any(|(symbol, is_external)| {
+            let name = text::function_name(symbol).unwrap_or(symbol);
+            (!is_external || self.facts.text.is_device_name(name)) && !ir.registers(symbol)
+        })
     }
 
     fn may_be_for_devices(&self, symbol: &[u8]) -> bool {
         let is_static = symbol.starts_with(b"_ZL");
         is_static
+            || symbol.contains_str("clE") && self.facts.text.is_device_name(b"operator")
             || DEVICE_BUILT_INS.iter().any(|part| symbol.contains_str(part))
-            || text::function_name(symbol)
-                .is_some_and(|name| self.facts.text.is_device_function(name))
+            || text::function_name(symbol).is_some_and(|name| self.facts.text.is_device_name(name))
     }
 
     pub(crate) fn note_plain_success(mut self, cache: &Cache) {
@@ -84,7 +95,8 @@ impl Preamble {
         }
     }
 
-    /// A diagnostic in one of its headers would show another chain of includes.
+    /// A diagnostic in one of its headers would show another chain of includes, and a stack that
+    /// they left open is gone.
     fn is_named_in(&self, printed: &[u8]) -> bool {
         let is_named = |path: &std::path::Path| {
             let name = path.file_name().unwrap_or_default().as_encoded_bytes();
@@ -94,6 +106,7 @@ impl Preamble {
         };
         !printed.is_empty()
             && (printed.contains_str(build::NO_FILE)
+                || printed.contains_str("could not pop")
                 || self.evidence.data_files().any(|file| is_named(file.path())))
     }
 

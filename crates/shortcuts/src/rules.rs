@@ -137,9 +137,22 @@ pub(crate) fn is_local(
         |word: &OsStr| word.as_encoded_bytes().contains_str(base.as_os_str().as_encoded_bytes());
     let words = Vec::from_iter(counted_args(order, &order.args).filter(|word| names_base(word)));
     let files = evidence.data_files().map(|file| file.path());
-    let own_files = Vec::from_iter(files.filter(|path| path.starts_with(base)));
+    let files = Vec::from_iter(files);
+    let base_name = base.as_os_str().as_encoded_bytes();
+    // The toolchain's own macros, such as `assert`, pass a path on whole.
+    let system = ["-internal-isystem", "-internal-externc-isystem"];
+    let system = Vec::from_iter(system.into_iter().flat_map(|flag| order.values(flag)));
+    // A file that spells the checkout's path out means the same folder in a copy.
     let gives_paths = |path: &&Path| {
-        fs::read(path).map_or(true, |text| GIVE_PATHS.iter().any(|word| text.contains_str(word)))
+        let gives = |text: Vec<u8>| {
+            text.contains_str(base_name) || GIVE_PATHS.iter().any(|word| text.contains_str(word))
+        };
+        !system.iter().any(|folder| path.starts_with(folder)) && fs::read(path).map_or(true, gives)
+    };
+    let hides_base = |arg: &OsString| {
+        let map = arg.as_encoded_bytes().split_once_str("-prefix-map=");
+        let old = map.and_then(|(_, map)| map.split_str("=").next());
+        old.is_some_and(|old| old != base_name && base_name.starts_with(old))
     };
     let may_reach_code = || {
         !code_is_placeless
@@ -150,9 +163,11 @@ pub(crate) fn is_local(
                 .args
                 .iter()
                 .any(|arg| GIVE_PATHS.iter().any(|word| arg.as_encoded_bytes().contains_str(word)))
-            || own_files.iter().any(gives_paths)
+            || order.args.iter().any(hides_base)
+            || files.iter().any(gives_paths)
     };
-    let is_named = words.iter().any(|word| !is_private(order, word)) || !own_files.is_empty();
+    let is_named = words.iter().any(|word| !is_private(order, word))
+        || files.iter().any(|path| path.starts_with(base));
     order.role == Role::Settings || records_folder(order) || is_named && may_reach_code()
 }
 

@@ -46,7 +46,9 @@ impl<'a> Sightings<'a> {
         Self { task, store, working_dir, all, positions, has_started: false, flaw: None }
     }
 
-    pub(super) fn len(&self) -> usize {
+    /// Returns the number so far. A path that is looked at again from here on counts again.
+    pub(super) fn start_stage(&mut self) -> usize {
+        self.positions.clear();
         self.all.len()
     }
 
@@ -158,7 +160,8 @@ fn names_a_descriptor(path: &[u8]) -> bool {
 /// Tools read these to size their threads or seed their names. The libraries that the loader's
 /// index leads to count, and not the index, which every installed package changes.
 fn is_machine_state(path: &[u8]) -> bool {
-    [&b"/proc/"[..], b"/sys/"].iter().any(|start| path.starts_with(start))
+    let leads_out = || path.contains_str("/cwd/") || path.contains_str("/root/");
+    [&b"/proc/"[..], b"/sys/"].iter().any(|start| path.starts_with(start)) && !leads_out()
         || [&b"/dev/null"[..], b"/dev/urandom", b"/dev/tty", b"/etc/ld.so.cache"].contains(&path)
 }
 

@@ -83,7 +83,7 @@ impl Builder<'_> {
         }
         ensure!(!survey.has_unsaved_state(), "its headers depend on the file that includes them");
         ensure!(
-            !survey.has_offloading || !self.pass.order.has("-fopenmp"),
+            !self.pass.order.has("-fopenmp") || !probe::has_offloading(self)?,
             "its headers have OpenMP target regions"
         );
         probe::check(self, file, &survey.pushed_macros, &warnings)?;

@@ -82,6 +82,7 @@ impl<'a> Finder<'a> {
                 || !pass.is_device()
                     && !pass.is_cuda_or_hip()
                     && pass.order.has("-disable-llvm-passes"))
+            && !pass.order.has("-foffload-implicit-host-device-templates")
             && (scope == Scope::All || scope == Scope::System && !has_user_header());
         is_possible.then(|| Self {
             pass,

@@ -102,6 +102,23 @@ fn warnings_in(printed: &[u8]) -> BTreeSet<Vec<u8>> {
     headings.map(|line| line.replace("\x1b[0m", "")).collect()
 }
 
+/// Whether there is an OpenMP target region or requirement, which only parsing registers.
+pub(super) fn has_offloading(builder: &mut Builder) -> Result<bool> {
+    let command = builder.command(builder.settings, &words!["-E", "-P", "-w", "-o", "-"], b"")?;
+    Ok(builder.run(command)?.stdout.lines().any(|line| {
+        let directive = line.trim_ascii_start().strip_prefix(b"#pragma omp");
+        let offloads = |it: &[u8]| {
+            it.starts_with(b"target")
+                || it.contains_str("requires")
+                || it.contains_str("metadirective")
+        };
+        directive.map(<[u8]>::trim_ascii_start).is_some_and(offloads)
+            || ["omp::directive", "omp::sequence", "using omp"]
+                .iter()
+                .any(|it| line.contains_str(it))
+    }))
+}
+
 /// A header without a guard, such as `<cassert>`, is read again after the preamble. That must give
 /// no code, and leave every macro as it was.
 fn check_second_reading(builder: &mut Builder) -> Result<()> {

@@ -13,7 +13,7 @@ const UNSAVED: [&str; 3] = ["__BASE_FILE__", "__INCLUDE_LEVEL__", "redefine_extn
 #[derive(Default, BorshSerialize, BorshDeserialize)]
 pub(super) struct Words {
     all: Vec<u32>,
-    device_functions: Vec<u32>,
+    device_names: Vec<u32>,
 }
 
 impl Words {
@@ -21,38 +21,35 @@ impl Words {
         self.all.binary_search(&hash(word)).is_ok()
     }
 
-    pub(super) fn is_device_function(&self, name: &[u8]) -> bool {
-        self.device_functions.binary_search(&hash(name)).is_ok()
+    pub(super) fn is_device_name(&self, name: &[u8]) -> bool {
+        self.device_names.binary_search(&hash(name)).is_ok()
     }
 }
 
 #[derive(Default)]
 pub(super) struct Survey {
     all: foldhash::HashSet<u32>,
-    device_functions: BTreeSet<u32>,
+    device_names: BTreeSet<u32>,
     pub(super) pushed_macros: BTreeSet<Vec<u8>>,
-    /// Whether there is an OpenMP target region or requirement, which only parsing registers.
-    pub(super) has_offloading: bool,
+    /// Whether a pragma marks a macro, so that its uses raise warnings.
+    marks_macros: bool,
 }
 
 impl Survey {
     pub(super) fn add(&mut self, text: &[u8]) {
         self.add_words(text);
+        let marks =
+            ["pragma clang deprecated", "pragma clang final", "pragma clang restrict_expansion"];
+        self.marks_macros |= marks.iter().any(|mark| text.contains_str(mark));
         for at in text.find_iter("push_macro") {
             let name = text[at..].lines().next().and_then(|line| line.split_str("\"").nth(1));
             let name = name.map(|name| name.trim_end_with(|it| it == '\\'));
             self.pushed_macros
                 .extend(name.filter(|name| name.iter().all(is_in_word)).map(Vec::from));
         }
-        for at in ["target", "requires"].iter().flat_map(|word| text.find_iter(word)) {
-            let before = text[..at].trim_ascii_end();
-            let before = before.trim_end_with(|it| "(\"".contains(it) || it.is_whitespace());
-            self.has_offloading |=
-                before.len() >= 3 && before[before.len() - 3..].eq_ignore_ascii_case(b"omp");
-        }
     }
 
-    /// A device function is a word before a bracket, in a declaration that has said `device` and
+    /// A device name is a word before `(`, `[` or `;`, in a declaration that has said `device` and
     /// not `host`, in any spelling.
     fn add_words(&mut self, text: &[u8]) {
         let (mut says_device, mut says_host, mut at) = (false, false, 0);
@@ -67,8 +64,8 @@ impl Survey {
                 continue;
             }
             self.all.insert(hash(word));
-            if says_device && !says_host && text.get(at) == Some(&b'(') {
-                self.device_functions.insert(hash(word));
+            if says_device && !says_host && matches!(text.get(at), Some(b'(' | b';' | b'[')) {
+                self.device_names.insert(hash(word));
             }
             if word.len() >= 4
                 && (word[0] == b'_' || word[0].is_ascii_uppercase() || word.len() <= 6)
@@ -82,13 +79,13 @@ impl Survey {
     }
 
     pub(super) fn has_unsaved_state(&self) -> bool {
-        UNSAVED.iter().any(|word| self.all.contains(&hash(word.as_bytes())))
+        self.marks_macros || UNSAVED.iter().any(|word| self.all.contains(&hash(word.as_bytes())))
     }
 
     pub(super) fn into_words(self) -> Words {
         let mut all = Vec::from_iter(self.all);
         all.sort_unstable();
-        Words { all, device_functions: self.device_functions.into_iter().collect() }
+        Words { all, device_names: self.device_names.into_iter().collect() }
     }
 }
 

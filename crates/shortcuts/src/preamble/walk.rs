@@ -113,6 +113,9 @@ impl Walk<'_> {
     /// `None` once no longer prefix can be had.
     fn descend(&mut self, file: &Header, mut prefix: Prefix, chain: &[Vec<u8>]) -> Option<()> {
         prefix.includers.push((file.path.clone(), file.digest));
+        if file.leading.guard.as_ref().is_some_and(|guard| prefix.guards.contains(guard)) {
+            return None;
+        }
         prefix.guards.extend(file.leading.guard.clone());
         for include in &file.leading.includes {
             self.found.last_mut()?.next.get_or_insert_with(|| include.name.clone());

@@ -1,0 +1,66 @@
+//! Finds lambdas and unnamed types whose numbers a precompiled header would start again.
+//!
+//! Clang counts them in each function, and in each namespace across the whole file. It does not
+//! save the second count.
+
+use std::collections::HashSet;
+
+use bstr::ByteSlice;
+use cpp_demangle::Symbol;
+
+/// Whether a symbol in `code` may hold such a number.
+pub(super) fn is_numbered_across_files(code: &[u8]) -> bool {
+    let ends_symbol = |byte: &u8| !byte.is_ascii_alphanumeric() && !b"_$".contains(byte);
+    let mut symbols = HashSet::new();
+    for mark in ["Ul", "$_"] {
+        let mut rest = code;
+        while let Some(at) = rest.find(mark) {
+            let start = rest[..at].iter().rposition(ends_symbol).map_or(0, |before| before + 1);
+            let end = rest[at..].iter().position(ends_symbol).map_or(rest.len(), |n| at + n);
+            symbols.extend(rest[start..end].find("_Z").map(|skip| &rest[start + skip..end]));
+            rest = &rest[end..];
+        }
+    }
+    !symbols.into_iter().all(has_only_local_numbers)
+}
+
+fn has_only_local_numbers(symbol: &[u8]) -> bool {
+    let Some(name) = Symbol::new(symbol).ok().and_then(|it| it.demangle().ok()) else {
+        return false;
+    };
+    let is_own_scope = |scope: &str| {
+        let last = scope.rsplit(|it: char| !it.is_alphanumeric() && it != '_').next();
+        let last = last.unwrap_or_default();
+        // `main` and C functions show no parameters. A variable may count its own lambdas.
+        let spellings = [format!("Z{}{last}E", last.len()), format!("{}{last}M", last.len())];
+        scope.ends_with([')', '&'])
+            || last == "const"
+            || spellings.iter().any(|spelling| symbol.contains_str(spelling))
+    };
+    let mut places = name.match_indices("{lambda").chain(name.match_indices("$_"));
+    places.all(|(at, _)| name[..at].strip_suffix("::").is_some_and(is_own_scope))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_functions_and_variables_have_counts_of_their_own() {
+        for (symbol, is_shared) in [
+            ("_Z1kIUlvE0_EvT_", true),
+            ("_ZNK2nsUlvE_clEv", true),
+            ("_Z1kI1WIZ1fvEUlvE_EUlvE_EvT_T0_", true),
+            ("_Z1kI3$_0EvT_", true),
+            ("_Z1kIZ1fvEUlvE_EvT_", false),
+            ("_Z1kIZ4mainEUliE0_EvT_", false),
+            ("_ZZ4mainENK3$_0clEv", false),
+            ("_ZZNK1S1fEvENKUlvE_clEv", false),
+            ("_ZNK3varMUlvE_clEv", false),
+            ("_Z5toUlpf", false),
+        ] {
+            let code = format!("define void @\"{symbol}\"() {{");
+            assert_eq!(is_numbered_across_files(code.as_bytes()), is_shared, "{symbol}");
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! Back ends, `ptxas` and device links run only for code that is new.
+
+use crate::project::{CUDA, HIP, HOST, OPENMP, Project};
+
+#[test]
+fn only_new_device_code_is_compiled() {
+    let project = Project::new();
+    for (flags, second, tool) in [(CUDA, "sm_86", "ptxas"), (HIP, "gfx908", "device link")] {
+        let runs = |before: &str, factor: u8, more: &str| {
+            let kernel = "__global__ void k(float *p) { asm volatile(\"\"); *p = *p *";
+            project.source("a.cu", &format!("{before}\n{kernel} {factor} + p[1]; }}"));
+            let tally = project.check(&format!("{flags} -MD {more} a.cu"));
+            [tally.runs("device back end"), tally.runs(tool)]
+        };
+        assert_eq!(runs("", 3, ""), [1, 1]);
+        assert_eq!(runs("// A comment.", 3, ""), [0, 0]);
+        assert_eq!(runs("int host() { return 1; }", 3, ""), [0, 0]);
+        assert_eq!(runs("", 5, ""), [1, 1]);
+        assert_eq!(runs("", 5, &format!("--offload-arch={second}")), [1, 1]);
+        let subset = format!("--offload-arch={second} --no-offload-arch=sm_80,gfx90a");
+        let subset = subset.replace(if flags == CUDA { ",gfx90a" } else { "sm_80," }, "");
+        assert_eq!(runs("", 5, &format!("{subset} --offload-jobs=1")), [0, 0]);
+        project.source("a.cu", "__global__ void k() {}");
+        project.build(&format!("{flags} a.cu"));
+        assert_eq!(
+            project.build(&format!("{flags} --offload-compress a.cu")).hits("device pass"),
+            1
+        );
+    }
+}
+
+#[test]
+fn warnings_survive_the_cut_off() {
+    let project = Project::new();
+    let late = "[[gnu::warning(\"late\")]] void f(); void g() { f(); }";
+    for (flags, text) in
+        [("", "#warning early"), ("-fno-caret-diagnostics", &format!("#warning early\n{late}"))]
+    {
+        for comment in ["", "// A comment.\n"] {
+            project.write("a.cu", format!("{comment}{text}"));
+            project.check(&format!("{HOST} {flags} a.cu"));
+        }
+    }
+}
+
+#[test]
+fn a_host_edit_relinks_no_device_code_and_objects_of_one_source_link_together() {
+    let mut project = Project::new();
+    project.flags.retain(|flag| !flag.starts_with("-cuid"));
+    for (n, links) in [(1, 1), (2, 0)] {
+        let kernel = "static __global__ void k() {} [[gnu::used]] static int f() { k<<<1, 1>>>();";
+        project.source("a.cu", &format!("{kernel} return {n}; }}"));
+        for object in ["a.o", "b.o"] {
+            project.build(&format!("{HIP} -fgpu-rdc -fPIC a.cu -o {object}"));
+        }
+        let tally =
+            project.build("-fgpu-rdc --hip-link -no-hip-rt --offload-arch=gfx90a -shared a.o b.o");
+        assert_eq!(tally.runs("device link"), links, "{:?}", tally.ran());
+    }
+}
+
+#[test]
+fn openmp_kernels_are_named_after_the_inode_of_a_copy() {
+    let project = Project::new();
+    for _ in 0..2 {
+        let copy = project.write("copy", "void f(int &x) {\n#pragma omp target map(x)\nx++; }");
+        std::fs::rename(copy, project.path("a.cpp")).unwrap();
+        assert_eq!(project.check(&format!("{OPENMP} a.cpp")).runs("device pass"), 1);
+    }
+}

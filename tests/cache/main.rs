@@ -1,0 +1,10 @@
+//! The cache and the shortcuts, held to Clang. `offcc cache stats` shows which way each job took.
+
+mod commands;
+mod cutoff;
+mod preamble_files;
+mod preamble_state;
+mod project;
+mod stale;
+mod store;
+mod trap;

@@ -1,0 +1,102 @@
+//! Which files a preamble holds, under which names, and what is said about them.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::symlink;
+
+use offcc_testkit::Llvm;
+
+use crate::project::{HOST, PTX};
+use crate::trap::Fate::{Declined, Refused, Used};
+use crate::trap::{Traps, padded};
+
+/// Puts its own name into the code in every way.
+const NAMED: &str = "__device__ char file[] = __FILE__;
+    template <class T> __device__ const char *place(T) { return __builtin_FILE(); }
+    template <class T> __device__ const char *type(T) { return __PRETTY_FUNCTION__; }
+    inline __device__ const char *lambda() { return type([] {}); }";
+const NAMES: &str = "__global__ void k(const char **p) { p[0] = place(1), p[1] = lambda(); }";
+
+#[test]
+fn headers_keep_their_spelling() {
+    for llvm in Llvm::ALL {
+        let traps = Traps::with(llvm);
+        for name in ["named.h", "inc/below.h", "with space/a b.h"] {
+            traps.write(name, padded(NAMED));
+        }
+        symlink("inc", traps.path("link")).unwrap();
+        let absolute = traps.path("inc").display().to_string();
+        let spellings = [
+            ("dot", "", "\"./named.h\""),
+            ("src/up", "-MMD -MP", "\"../named.h\""),
+            ("search", "-I./link/../inc/ -MD", "<below.h>"),
+            ("quote", "-iquote link -MMD", "\"below.h\""),
+            ("system", &format!("-isystem {absolute} -MMD -MP"), "<below.h>"),
+            ("space", "'-Iwith space' -MD -MP", "\"a b.h\""),
+        ];
+        for (name, flags, header) in &spellings[..if llvm == Llvm::V19 { 2 } else { 6 }] {
+            let flags = format!("{PTX} -gline-tables-only {flags}");
+            traps.source(name, &flags, &format!("#include {header}"), NAMES, Used);
+        }
+    }
+}
+
+#[test]
+fn depfiles_list_what_the_preamble_read_or_asked_after() {
+    let traps = Traps::with(Llvm::V22);
+    let odd = OsStr::from_bytes(b"caf\xe9 $#.h");
+    traps.write(odd, "int odd;");
+    traps.write("asked.h", "");
+    let includes = b"#include \"caf\xe9 $#.h\"\n#if __has_include(\"asked.h\")\n#endif\n";
+    traps.write("odd.h", [padded("").as_bytes(), includes].concat());
+    traps.source("odd", &format!("{HOST} -MMD -MP"), "#include \"odd.h\"", "int a = odd;", Used);
+    traps.write("forced.h", padded(NAMED));
+    traps.source("forced", &format!("{PTX} -MD -MP -include forced.h"), "", NAMES, Used);
+}
+
+#[test]
+fn guards() {
+    let traps = Traps::with(Llvm::V22);
+    let bulk = format!("/*{}*/\n", " ".repeat(100_000));
+    traps.write("sys/twice.h", format!("{bulk}void f(int = 1);"));
+    let system = format!("{HOST} -isystem sys");
+    traps.source("no guard", &system, "#include <twice.h>", "", Refused("read twice"));
+    traps.write("sys/step.h", format!("{bulk}#ifdef A\n#define B 1\n#endif\n#define A\n"));
+    let body = "#ifdef B\nint b;\n#endif";
+    traps.source("macros", &system, "#include <step.h>", body, Refused("no include guard"));
+    traps.write("sys/check.h", format!("{bulk}#undef CHECK\n#define CHECK 1\n"));
+    traps.source("harmless", &system, "#include <check.h>", "int a = CHECK;", Used);
+
+    let guarded = |guard, text| format!("#ifndef {guard}\n#define {guard}\n{text}\n#endif\n");
+    traps.write("asks.h", padded("#ifdef OUTER_H\nint inside;\n#endif"));
+    traps.write("outer.h", guarded("OUTER_H", "#include \"asks.h\"\nint outer;"));
+    traps.source("asked", HOST, "#include \"outer.h\"", "int a;", Used);
+    traps.write("ring.h", padded("#include \"ring start.h\"\nint ring;"));
+    traps.write("ring start.h", "#pragma once\n#include \"ring.h\"\nint start = 1;");
+    traps.source("ring", HOST, "#include \"ring start.h\"", "int a;", Used);
+
+    // Another source has made a preamble of a header that this one never reaches.
+    traps.write("skipped.h", padded("int skipped = 1;"));
+    traps.write("copy.h", guarded("SAME_H", "#include \"skipped.h\""));
+    traps.write("original.h", guarded("SAME_H", "#include \"copy.h\""));
+    traps.source("same guard", HOST, "#include \"skipped.h\"", "int a;", Used);
+    traps.write("same guard.cu", "#include \"original.h\"");
+    let tally = traps.check(&format!("{HOST} '-DTRAP=same guard' 'same guard.cu'"));
+    assert_eq!(tally.hits("preamble"), 0);
+
+    traps.write("sees.h", "#pragma once\n#ifdef N\nint n = N;\n#endif\n");
+    traps.write("first.h", padded(""));
+    let includes = "#include \"first.h\"\n#define N 1\n#include \"sees.h\"";
+    traps.source("define between", HOST, includes, "int a = n;", Used);
+}
+
+#[test]
+fn warnings_are_those_of_a_plain_pass() {
+    let traps = Traps::with(Llvm::V22);
+    traps.header("in header", PTX, "#warning old", "", Used);
+    let template = "template <class T> int f(T) {}";
+    traps.header("in template", HOST, template, "int a = f(1);", Declined);
+    traps.header("in source", HOST, "", "int f() {}", Used);
+    let all = format!("{HOST} -Wall");
+    traps.header("unused", &all, "static int f() { return 1; }", "int a;", Declined);
+}

@@ -1,0 +1,70 @@
+//! The cache's folder: its faults cost time and nothing else.
+
+use std::fs::{self, File};
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+
+use offcc_testkit::{Finished, program};
+
+use crate::project::{HIP, OFFCC, PTX, Project};
+
+fn stored(project: &Project, extension: &str) -> Vec<PathBuf> {
+    let list =
+        |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().map(|it| it.unwrap().path());
+    let files = list(project.path("../cache/v1")).flat_map(list);
+    files.filter(|file| file.extension().is_some_and(|it| it == extension)).collect()
+}
+
+#[test]
+fn damage_costs_only_time() {
+    let mut project = Project::new();
+    project.source("a.cu", "__global__ void k() {}");
+    let line = format!("{PTX} -MD a.cu");
+    project.check(&line);
+    let cache = project.path("../cache");
+    assert_eq!(fs::metadata(&cache).unwrap().permissions().mode() & 0o777, 0o700);
+    for extension in ["0", "blob"] {
+        for file in stored(&project, extension) {
+            let file = File::options().write(true).open(file).unwrap();
+            file.set_len(file.metadata().unwrap().len() / 2).unwrap();
+        }
+        assert_eq!(project.check(&line).runs("device pass"), 1);
+        assert_eq!(project.check(&line).hits("device pass"), 1);
+    }
+    fs::remove_dir_all(&cache).unwrap();
+    assert_eq!(project.check(&line).runs("device pass"), 1);
+    // Not even root can write there.
+    project.set("OFFCC_CACHE_DIR", project.path("a.cu/cache"));
+    project.check(&line);
+}
+
+#[test]
+fn the_results_used_least_recently_make_room() {
+    let mut project = Project::new();
+    project.write("a.cu", "char data[400000] = {N};");
+    let line = |n| format!("-x hip --cuda-host-only -c -DN={n} a.cu");
+    project.build(&line(1));
+    project.build(&line(2));
+    project.build(&line(1));
+    let limit = project.stats()["size"].as_u64().unwrap() + 300_000;
+    project.set("OFFCC_CACHE_SIZE", limit.to_string());
+    project.build(&line(3));
+    assert!(project.stats()["size"].as_u64().unwrap() <= limit);
+    assert_eq!([1, 3, 2].map(|n| project.build(&line(n)).hits("host pass")), [1, 1, 0]);
+}
+
+#[test]
+fn concurrent_builds_agree_and_leave_a_hit_that_starts_no_process() {
+    let project = Project::new();
+    project.source("a.cu", "__global__ void k() {}");
+    let line = |n| format!("{HIP} -MD a.cu -o {n}.o");
+    let start = |n| project.start(OFFCC).args(project.words(&line(n))).spawn().unwrap();
+    for mut build in [1, 2, 3].map(start) {
+        assert!(build.wait().unwrap().success());
+    }
+    let mut strace = project.start(program("strace"));
+    strace.args(["-f", "-o", "calls", "-e", "trace=execve", OFFCC]).args(project.words(&line(1)));
+    Finished::of(&mut strace).ok();
+    assert_eq!(project.read_text("calls").matches("execve(").count(), 1);
+    assert!([2, 3].iter().all(|n| project.read(format!("{n}.o")) == project.read("1.o")));
+}
