@@ -30,9 +30,9 @@ fn explain_stats_and_clean() {
 fn verifying_finds_a_wrong_stored_result() {
     let mut project = Project::new();
     // The cache cannot know that this assembler reads a variable.
-    let tool = "#include <stdio.h>\n#include <stdlib.h>\n#include <string.h>
+    let tool = "#include <stdio.h>\n#include <stdlib.h>\n#include <string.h>\n#include <unistd.h>
         int main(int n, char **v) { while (strcmp(*v++, \"--output-file\"));
-        fputs(getenv(\"MOOD\"), fopen(*v, \"w\")); }";
+        fprintf(fopen(*v, \"w\"), getenv(\"MOOD\"), getpid()); }";
     project.write("tool.c", tool);
     project.clang("-xc tool.c -o tool").ok();
     project.write("a.cu", "");
@@ -43,6 +43,8 @@ fn verifying_finds_a_wrong_stored_result() {
     assert_eq!(project.build(&line).hits("ptxas"), 1);
     project.set("MOOD", "bad");
     project.offcc(&line).fails_with("OFFCC_VERIFY: the cache gave a result");
+    project.set("MOOD", "%d");
+    assert!(project.offcc(&line).ok().stderr().contains("output varies from run to run"));
 }
 
 #[test]

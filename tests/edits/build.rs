@@ -15,7 +15,7 @@ pub(crate) struct Build {
     pub status: Option<i32>,
     diagnostics: String,
     passes_per_message: usize,
-    output: Option<Vec<u8>>,
+    pub output: Option<Vec<u8>>,
     dependencies: BTreeSet<String>,
 }
 

@@ -129,10 +129,39 @@ impl<'a> Run<'a> {
         let clean = self.clean_builds.entry(key);
         let clean = clean.or_insert_with(|| Build::by_clang(self.sandbox, compile));
         self.refused += u64::from(clean.status != Some(0));
-        if let Some(difference) = Build::by_offcc(self.sandbox, compile).difference(clean) {
+        let warm = Build::by_offcc(self.sandbox, compile);
+        if let Some(difference) = warm.difference(clean)
+            && !is_another_of_clangs_results(self.sandbox, compile, &warm, clean)
+        {
+            let kept = format!("{}/edits-{}", env!("CARGO_TARGET_TMPDIR"), self.seed);
+            self.sandbox.write("offcc.out", warm.output.unwrap_or_default());
+            self.sandbox.write("clang.out", clean.output.clone().unwrap_or_default());
+            self.sandbox.run("cp", ["-rT", ".", &kept]).ok();
             let latest = &self.history[self.history.len().saturating_sub(12)..];
             let (latest, args) = (latest.join("\n"), compile.args().join(" "));
-            panic!("seed {}, {:?}:\n{latest}\n\n{args}\n\n{difference}", self.seed, compile.llvm);
+            panic!("{:?}, kept in {kept}:\n{latest}\n\n{args}\n\n{difference}", compile.llvm);
         }
     }
+}
+
+/// Clang 19 orders the variables of unoptimised OpenMP code for NVPTX differently from run to run.
+fn is_another_of_clangs_results(
+    sandbox: &Sandbox,
+    compile: &Compile,
+    warm: &Build,
+    clean: &Build,
+) -> bool {
+    let mut varies = false;
+    for attempt in 0..200 {
+        let again = Build::by_clang(sandbox, compile);
+        if warm.difference(&again).is_none() {
+            println!("Clang's own result varies with: {}", compile.args().join(" "));
+            return true;
+        }
+        varies |= again.output != clean.output;
+        if attempt > 8 && !varies {
+            break;
+        }
+    }
+    false
 }

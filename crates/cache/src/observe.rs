@@ -173,3 +173,32 @@ fn path_in(notice: &seccomp_notif, call: &calls::Call) -> Option<PathBuf> {
     }
     Some(fs::read_link(format!("/proc/{}/fd/{folder}", notice.pid)).ok()?.join(path))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Settings;
+
+    #[test]
+    fn a_file_that_is_edited_during_the_run_spoils_it() {
+        let root = tempfile::tempdir().unwrap();
+        let [header, private, folder] = ["a.h", "private", "cache"].map(|it| root.path().join(it));
+        fs::create_dir(&private).unwrap();
+        let (working_dir, variables) = (root.path().into(), Vec::new());
+        let settings = Settings { folder, size_limit: 0, working_dir, base_dir: None, variables };
+        let task = Task { private: private.clone(), ..Task::default() };
+        for (later, is_spoiled) in [(None, false), (Some("two"), true)] {
+            fs::write(&header, "one").unwrap();
+            let mut command = Command::new("cp");
+            command.arg(&header).arg(private.join(format!("{is_spoiled}")));
+            let mut goes_on = |_: &mut Cache, _: &Path, _: &[u8]| {
+                later.inspect(|text| fs::write(&header, text).unwrap());
+                true
+            };
+            let checkpoint = Checkpoint { folder: &private, goes_on: &mut goes_on };
+            let run = Cache::new(settings.clone()).observe(&task, command, Some(checkpoint));
+            let flaw = format!("'{}' changed while it ran", header.display());
+            assert_eq!(run.unwrap().evidence.flaw, is_spoiled.then_some(flaw));
+        }
+    }
+}
