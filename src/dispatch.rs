@@ -16,8 +16,8 @@ use offcc_exec::{Call, Dispatch, Runner, Start};
 use offcc_shortcuts::{Options, Order, Scope};
 
 use crate::console::{self, Live};
-use crate::site;
 use crate::trace::{self, Trace};
+use crate::{remote, site};
 
 pub(crate) const WORKER: &str = "cached-job";
 /// The runner puts a longer command into a response file, which the key would not see into.
@@ -43,7 +43,8 @@ fn traced_runner(max_jobs: Option<NonZeroUsize>, trace: Option<Trace>) -> Result
         && let Some(cache) = open()?
     {
         let (offcc, verifies) = (site::own_path()?, options()?.verifies);
-        runner.set_dispatch(Box::new(Cached { cache: Mutex::new(cache), offcc, verifies, trace }));
+        let (cache, has_server) = (Mutex::new(cache), remote::attach(&mut runner)?);
+        runner.set_dispatch(Box::new(Cached { cache, offcc, verifies, has_server, trace }));
     }
     Ok(runner)
 }
@@ -103,6 +104,7 @@ struct Cached {
     cache: Mutex<Cache>,
     offcc: PathBuf,
     verifies: bool,
+    has_server: bool,
     trace: Option<Trace>,
 }
 
@@ -127,6 +129,9 @@ impl Dispatch for Cached {
         let mut worker = Command::new(&self.offcc);
         worker.arg(WORKER).args(order.to_words());
         traced.inspect(|(trace, _)| trace.note_miss(call.job, &mut worker, call.private_folder));
+        if self.has_server && offcc_shortcuts::is_shared(order.role) {
+            return Start::RunWithLeave(worker);
+        }
         Start::Run(worker)
     }
 }
@@ -135,8 +140,10 @@ impl Dispatch for Cached {
 pub(crate) fn work(args: &[OsString]) -> Result<()> {
     let order = Order::from_words(args).context("this subcommand is for offcc's own use")?;
     let mut cache = open()?.context("there is no folder for the cache")?;
-    let output = offcc_shortcuts::work(&mut cache, &order, options()?)?;
-    trace::tell_savings(cache.time_saved());
+    let cluster = remote::cluster_for(&order)?;
+    let output = offcc_shortcuts::work(&mut cache, &order, options()?, cluster.as_ref())?;
+    let account = cluster.map(|it| remote::finish(it, &mut cache, &order, output.status.success()));
+    trace::tell(cache.time_saved(), account.map(|it| remote::describe(&it, &order)));
     drop(cache);
     console::to_stderr(&output.stderr);
     let mut stdout = io::stdout().lock();

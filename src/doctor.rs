@@ -5,6 +5,7 @@ mod findings;
 mod hip;
 mod openmp;
 mod patient;
+mod remote;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -20,7 +21,7 @@ Usage: offcc doctor [COMPILER] [FLAGS]
 
 Shows which Clang, CUDA and ROCm offcc would use and why, builds a small program in each language,
 and says what to install or pass where one fails. FLAGS go to every build, so name your own
-architectures and paths to try those.
+architectures and paths to try those. With OFFCC_REMOTE, it also tries that server.
 
 Exits with 1 if there is a problem, or if no language works. A missing toolchain is no problem.
 ";
@@ -46,6 +47,12 @@ pub(crate) fn run(args: &[OsString]) -> Result<()> {
         write!(io::stdout(), "{title}\n{findings}")?;
         problems += findings.count(Kind::Problem);
         successes += findings.count(Kind::Ok);
+    }
+    if let Some(settings) = offcc_remote::Settings::from_environment()? {
+        let mut findings = Findings::default();
+        remote::examine(&patient, settings, &mut findings)?;
+        write!(io::stdout(), "Remote\n{findings}")?;
+        problems += findings.count(Kind::Problem);
     }
     let plural = if problems == 1 { "" } else { "s" };
     ensure!(problems == 0, "{problems} problem{plural} found");

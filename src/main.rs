@@ -9,6 +9,7 @@ mod doctor;
 mod driver;
 mod hipcc;
 mod link;
+mod remote;
 mod site;
 mod subcommand;
 mod suggest;

@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 use crate::console;
 use file::TraceFile;
 
-/// Names the file in which a worker tells how many milliseconds its shortcuts saved.
+/// Names the file in which a worker tells what its shortcuts saved, and what a server did.
 const SAVINGS_VARIABLE: &str = "OFFCC_INTERNAL_SAVINGS";
 const COMMAND: &str = "command";
 const LINK_WRAPPER: &str = "link-wrapper";
@@ -70,9 +70,9 @@ impl Trace {
 }
 
 /// The worker's side of [`Trace::note_miss`].
-pub(crate) fn tell_savings(saved: Duration) {
+pub(crate) fn tell(saved: Duration, remote: Option<Value>) {
     if let Some(path) = env::var_os(SAVINGS_VARIABLE) {
-        let _ = fs::write(path, saved.as_millis().to_string());
+        let _ = fs::write(path, json!([saved.as_millis() as u64, remote]).to_string());
     }
 }
 
@@ -83,12 +83,15 @@ fn address(job: &Job) -> usize {
 impl Watch for Trace {
     fn ended(&self, &Ended { job, started, outcome, usage }: &Ended<'_>) {
         let mut recording = self.recording();
+        let mut remote = Value::Null;
         let (cache, saved) = match recording.cache_uses.remove(&address(job)) {
             Some(CacheUse::Hit { saved }) => ("hit", saved.as_millis() as u64),
             Some(CacheUse::Miss { savings }) => {
                 let text = fs::read_to_string(&savings).unwrap_or_default();
                 let _ = fs::remove_file(savings);
-                ("miss", text.parse().unwrap_or(0))
+                let saved;
+                (saved, remote) = serde_json::from_str(&text).unwrap_or_default();
+                (if remote["result"] == "fetched" { "hit" } else { "miss" }, saved)
             }
             None => ("unused", 0),
         };
@@ -106,6 +109,7 @@ impl Watch for Trace {
             "saved_ms": saved,
             "cpu_ms": usage.processor_time.as_millis() as u64,
             "peak_memory": usage.peak_memory,
+            "remote": remote,
         });
         let event =
             recording.span(&job.label, job.role.map_or(LINK, |it| it.name()), started, args);

@@ -2,6 +2,7 @@
 
 use bytesize::ByteSize;
 use offcc_cache::{Cache, Counts, Stats};
+use offcc_cluster::{Event, Usage};
 use serde_json::{Map, Value, json};
 
 pub(super) fn size(bytes: u64) -> String {
@@ -35,7 +36,27 @@ pub(super) fn table(cache: &Cache) -> String {
         text += "\nWhy jobs were not cached:\n";
         text.extend(stats.reasons.iter().map(|(reason, count)| format!("{count:7}  {reason}\n")));
     }
-    text
+    text + &remote_table(&Usage::of(cache))
+}
+
+fn remote_table(Usage { kinds, traffic }: &Usage) -> String {
+    if kinds.is_empty() && traffic.sent == 0 {
+        return String::new();
+    }
+    let row = |kind: &str, cells: [String; 4]| {
+        format!("{kind:16}{}\n", String::from_iter(cells.map(|cell| format!(" {cell:>9}"))))
+    };
+    let header = ["Executed", "Fetched", "Published", "Fell back"].map(String::from);
+    let mut text = format!("\n{}", row("With the server", header));
+    text.extend(kinds.iter().map(|(kind, counts)| row(kind, counts.map(|it| it.to_string()))));
+    text + &format!("Sent {}, received {}\n", size(traffic.sent), size(traffic.received))
+}
+
+fn remote_json(Usage { kinds, traffic }: Usage) -> Value {
+    let describe =
+        |counts: [u64; 4]| Value::from_iter(Event::ALL.map(Event::name).into_iter().zip(counts));
+    let kinds = Value::from_iter(kinds.into_iter().map(|(kind, counts)| (kind, describe(counts))));
+    json!({"kinds": kinds, "bytes_sent": traffic.sent, "bytes_received": traffic.received})
 }
 
 pub(super) fn json(cache: &Cache) -> String {
@@ -54,6 +75,7 @@ pub(super) fn json(cache: &Cache) -> String {
         "total": describe(&total(&stats)),
         "kinds": kinds,
         "uncached_reasons": stats.reasons,
+        "remote": remote_json(Usage::of(cache)),
     });
     format!("{all:#}\n")
 }

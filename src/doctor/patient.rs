@@ -22,7 +22,7 @@ pub(super) struct Patient {
     archs: Vec<String>,
     /// The user's, less the architectures.
     flags: Vec<OsString>,
-    runner: Runner,
+    pub(super) runner: Runner,
 }
 
 /// A small program and how to build it.

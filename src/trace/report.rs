@@ -63,7 +63,7 @@ fn of_file(path: &Path) -> Result<String> {
     let targets =
         jobs.iter().filter_map(|job| Some((job.args["target"].as_str()?.into(), job.length)));
     text += &table("Time per architecture", sums(targets), usize::MAX);
-    Ok(text + &memory(&jobs) + &cache(&jobs))
+    Ok(text + &memory(&jobs) + &cache(&jobs) + &workers(&jobs))
 }
 
 impl<'a> Span<'a> {
@@ -151,6 +151,15 @@ fn cache(jobs: &[&Span]) -> String {
     format!("\nSaved by the cache (hits: {hits}, misses: {misses}, not cached: {unused})\n")
         + &row(&by_hits, "by hits")
         + &row(&by_shortcuts, "by preambles and early cut-offs, in misses")
+}
+
+fn workers(jobs: &[&Span]) -> String {
+    let times = jobs.iter().filter_map(|job| {
+        let remote = &job.args["remote"];
+        let name = Some(remote["worker"].as_str()?).filter(|name| !name.is_empty());
+        Some((name.unwrap_or("unnamed").into(), remote["run_us"].as_u64()?))
+    });
+    table("Busiest remote workers", sums(times), ROWS)
 }
 
 fn row(amount: &str, name: &str) -> String {

@@ -14,16 +14,16 @@ use crate::store::Shelf;
 use crate::{Cache, Condition, Digest, Evidence, Miss, Task};
 
 /// How many results one key can have, for different headers and tools.
-const VARIANTS: u8 = 8;
+pub(crate) const VARIANTS: u8 = 8;
 
-#[derive(BorshSerialize, BorshDeserialize)]
+#[derive(Clone, BorshSerialize, BorshDeserialize)]
 pub struct Entry {
-    conditions: Vec<Condition>,
-    aliases: Vec<(u32, u32)>,
+    pub(crate) conditions: Vec<Condition>,
+    pub(crate) aliases: Vec<(u32, u32)>,
     /// The names of the private files, if they reach an output.
     names: Option<Digest>,
     /// For each of the task's outputs that was written, its contents and whether it is executable.
-    outputs: Vec<Option<(Digest, bool)>>,
+    pub(crate) outputs: Vec<Option<(Digest, bool)>>,
     stdout: Vec<u8>,
     stderr: Vec<u8>,
     milliseconds: u64,
@@ -64,7 +64,7 @@ impl Cache {
         Err(miss.map_or(Miss::NoEntry, |(_, cause)| cause))
     }
 
-    fn check(&mut self, task: &Task, entry: &mut Entry) -> Result<(), Miss> {
+    pub(crate) fn check(&mut self, task: &Task, entry: &mut Entry) -> Result<(), Miss> {
         let base = Base::new(&self.settings);
         for condition in &mut entry.conditions {
             if condition.path.starts_with(b"\0") {
@@ -171,8 +171,13 @@ impl Cache {
             condition.path = base.put(&mem::take(&mut condition.path)).into_owned();
         }
         let name = if is_local { self.local_name(key.shared_name()) } else { key.shared_name() };
+        self.shelve(name, &entry)
+    }
+
+    /// Stores `entry` in place of the variant that was used least recently.
+    pub(crate) fn shelve(&self, name: Digest, entry: &Entry) -> io::Result<()> {
         let shelves = (0..VARIANTS).map(Shelf::Entry);
         let stalest = shelves.min_by_key(|&shelf| self.store.last_use(name, shelf));
-        self.store.write_record(name, stalest.expect("there are variants"), &entry)
+        self.store.write_record(name, stalest.expect("there are variants"), entry)
     }
 }

@@ -15,8 +15,10 @@ mod miss;
 mod observe;
 mod saved;
 mod settings;
+mod share;
 mod stats;
 mod store;
+mod tally;
 mod task;
 
 pub use condition::{Condition, Evidence};
@@ -25,8 +27,10 @@ pub use entry::Entry;
 pub use miss::Miss;
 pub use observe::{Checkpoint, Run};
 pub use settings::Settings;
+pub use share::Parcel;
 pub use stats::{Counts, Stats};
 pub use store::Lock;
+pub use tally::Tallies;
 pub use task::{Rules, Task};
 
 use std::path::Path;

@@ -43,6 +43,13 @@ pub struct Checkpoint<'a> {
 }
 
 impl Cache {
+    /// What would be seen of the tool of `task` if it probed `paths` now.
+    pub fn witness<'p>(&self, task: &Task, paths: impl Iterator<Item = &'p Path>) -> Evidence {
+        let mut sightings = Sightings::new(task, &self.store, &self.settings.working_dir);
+        paths.for_each(|path| sightings.look(path.into(), Look::Probe));
+        sightings.into_evidence()
+    }
+
     /// Runs `command`, which does the work of `task` or a part of it. Where the kernel cannot show
     /// its calls, it runs all the same, and the evidence has a flaw.
     pub fn observe(

@@ -123,7 +123,7 @@ impl Cache {
 }
 
 /// Gives up in the end, because the holder may be a build that someone has paused.
-fn lock(file: &File) -> Option<()> {
+pub(crate) fn lock(file: &File) -> Option<()> {
     let pauses = (0..20).map(|step| Duration::from_micros(100 << (step / 2)));
     pauses.into_iter().find_map(|pause| file.try_lock().map_err(|_| thread::sleep(pause)).ok())
 }

@@ -18,6 +18,8 @@ pub struct Call<'a> {
 
 pub enum Start {
     Run(Command),
+    /// The command reads no input, and may give up its slot through a [`Leave`](crate::Leave).
+    RunWithLeave(Command),
     /// The outputs are written already.
     Done(Output),
 }

@@ -9,11 +9,13 @@ mod error;
 mod files;
 mod folder;
 mod group;
+mod leave;
 mod locks;
 mod memory;
 mod order;
 mod process;
 mod schedule;
+mod seat;
 mod signals;
 mod slots;
 mod watch;
@@ -30,12 +32,14 @@ use offcc_job::{Job, Plan};
 
 pub use dispatch::{Call, Dispatch, Start};
 pub use error::JobFailed;
+pub use leave::Leave;
+pub use seat::Seat;
 pub use signals::{Interrupted, die_of};
 pub use watch::{Ended, Outcome, Usage, Watch};
 
 use files::Files;
 use folder::PrivateFolder;
-use process::Launcher;
+use process::{Launcher, Stdin};
 use schedule::Schedule;
 use signals::{Deferral, Waiter};
 use slots::Slots;
@@ -101,7 +105,7 @@ impl Runner {
         let program = Path::new(command.get_program()).to_owned();
         let mut waiter = Waiter::new()?;
         signals::check()?;
-        let mut process = (self.launcher.spawn(command, None, &self.folder))
+        let mut process = (self.launcher.spawn(command, Stdin::Nothing, &self.folder))
             .with_context(|| format!("unable to execute '{}'", program.display()))?;
         loop {
             waiter.wait(process.open_pipes(), None)?;
@@ -122,7 +126,9 @@ impl Runner {
         let call = Call { job, args: args.collect(), inputs, outputs, private_folder };
         let started = Instant::now();
         let (output, usage) = match self.dispatch.start(call) {
-            Start::Run(command) => self.capture_with_usage(command)?,
+            Start::Run(command) | Start::RunWithLeave(command) => {
+                self.capture_with_usage(command)?
+            }
             Start::Done(output) => (output, None),
         };
         let outcome = if output.status.success() { Outcome::Succeeded } else { Outcome::Failed };

@@ -22,6 +22,13 @@ use crate::signals::Waiter;
 /// How long children get to end after each signal.
 const GRACE: Duration = Duration::from_millis(500);
 
+#[derive(Clone, Copy)]
+pub(crate) enum Stdin<'a> {
+    Nothing,
+    File(&'a Path),
+    Socket(&'a OwnedFd),
+}
+
 pub(crate) struct Launcher {
     /// Made for the first child, because making it forks.
     group: Mutex<Option<Group>>,
@@ -44,7 +51,7 @@ impl Launcher {
     pub(crate) fn spawn(
         &self,
         mut command: Command,
-        stdin: Option<&Path>,
+        stdin: Stdin<'_>,
         folder: &PrivateFolder,
     ) -> io::Result<Process> {
         let spawn = |command: &mut Command| {
@@ -52,7 +59,11 @@ impl Launcher {
                 .envs(self.environment.iter().map(|(name, value)| (name, value)))
                 .env("TMPDIR", folder.path())
                 .process_group(self.group()?.as_raw_pid())
-                .stdin(stdin.map(File::open).transpose()?.map_or_else(Stdio::null, Stdio::from))
+                .stdin(match stdin {
+                    Stdin::Nothing => Stdio::null(),
+                    Stdin::File(path) => File::open(path)?.into(),
+                    Stdin::Socket(socket) => socket.try_clone()?.into(),
+                })
                 .stdout(Stdio::piped())
                 .stderr(Stdio::piped())
                 .spawn()

@@ -1,5 +1,6 @@
 //! The loop that owns the state of every job of one plan.
 
+mod away;
 mod start;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -13,6 +14,7 @@ use offcc_job::Plan;
 
 use crate::files::Files;
 use crate::folder::PrivateFolder;
+use crate::leave::Door;
 use crate::memory::Memory;
 use crate::order::Order;
 use crate::process::{Launcher, Process};
@@ -46,6 +48,7 @@ pub(crate) struct Schedule<'a> {
 
 struct Running {
     process: Process,
+    door: Door,
     started: Instant,
     is_retry: bool,
 }
@@ -122,9 +125,11 @@ impl<'a> Schedule<'a> {
                 self.running.iter().map(|(&index, it)| (&self.plan.jobs()[index], it.started));
             self.watch.running(&Vec::from_iter(jobs));
         }
-        let vacancy = self.slots.vacancy_notice().filter(|_| self.has_unstarted());
+        let wants_slot = self.has_unstarted() || self.first_returning().is_some();
+        let vacancy = self.slots.vacancy_notice().filter(|_| wants_slot);
+        let doors = self.running.values().filter_map(|job| job.door.notice());
         let pipes = self.running.values().flat_map(|job| job.process.open_pipes());
-        Ok(self.waiter.wait(pipes.chain(vacancy), Some(self.next_tick - now))?)
+        Ok(self.waiter.wait(pipes.chain(doors).chain(vacancy), Some(self.next_tick - now))?)
     }
 
     /// Deals with every job that has exited, and returns the earliest one's error.
@@ -136,7 +141,7 @@ impl<'a> Schedule<'a> {
         }
         let mut first_error = Ok(());
         for (index, output) in exited {
-            let Running { process, started, is_retry } =
+            let Running { process, started, is_retry, .. } =
                 self.running.remove(&index).expect("it ran");
             let peak_memory =
                 self.memory.release(index, process.usage.peak_memory, output.status.success());

@@ -8,7 +8,9 @@ use std::{fs, io};
 
 use bstr::ByteSlice;
 use offcc_cache::{Cache, Checkpoint, Evidence, Run, Task};
+use offcc_cluster::Cluster;
 
+use crate::away::back_end::{self, Departure};
 use crate::cutoff::{self, Depfile, Skipped};
 use crate::ir::Ir;
 use crate::pass::{Pass, words};
@@ -31,13 +33,20 @@ impl From<Run> for Done {
     }
 }
 
-pub(crate) fn run(cache: &mut Cache, pass: &Pass, task: &Task, scope: Scope) -> io::Result<Done> {
+pub(crate) fn run(
+    cache: &mut Cache,
+    pass: &Pass,
+    task: &Task,
+    scope: Scope,
+    cluster: Option<&Cluster>,
+) -> io::Result<Done> {
     let scratch = tempfile::tempdir_in(&pass.order.private)?;
     let code_folder = scratch.path().join("code");
     let showing = cutoff::showing_flags(pass, &code_folder);
     let finder = Finder::new(pass, task, scope, showing.is_some());
     let mut preamble = finder.as_ref().and_then(|finder| finder.prepare(cache, scratch.path()));
-    let attempt = Attempt { pass, task, showing: showing.as_deref(), code_folder: &code_folder };
+    let showing = showing.as_deref();
+    let attempt = Attempt { pass, task, showing, code_folder: &code_folder, cluster };
 
     if let Some(preamble) = &mut preamble
         && let Ok(Some(done)) = attempt.run(cache, Some(preamble))
@@ -63,6 +72,7 @@ struct Attempt<'a> {
     task: &'a Task,
     showing: Option<&'a [OsString]>,
     code_folder: &'a Path,
+    cluster: Option<&'a Cluster>,
 }
 
 /// What was found at the checkpoint.
@@ -71,6 +81,7 @@ struct Seen {
     printed: usize,
     is_placeless: bool,
     skipped: Option<Skipped>,
+    departure: Option<Departure>,
 }
 
 impl Attempt<'_> {
@@ -89,10 +100,12 @@ impl Attempt<'_> {
 
         let mut seen = None;
         let mut goes_on = |cache: &mut Cache, code: &Path, printed: &[u8]| {
-            seen = fs::read(code)
-                .ok()
-                .and_then(|text| self.look(cache, &Ir(text), printed, preamble.as_deref_mut()));
-            seen.as_ref().is_some_and(|seen| seen.skipped.is_none())
+            seen = fs::read(code).ok().and_then(|text| {
+                self.look(cache, (code, &Ir(text)), printed, preamble.as_deref_mut())
+            });
+            // The compiler would write over it in a second attempt, and not cut it short.
+            let _ = fs::remove_file(code);
+            seen.as_ref().is_some_and(|seen| seen.skipped.is_none() && seen.departure.is_none())
         };
         let checkpoint =
             self.showing.map(|_| Checkpoint { folder: self.code_folder, goes_on: &mut goes_on });
@@ -104,6 +117,20 @@ impl Attempt<'_> {
 
         let (is_placeless, printed) =
             seen.as_ref().map_or((false, 0), |it| (it.is_placeless, it.printed));
+        if let Some((cluster, seen)) = self.cluster.zip(seen.as_mut())
+            && let Some(departure) = seen.departure.take()
+        {
+            if preamble.as_ref().is_some_and(|preamble| !preamble.was_used_rightly(&run)) {
+                return Ok(None);
+            }
+            let sent =
+                departure.send(cache, cluster, (pass, &seen.back_end), run, preamble.as_deref());
+            if let Some(done) = sent {
+                return Ok(Some(Done { code_is_placeless: is_placeless, ..done }));
+            }
+            cluster.stay();
+            return self.run(cache, preamble);
+        }
         let skipped = seen.as_mut().and_then(|seen| seen.skipped.take());
         if skipped.is_none() && !run.output.status.success() {
             // An ordinary error needs no second opinion, unless a preamble may have caused it.
@@ -128,6 +155,8 @@ impl Attempt<'_> {
         }
         if let Some(seen) = seen.as_ref().filter(|_| skipped.is_none()) {
             cutoff::keep(cache, pass, &seen.back_end, &run, printed);
+            (self.cluster)
+                .inspect(|it| back_end::note_run(cache, it, (pass, &seen.back_end), &run));
         }
 
         let mut done = Done {
@@ -174,7 +203,7 @@ impl Attempt<'_> {
     fn look(
         &self,
         cache: &mut Cache,
-        ir: &Ir,
+        (code, ir): (&Path, &Ir),
         printed: &[u8],
         preamble: Option<&mut Preamble>,
     ) -> Option<Seen> {
@@ -184,8 +213,12 @@ impl Attempt<'_> {
         let base = cache.settings().base_dir.as_deref();
         let is_placeless = base.is_some_and(|base| !ir.holds(base.as_os_str().as_encoded_bytes()));
         let back_end = cutoff::back_end(self.pass, ir);
-        let skipped = cutoff::replay(cache, &back_end);
-        Some(Seen { back_end, printed: printed.len(), is_placeless, skipped })
+        let skipped = cutoff::replay(cache, &back_end).or_else(|| {
+            self.cluster?.fetch(cache, &back_end).then(|| cutoff::replay(cache, &back_end))?
+        });
+        let departure = (self.cluster.filter(|_| skipped.is_none()))
+            .and_then(|it| Departure::of(cache, it, (self.pass, self.task), (code, ir), printed));
+        Some(Seen { back_end, printed: printed.len(), is_placeless, skipped, departure })
     }
 
     fn run_to_end(&self, cache: &mut Cache, more: &[&OsStr]) -> io::Result<Option<Run>> {

@@ -75,7 +75,7 @@ pub(crate) fn back_end(pass: &Pass, ir: &Ir) -> Task {
         || pass.order.find(&["-fsanitize"]).is_some();
     let code = ir.digest(Counted { locations: pass.writes_ir(), source_folder });
     // The assembler looks for its files in the folders for headers.
-    let settings = match ir.holds(b".incbin") || ir.holds(b".include") {
+    let settings = match ir.has_assembler_includes() {
         true => pass.settings.to_vec(),
         false => pass.settings_without(&FRONT_END_VALUED, &FRONT_END_STARTS),
     };

@@ -64,6 +64,10 @@ impl Ir {
         self.0.contains_str("@llvm.global_ctors") || self.0.contains_str("@llvm.global_dtors")
     }
 
+    pub(crate) fn has_assembler_includes(&self) -> bool {
+        self.holds(b".incbin") || self.holds(b".include")
+    }
+
     /// Whether `text` occurs other than in the module's own name.
     pub(crate) fn holds(&self, text: &[u8]) -> bool {
         self.lines().any(|line| !line.starts_with(SOURCE_NAME) && line.contains_str(text))

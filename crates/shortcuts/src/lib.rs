@@ -4,6 +4,7 @@
 //! A shortcut gives the outputs and diagnostics of the plain job, or the plain job runs.
 //! `docs/cache.md` and `docs/shortcuts.md` have the rules.
 
+mod away;
 mod compile;
 mod cutoff;
 mod ir;
@@ -17,11 +18,12 @@ use std::process::Output;
 
 use anyhow::{Context, Result};
 use offcc_cache::Cache;
+use offcc_cluster::Cluster;
 
+pub use away::is_shared;
 pub use order::Order;
 pub use preamble::Scope;
 
-use compile::Done;
 use pass::Pass;
 
 /// What the user has chosen.
@@ -49,17 +51,31 @@ pub fn explain(cache: &mut Cache, order: &Order) -> Result<Output, String> {
 }
 
 /// Carries out `order`, and stores its result.
-pub fn work(cache: &mut Cache, order: &Order, options: Options) -> Result<Output> {
+pub fn work(
+    cache: &mut Cache,
+    order: &Order,
+    options: Options,
+    cluster: Option<&Cluster>,
+) -> Result<Output> {
     let unable = || format!("unable to execute '{}'", order.program.display());
+    let verify = |output, origin| {
+        cluster.inspect(|cluster| cluster.stay());
+        verify::against_plain_job(order, output, origin)
+    };
     if options.verifies
         && let Some(output) = replay(cache, order)
     {
-        return verify::against_plain_job(order, output, "the cache");
+        return verify(output, "the cache");
     }
     let task = rules::task(order);
+    if cluster.is_some_and(|cluster| cluster.fetch(cache, &task))
+        && let Some(output) = replay(cache, order)
+    {
+        return if options.verifies { verify(output, "the shared cache") } else { Ok(output) };
+    }
     let mut done = match Pass::of(order) {
-        Some(pass) => compile::run(cache, &pass, &task, options.preambles),
-        None => cache.observe(&task, order.command(), None).map(Done::from),
+        Some(pass) => compile::run(cache, &pass, &task, options.preambles, cluster),
+        None => away::run_tool(cache, cluster, order, &task),
     }
     .with_context(unable)?;
     if !done.output.status.success() {
@@ -67,9 +83,10 @@ pub fn work(cache: &mut Cache, order: &Order, options: Options) -> Result<Output
     }
     done.evidence.flaw = rules::flaw(order, &done.evidence).or(done.evidence.flaw);
     if options.verifies && done.took_shortcut && done.evidence.flaw.is_none() {
-        done.output = verify::against_plain_job(order, done.output, "a shortcut")?;
+        done.output = verify(done.output, "a shortcut")?;
     }
     let is_local = rules::is_local(cache, order, &done.evidence, done.code_is_placeless);
     cache.keep(&task, &done.output, &done.evidence, done.time, is_local);
+    cluster.inspect(|cluster| cluster.offer(&task));
     Ok(done.output)
 }

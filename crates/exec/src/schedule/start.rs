@@ -7,6 +7,8 @@ use anyhow::Result;
 use offcc_job::Access;
 
 use super::{Finished, Running, Schedule};
+use crate::leave::Door;
+use crate::process::Stdin;
 use crate::{JobFailed, Start, signals};
 
 /// How long a retry waits for other runs, which may be paused or may never let up.
@@ -16,6 +18,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 pub(super) struct Prepared {
     index: usize,
     command: Command,
+    may_leave: bool,
 }
 
 /// A job that was killed while others ran.
@@ -31,8 +34,12 @@ impl Schedule<'_> {
     }
 
     pub(super) fn start_ready(&mut self) -> Result<()> {
-        while self.has_unstarted() && self.start_next()? {}
-        self.slots.release_beyond(self.running.len());
+        if self.attend_doors() {
+            while self.has_unstarted() && self.start_next()? {}
+        }
+        let present = self.present();
+        self.slots.release_beyond(present);
+        self.slots.set_idle(present == 0 && !self.running.is_empty());
         Ok(())
     }
 
@@ -43,7 +50,11 @@ impl Schedule<'_> {
             self.slots.stop_asking();
             return Ok(self.running.is_empty() && self.retry()?);
         }
-        if !self.slots.reserve(self.running.len() + 1) {
+        let (present, doors) =
+            (self.present(), self.running.values().filter_map(|job| job.door.notice()).count());
+        if !self.slots.has_descriptors_for(self.running.len() + 1 + doors.div_ceil(2))
+            || !self.slots.reserve(present + 1)
+        {
             return Ok(false);
         }
         let prepared = match self.short_of_memory.take() {
@@ -55,7 +66,7 @@ impl Schedule<'_> {
         };
         let Some(prepared) = prepared else { return Ok(true) };
         let bytes = self.memory.estimate(&self.plan.jobs()[prepared.index]);
-        if !self.running.is_empty() && !self.memory.claim(bytes) {
+        if present > 0 && !self.memory.claim(bytes) {
             self.short_of_memory = Some(prepared);
             return Ok(false);
         }
@@ -84,19 +95,23 @@ impl Schedule<'_> {
         let (job, started) = (&self.plan.jobs()[index], Instant::now());
         self.files.prepare(job)?;
         match self.dispatch.start(self.files.call(job)) {
-            Start::Run(command) => Ok(Some(Prepared { index, command })),
+            Start::Run(command) => Ok(Some(Prepared { index, command, may_leave: false })),
+            Start::RunWithLeave(command) => Ok(Some(Prepared { index, command, may_leave: true })),
             Start::Done(output) => self.finish(index, output, started, None).map(|()| None),
         }
     }
 
     fn spawn(&mut self, prepared: Prepared, bytes: u64, is_retry: bool) -> Result<()> {
-        let Prepared { index, command } = prepared;
+        let Prepared { index, command, may_leave } = prepared;
         let (job, started) = (&self.plan.jobs()[index], Instant::now());
-        let stdin = job.stdin.map(|id| self.files.path(id, Access::Read));
-        match self.launcher.spawn(command, stdin.as_deref(), self.folder) {
+        let file = job.stdin.map(|id| self.files.path(id, Access::Read));
+        let (door, socket) = may_leave.then(Door::open).transpose()?.unzip();
+        let stdin = file.as_deref().map(Stdin::File).or(socket.as_ref().map(Stdin::Socket));
+        match self.launcher.spawn(command, stdin.unwrap_or(Stdin::Nothing), self.folder) {
             Ok(process) => {
                 self.memory.admit(index, job, process.id(), bytes);
-                self.running.insert(index, Running { process, started, is_retry });
+                let door = door.unwrap_or_default();
+                self.running.insert(index, Running { process, door, started, is_retry });
                 Ok(())
             }
             Err(cause) => {

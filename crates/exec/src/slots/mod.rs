@@ -27,6 +27,8 @@ trait Lender: Send {
     /// Tries to hold `count` slots in all, without blocking.
     fn borrow_up_to(&mut self, count: usize) -> bool;
     fn return_beyond(&mut self, count: usize);
+    /// Lends the run's own slot to others, if it can, or takes it back.
+    fn set_idle(&mut self, _is_idle: bool) {}
     /// Becomes readable when there may be a slot again.
     fn vacancy_notice(&self) -> BorrowedFd<'_>;
 }
@@ -71,15 +73,23 @@ impl Slots {
         }
     }
 
+    pub(crate) fn has_descriptors_for(&mut self, jobs: usize) -> bool {
+        self.refused_by = None;
+        jobs <= self.descriptors_suffice_for.max(1)
+    }
+
+    /// Says whether all of the run's jobs are away.
+    pub(crate) fn set_idle(&mut self, is_idle: bool) {
+        self.lenders.iter_mut().for_each(|lender| lender.set_idle(is_idle));
+    }
+
     /// Tries to hold slots for `jobs` jobs in all.
     pub(crate) fn reserve(&mut self, jobs: usize) -> bool {
         self.refused_by = None;
         if jobs <= 1 {
             return true;
         }
-        if jobs > self.descriptors_suffice_for {
-            return false;
-        }
+        self.set_idle(false);
         self.refused_by = self.lenders.iter_mut().position(|lender| !lender.borrow_up_to(jobs - 1));
         self.refused_by.is_none() && !self.lenders.is_empty()
     }

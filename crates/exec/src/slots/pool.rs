@@ -22,6 +22,7 @@ pub(super) struct Pool {
     /// A fifo that gets a byte whenever a slot is freed, to wake those who wait for one.
     bell: File,
     own: Option<off_t>,
+    has_lent_own: bool,
     borrowed: Vec<off_t>,
 }
 
@@ -31,7 +32,8 @@ impl Pool {
         let locks = File::options().append(true).create(true).open(folder.join("slots"))?;
         let _ = mkfifoat(CWD, folder.join("bell"), Mode::RUSR | Mode::WUSR);
         let bell = open_fifo(&folder.join("bell")).ok_or(ErrorKind::InvalidData)?;
-        let mut pool = Self { size, locks, bell, own: None, borrowed: Vec::new() };
+        let mut pool =
+            Self { size, locks, bell, own: None, has_lent_own: false, borrowed: Vec::new() };
         if !parent_holds_first {
             pool.own = Some(pool.lock_free_byte()?);
         }
@@ -85,6 +87,15 @@ impl Lender for Pool {
         }
     }
 
+    fn set_idle(&mut self, is_idle: bool) {
+        if is_idle && let Some(byte) = self.own.take() {
+            self.has_lent_own = true;
+            self.free(byte);
+        } else if !is_idle && std::mem::take(&mut self.has_lent_own) {
+            self.own = self.lock_free_byte().ok();
+        }
+    }
+
     /// A killed process frees its slots without ringing, so waiters also look from time to time.
     fn vacancy_notice(&self) -> BorrowedFd<'_> {
         self.bell.as_fd()
@@ -116,5 +127,9 @@ mod tests {
         assert!(first.borrow_up_to(1) && !second.borrow_up_to(1));
         drop(third);
         assert!(second.borrow_up_to(1) && !second.borrow_up_to(2));
+        first.set_idle(true);
+        assert!(second.borrow_up_to(2), "an idle run lends its own slot");
+        first.set_idle(false);
+        assert!(!second.borrow_up_to(2));
     }
 }

@@ -1,0 +1,85 @@
+//! What ran where: for one job, and summed in the cache's folder.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use offcc_cache::{Cache, Tallies};
+use offcc_remote::Traffic;
+
+const TRAFFIC: &str = "bytes";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Event {
+    Executed,
+    Fetched,
+    Published,
+    /// The job did without the server, through a fault of that.
+    FellBack,
+}
+
+/// One job's dealings with the server.
+#[derive(Debug, Default)]
+pub struct Account {
+    /// Each with the kind of task.
+    pub events: Vec<(&'static str, Event)>,
+    /// The run on a worker, if its result was used.
+    pub trip: Option<Trip>,
+    /// All the time that the server cost: waiting for it, and our own work to use it.
+    pub time: Duration,
+    pub traffic: Traffic,
+    pub warning: Option<String>,
+}
+
+#[derive(Debug)]
+pub struct Trip {
+    pub worker: String,
+    /// The tool's own time there.
+    pub run_time: Duration,
+    /// From asking for the run until the answer.
+    pub wait_time: Duration,
+}
+
+/// The sum of all accounts since the cache was made or cleaned.
+pub struct Usage {
+    /// For each kind of task, the counts of [`Event::ALL`].
+    pub kinds: BTreeMap<String, [u64; Event::ALL.len()]>,
+    pub traffic: Traffic,
+}
+
+impl Event {
+    pub const ALL: [Self; 4] = [Self::Executed, Self::Fetched, Self::Published, Self::FellBack];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Executed => "executed",
+            Self::Fetched => "fetched",
+            Self::Published => "published",
+            Self::FellBack => "fell_back",
+        }
+    }
+}
+
+impl Account {
+    pub(crate) fn save(&self, cache: &Cache) {
+        let Traffic { sent, received } = self.traffic;
+        let events = self.events.iter().map(|(kind, event)| (*kind, event.name(), 1));
+        let traffic = [(TRAFFIC, "sent", sent), (TRAFFIC, "received", received)];
+        let mut added = Tallies::new();
+        for (subject, name, count) in events.chain(traffic) {
+            *added.entry(subject.into()).or_default().entry(name.into()).or_default() += count;
+        }
+        cache.add_tallies(added);
+    }
+}
+
+impl Usage {
+    pub fn of(cache: &Cache) -> Self {
+        let mut tallies = cache.tallies();
+        let count = |counts: &BTreeMap<String, u64>, name| counts.get(name).copied().unwrap_or(0);
+        let bytes = tallies.remove(TRAFFIC).unwrap_or_default();
+        let kinds = (tallies.into_iter())
+            .map(|(kind, counts)| (kind, Event::ALL.map(|event| count(&counts, event.name()))));
+        let traffic = Traffic { sent: count(&bytes, "sent"), received: count(&bytes, "received") };
+        Self { kinds: kinds.collect(), traffic }
+    }
+}

@@ -1,0 +1,106 @@
+//! Runs a tool on one of the server's workers.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Instant;
+
+use offcc_cache::Cache;
+use offcc_exec::Seat;
+use offcc_remote::{Action, Blob, Input, Outcome};
+
+use crate::health::Fault;
+use crate::{Cluster, Event, Tool, Trip};
+
+/// Paths are relative to the tool's working folder. Those that start with `.tool` are taken.
+#[derive(Default)]
+pub struct Errand {
+    pub args: Vec<String>,
+    pub variables: BTreeMap<String, String>,
+    pub inputs: BTreeMap<String, Blob>,
+    pub outputs: BTreeSet<String>,
+    /// How many folders must lie above the working folder.
+    pub depth: usize,
+}
+
+impl Cluster {
+    /// Gives up the job's slot, and gives a run that succeeded. After `None`, or a result that is
+    /// not [accepted](Self::accept), the job must call [`stay`](Self::stay).
+    pub fn run(&self, cache: &Cache, tool: &Tool, errand: Errand) -> Option<Outcome> {
+        self.give_up_slot();
+        let _seat = Seat::take("remote-jobs", self.settings.jobs, self.settings.queue_timeout)?;
+        self.introduce(cache, tool)?;
+        self.is_up(cache).then_some(())?;
+        let outcome = self.judge(cache, self.client.execute_until_signal(&action(tool, errand)))?;
+        if outcome.exit_code != 0 {
+            self.refuse(format!("on {} it {}", self.settings.server, failure(&outcome)));
+            return None;
+        }
+        Some(outcome)
+    }
+
+    /// Notes that `outcome` is the result of a task of this `kind`, which was set out on at `started`.
+    pub fn accept(&self, kind: &'static str, outcome: &Outcome, started: Instant) {
+        let mut account = self.account.borrow_mut();
+        let event = if outcome.was_cached { Event::Fetched } else { Event::Executed };
+        account.events.push((kind, event));
+        account.time += started.elapsed();
+        account.trip = (!outcome.was_cached).then(|| Trip {
+            worker: outcome.worker.clone(),
+            run_time: outcome.run_time,
+            wait_time: outcome.wait_time,
+        });
+    }
+
+    /// Really runs `errand`, whatever is remembered of it or of the server.
+    pub fn try_out(&self, tool: &Tool, errand: Errand) -> Result<Outcome, String> {
+        let action = Action { is_uncached: true, ..action(tool, errand) };
+        let outcome = self.client.execute_until_signal(&action).map_err(|it| it.to_string())?;
+        if outcome.exit_code == 0 { Ok(outcome) } else { Err(format!("it {}", failure(&outcome))) }
+    }
+
+    /// The first job to use a tool sends it, and sees that a worker can load it. The others wait,
+    /// or each would send the same hundreds of megabytes.
+    fn introduce(&self, cache: &Cache, tool: &Tool) -> Option<()> {
+        let note = self.note_name(tool.identity());
+        if cache.recall::<()>(note).is_some() {
+            return Some(());
+        }
+        let _turn = Seat::take("remote-tools", 1, self.settings.queue_timeout)?;
+        if cache.recall::<()>(note).is_some() {
+            return Some(());
+        }
+        self.is_up(cache).then_some(())?;
+        let action = Action { is_uncached: true, ..tool.action(&["--list"]) };
+        let loaded =
+            self.client.execute_until_signal(&action).map_err(Fault::from).and_then(|it| {
+                let message = format!("on its worker, '{}' {}", tool.name, failure(&it));
+                if it.exit_code == 0 { Ok(()) } else { Err(Fault { message, is_general: true }) }
+            });
+        self.judge(cache, loaded).map(|()| cache.remember(note, &()))
+    }
+}
+
+fn action(tool: &Tool, errand: Errand) -> Action {
+    let mut action = tool.action(&[]);
+    action.arguments.extend(errand.args);
+    let inputs = errand.inputs.into_iter();
+    let inputs = inputs.map(|(path, blob)| (path, Input { blob, is_executable: false }));
+    let folder = "w/".repeat(errand.depth);
+    let inputs = action.inputs.into_iter().chain(inputs);
+    Action {
+        inputs: inputs.map(|(path, input)| (format!("{folder}{path}"), input)).collect(),
+        working_dir: folder.trim_end_matches('/').into(),
+        environment: errand.variables,
+        outputs: errand.outputs,
+        ..action
+    }
+}
+
+/// As a predicate, on one line.
+fn failure(outcome: &Outcome) -> String {
+    const LONGEST: usize = 200;
+    let printed = String::from_utf8_lossy(&outcome.stderr);
+    let line = printed.lines().find(|line| line.contains("error")).or(printed.lines().next());
+    let line = line.unwrap_or_default().chars().filter(|it| !it.is_control()).take(LONGEST);
+    let line = String::from_iter(line);
+    format!("exited with {}{}{line}", outcome.exit_code, if line.is_empty() { "" } else { ": " })
+}

@@ -1,0 +1,97 @@
+//! The doctor's section on `OFFCC_REMOTE`: it does once what the mode does in a build.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::process::Command;
+use std::time::Instant;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use offcc_cache::Cache;
+use offcc_cluster::{Cluster, Errand, Tool};
+use offcc_exec::Interrupted;
+use offcc_remote::{Blob, Client, Mode, Settings};
+
+use super::findings::{Findings, Kind};
+use super::patient::Patient;
+use crate::dispatch;
+
+const RECORD: &[u8] = b"offcc doctor";
+const SOURCE: &str = "int twice(int x) { return 2 * x; }\n";
+const COMPILE: [&str; 6] = ["-cc1", "-emit-obj", "-O2", "remote.c", "-o", "-"];
+
+pub(super) fn examine(
+    patient: &Patient,
+    settings: Settings,
+    findings: &mut Findings,
+) -> Result<()> {
+    let Some(mut cache) = dispatch::open()?.filter(|_| dispatch::is_enabled().unwrap_or(false))
+    else {
+        findings.add(Kind::Problem, "the cache is off, so builds do not use the server");
+        findings.add(Kind::Fix, "unset OFFCC_CACHE and OFFCC_PLAIN, or set OFFCC_CACHE_DIR");
+        return Ok(());
+    };
+    let cluster = Cluster::new(settings.clone(), None);
+    let result = try_cache(&settings, findings).and_then(|()| match settings.mode {
+        Mode::Execute => try_job(patient, &cluster, &mut cache, findings),
+        Mode::Cache | Mode::Read => Ok(()),
+    });
+    match result {
+        Ok(()) => cluster.end_rest(&cache),
+        Err(error) if error.is::<Interrupted>() => return Err(error),
+        Err(error) => findings.add(Kind::Problem, format_args!("{}: {error:#}", settings.server)),
+    }
+    Ok(())
+}
+
+fn try_cache(settings: &Settings, findings: &mut Findings) -> Result<()> {
+    let client = Client::new(settings);
+    let capabilities = client.capabilities()?;
+    let (server, version) = (&settings.server, &capabilities.api_version);
+    findings.add(Kind::Found, format_args!("{server}, with version {version} of the API"));
+    let started = Instant::now();
+    client.get(RECORD)?;
+    findings.add(Kind::Ok, format_args!("reads its cache in {} ms", started.elapsed().as_millis()));
+    if settings.mode == Mode::Read {
+        return Ok(());
+    }
+    match client.put(RECORD, &BTreeMap::from([("source".into(), Blob::bytes(SOURCE))])) {
+        Ok(()) => findings.add(Kind::Ok, "writes to its cache"),
+        Err(error) if settings.mode == Mode::Execute => {
+            findings.add(Kind::Note, format_args!("it shares only what its workers run: {error}"));
+        }
+        Err(error) => return Err(error.into()),
+    }
+    ensure!(
+        capabilities.can_execute || settings.mode == Mode::Cache,
+        "it runs no jobs; set OFFCC_REMOTE_MODE=cache"
+    );
+    Ok(())
+}
+
+fn try_job(
+    patient: &Patient,
+    cluster: &Cluster,
+    cache: &mut Cache,
+    findings: &mut Findings,
+) -> Result<()> {
+    let (clang, folder) = (patient.clang.path(), patient.runner.temp_dir());
+    let clang = fs::canonicalize(which::which(clang)?)?;
+    let tool = Tool::of(cache, &clang, folder).with_context(|| {
+        format!("'{}' cannot travel: the GNU C library's loader must start it", clang.display())
+    })?;
+    let errand = Errand {
+        args: COMPILE.map(String::from).into(),
+        inputs: [("remote.c".into(), Blob::bytes(SOURCE))].into(),
+        ..Errand::default()
+    };
+    let there = cluster.try_out(&tool, errand).map_err(|why| anyhow!("no test job ran: {why}"))?;
+    fs::write(folder.join("remote.c"), SOURCE)?;
+    let mut command = Command::new(clang);
+    command.args(COMPILE).current_dir(folder);
+    let here = patient.runner.capture(command)?;
+    ensure!(here.stdout == there.stdout, "a test job gave other bytes there than here");
+    let worker = if there.worker.is_empty() { "a worker" } else { &there.worker };
+    let time = there.wait_time.as_millis();
+    findings.add(Kind::Ok, format_args!("compiles on {worker} in {time} ms, to the same bytes"));
+    Ok(())
+}
