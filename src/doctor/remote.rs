@@ -17,7 +17,9 @@ use crate::dispatch;
 
 const RECORD: &[u8] = b"offcc doctor";
 const SOURCE: &str = "int twice(int x) { return 2 * x; }\n";
-const COMPILE: [&str; 6] = ["-cc1", "-emit-obj", "-O2", "remote.c", "-o", "-"];
+const INPUT: &str = "remote.c";
+const OUTPUT: &str = "remote.o";
+const COMPILE: [&str; 6] = ["-cc1", "-emit-obj", "-O2", INPUT, "-o", OUTPUT];
 
 pub(super) fn examine(
     patient: &Patient,
@@ -81,15 +83,18 @@ fn try_job(
     })?;
     let errand = Errand {
         args: COMPILE.map(String::from).into(),
-        inputs: [("remote.c".into(), Blob::bytes(SOURCE))].into(),
+        inputs: [(INPUT.into(), Blob::bytes(SOURCE))].into(),
+        outputs: [OUTPUT.into()].into(),
         ..Errand::default()
     };
     let there = cluster.try_out(&tool, errand).map_err(|why| anyhow!("no test job ran: {why}"))?;
-    fs::write(folder.join("remote.c"), SOURCE)?;
+    fs::write(folder.join(INPUT), SOURCE)?;
     let mut command = Command::new(clang);
     command.args(COMPILE).current_dir(folder);
-    let here = patient.runner.capture(command)?;
-    ensure!(here.stdout == there.stdout, "a test job gave other bytes there than here");
+    patient.runner.capture(command)?;
+    let here = fs::read(folder.join(OUTPUT)).context("the test job fails here")?;
+    let is_same = there.outputs.get(OUTPUT).is_some_and(|output| output.contents == here);
+    ensure!(is_same, "a test job gave other bytes there than here");
     let worker = if there.worker.is_empty() { "a worker" } else { &there.worker };
     let time = there.wait_time.as_millis();
     findings.add(Kind::Ok, format_args!("compiles on {worker} in {time} ms, to the same bytes"));

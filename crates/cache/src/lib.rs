@@ -77,6 +77,12 @@ impl Cache {
     pub fn digest_of(&mut self, path: &Path) -> Option<Digest> {
         self.files.digest(path, &self.store)
     }
+
+    /// The same, as it is now.
+    pub fn fresh_digest_of(&mut self, path: &Path) -> Option<Digest> {
+        self.files.refresh(path);
+        self.digest_of(path)
+    }
 }
 
 impl Drop for Cache {

@@ -10,16 +10,18 @@ use offcc_remote::Blob;
 const WORTH_REMEMBERING: u64 = 64 << 10;
 
 /// The file at `path`, if it has the contents that the cache knows as `expected`.
-pub fn blob_of(cache: &Cache, path: &Path, expected: Digest) -> Option<Blob> {
-    let is_large = fs::metadata(path).ok()?.len() > WORTH_REMEMBERING;
-    let memo = is_large.then(|| Digest::of_value(&("sha256", expected)));
-    // The client holds such a file to its hash if it comes to send it.
-    if let Some((sha256, size)) = memo.and_then(|name| cache.recall(name)) {
-        return Some(Blob::file(path, offcc_remote::Digest { sha256, size }));
+pub fn blob_of(cache: &mut Cache, path: &Path, expected: Digest) -> Option<Blob> {
+    if fs::metadata(path).ok()?.len() <= WORTH_REMEMBERING {
+        return fs::read(path).ok().filter(|bytes| Digest::of(bytes) == expected).map(Blob::bytes);
     }
-    let bytes = fs::read(path).ok().filter(|bytes| Digest::of(bytes) == expected)?;
-    let Some(memo) = memo else { return Some(Blob::bytes(bytes)) };
-    let digest = offcc_remote::Digest::of(&bytes);
-    cache.remember(memo, &(digest.sha256, digest.size));
-    Some(Blob::file(path, digest))
+    let memo = Digest::of_value(&("sha256", expected));
+    let (sha256, size) = cache.recall(memo).or_else(|| {
+        cache.digest_of(path).filter(|before| *before == expected)?;
+        let offcc_remote::Digest { sha256, size } = offcc_remote::Digest::of_file(path).ok()?;
+        cache.fresh_digest_of(path).filter(|after| *after == expected)?;
+        cache.remember(memo, &(sha256, size));
+        Some((sha256, size))
+    })?;
+    // The client holds the file to this hash if it comes to send it.
+    Some(Blob::file(path, offcc_remote::Digest { sha256, size }))
 }

@@ -138,7 +138,7 @@ fn work(pass: &Pass) -> Work {
 
 /// Adds the files in `evidence`, and an overlay through which the compiler sees those and no
 /// others, each under the path that it has here.
-fn add_sources(cache: &Cache, errand: &mut Errand, evidence: &Evidence) -> Option<()> {
+fn add_sources(cache: &mut Cache, errand: &mut Errand, evidence: &Evidence) -> Option<()> {
     let files = evidence.data_files().filter_map(|file| Some((file.path(), file.data()?.0)));
     let files =
         BTreeMap::from_iter(files.map(|(path, digest)| ((path.as_os_str(), digest.0), path)));

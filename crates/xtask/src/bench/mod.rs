@@ -16,6 +16,7 @@ mod project;
 mod race;
 mod rdc_link;
 mod rebuild;
+mod remote;
 pub(crate) mod replay;
 mod report;
 mod sccache;
@@ -95,6 +96,12 @@ const BENCHMARKS: &[Benchmark] = &[
         title: "A hit in a small and in a large cache",
         needs: &setup::CUDA,
         run: hit_time::run,
+    },
+    Benchmark {
+        names: &["remote"],
+        title: "Jobs on a server on loopback",
+        needs: &setup::TESTS,
+        run: remote::run,
     },
 ];
 

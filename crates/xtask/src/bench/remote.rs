@@ -1,0 +1,117 @@
+//! What a remote job costs us on loopback, and what a cluster would do for a large build.
+
+mod projection;
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use offcc_testkit::{Finished, Server};
+use serde_json::Value;
+
+use super::Settings;
+use super::corpus::{self, Build, Source};
+use super::race::Samples;
+use super::report::{Report, Target};
+use crate::lab::{Lab, use_cache};
+use crate::language::Language;
+use crate::process::Run;
+use crate::table::Table;
+
+/// The first file sends the tools and headers, and the second builds the preamble.
+const WARM_UP: usize = 2;
+const FILES_PER_RUN: usize = 3;
+
+/// Each is a chain of jobs, so that no two compete for a core.
+const CASES: [(Language, &str); 3] = [
+    (Language::Cuda, "--offload-device-only"),
+    (Language::Hip, "--offload-device-only"),
+    (Language::Cuda, "--offload-host-only"),
+];
+
+pub(super) fn run(lab: &Lab, settings: &Settings, report: &mut Report) -> Result<()> {
+    let server = Server::start();
+    let header =
+        ["Job", "Ours: median (range)", "The server's", "Sent", "Received", "Sent at first"];
+    let mut table = Table::new(&header);
+    let cache = lab.folder()?;
+    for (language, side) in CASES.into_iter().filter(|(it, _)| settings.includes(it.name())) {
+        eprintln!("==> {} {side}", language.name());
+        let build = Build { language, debug: false, archs: language.archs(1) };
+        let mut compiles = Vec::new();
+        for source in corpus::light_files(lab, language, WARM_UP + FILES_PER_RUN * settings.runs)? {
+            let compiler = || {
+                let mut command = compiler(lab, build, &source);
+                command.arg(side);
+                command
+            };
+            let mut jobs = traced(lab, serve(&mut compiler(), &server), &cache)?;
+            jobs.retain(|job| job["args"]["remote"].is_object());
+            let remote_output = fs::read(lab.path("out"))?;
+            compiler().read()?;
+            ensure!(remote_output == fs::read(lab.path("out"))?, "the local output differs");
+            compiles.push(jobs);
+        }
+        for (position, first) in compiles[0].iter().enumerate() {
+            let jobs = Vec::from_iter(compiles[WARM_UP..].iter().map(|jobs| &jobs[position]));
+            let kind = first["cat"].as_str().unwrap_or_default().replace("pass", "back end");
+            let name = format!("{} {kind}", language.name());
+            let [ours, servers, sent, received] = measure(&jobs).context(name.clone())?;
+            let first = size(number(&first["args"]["remote"]["sent"]));
+            let (sent, received) = (size(sent.median()), size(received.median()));
+            table.row(&[&name, &ours.show(), &servers.show_median(), &sent, &received, &first]);
+            let what = format!("{name}: our overhead");
+            report.judge(&what, ours.median() * 1000.0, Target::AtMost(25.0), " ms");
+        }
+    }
+    println!("{table}");
+    projection::run(lab, settings, &server)
+}
+
+/// Our seconds and the server's, and the bytes each way.
+fn measure(jobs: &[&Value]) -> Result<[Samples; 4]> {
+    let mut samples: [Samples; 4] = Default::default();
+    for job in jobs {
+        let remote = &job["args"]["remote"];
+        ensure!(remote["result"] == "executed", "a job did not run on the server: {remote}");
+        // A pass has its front end to run here in any case. Another job is all overhead.
+        let is_pass = job["cat"].as_str().is_some_and(|kind| kind.ends_with("pass"));
+        let all = number(if is_pass { &remote["total_us"] } else { &job["dur"] });
+        let [wait, sent, received] = ["wait_us", "sent", "received"].map(|it| number(&remote[it]));
+        let values = [(all - wait) / 1e6, wait / 1e6, sent, received];
+        samples.iter_mut().zip(values).for_each(|(samples, value)| samples.push(value));
+    }
+    Ok(samples)
+}
+
+fn compiler(lab: &Lab, build: Build, source: &Source) -> Command {
+    let mut command = lab.offcc_clang();
+    command.args(build.clang_flags(source)).args(["-c", &source.path, "-o", "out"]);
+    command
+}
+
+fn serve<'a>(command: &'a mut Command, server: &Server) -> &'a mut Command {
+    command.env("OFFCC_REMOTE", server.url()).env("OFFCC_REMOTE_FORCE", "1")
+}
+
+/// Runs `command` with this `cache`, and gives the events of its jobs in the order of their starts.
+fn traced(lab: &Lab, command: &mut Command, cache: &Path) -> Result<Vec<Value>> {
+    let trace = lab.folder()?.join("trace.json");
+    let finished = Finished::of(use_cache(command, cache).env("OFFCC_TRACE", &trace));
+    let (status, stderr) = (finished.output.status, finished.stderr());
+    ensure!(
+        status.success() && !stderr.contains("offcc: "),
+        "offcc ended with {status}:\n{stderr}"
+    );
+    let events: Vec<Value> = serde_json::from_slice(&fs::read(trace)?)?;
+    Ok(events.into_iter().filter(|event| event["args"]["outcome"].is_string()).collect())
+}
+
+fn number(value: &Value) -> f64 {
+    value.as_f64().unwrap_or(0.0)
+}
+
+fn size(bytes: f64) -> String {
+    if bytes < 1e6 { format!("{:.0} kB", bytes / 1e3) } else { format!("{:.1} MB", bytes / 1e6) }
+}

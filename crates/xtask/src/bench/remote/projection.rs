@@ -1,0 +1,96 @@
+//! Projects the traces of real compiles to many files and many workers. Nothing runs at that scale.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use offcc_testkit::Server;
+use serde_json::Value;
+
+use super::{WARM_UP, compiler, number, serve, traced};
+use crate::bench::Settings;
+use crate::bench::corpus::{self, Build};
+use crate::lab::Lab;
+use crate::language::Language;
+use crate::table::Table;
+
+const FILES: f64 = 1000.0;
+const CORES: f64 = 32.0;
+const WORKERS: [f64; 3] = [16.0, 128.0, 1024.0];
+const ARCHITECTURES: usize = 3;
+
+/// What one file takes, in seconds.
+struct Costs {
+    here: f64,
+    there: f64,
+    /// The jobs for one target, which run one after the other.
+    longest_chain: f64,
+}
+
+pub(super) fn run(lab: &Lab, settings: &Settings, server: &Server) -> Result<()> {
+    let language = Language::Cuda;
+    let build = Build { language, debug: false, archs: language.archs(ARCHITECTURES) };
+    // Its kernels must be new to the server, so it follows those that have been there.
+    let known = WARM_UP + super::FILES_PER_RUN * settings.runs;
+    let light = corpus::light_files(lab, language, known + WARM_UP + 1)?.split_off(known);
+    let mut cases = vec![("Light", light)];
+    for (name, part, file) in
+        [("Thrust", "thrust", "corpus/totals.cu"), ("Template-heavy", "templates", "matmul.cu")]
+    {
+        if settings.includes(part) {
+            cases.push((name, vec![corpus::copy(lab, file)?]));
+        }
+    }
+
+    let mut measured = Table::new(&["File", "CPU, no server", "CPU, with it", "On its workers"]);
+    let header = ["Files", "No cluster", "16 workers", "128 workers", "1,024 workers"];
+    let mut projected = Table::new(&header);
+    for (name, sources) in cases {
+        eprintln!("==> Tracing: {name}");
+        let costs = |server: Option<&Server>| {
+            let (cache, mut jobs) = (lab.folder()?, Vec::new());
+            for source in &sources {
+                let mut command = compiler(lab, build, source);
+                command.env("OFFCC_JOBS", "1").env("OFFCC_REMOTE_JOBS", "1");
+                server.map(|server| serve(&mut command, server));
+                jobs = traced(lab, command.env("OFFCC_REMOTE_QUEUE_TIMEOUT", "3600"), &cache)?;
+            }
+            anyhow::Ok(Costs::of(&jobs))
+        };
+        let (alone, served) = (costs(None)?, costs(Some(server))?);
+        let [a, b, c] = [alone.here, served.here, served.there].map(|it| format!("{it:.1} s"));
+        measured.row(&[name, &a, &b, &c]);
+        let [few, some, many] = WORKERS.map(|workers| served.build_time(workers));
+        let [a, b, c, d] = [alone.build_time(1.0), few, some, many].map(|it| format!("{it:.0} s"));
+        projected.row(&[name, &a, &b, &c, &d]);
+    }
+    println!("Measured, for one CUDA file and {ARCHITECTURES} architectures:\n\n{measured}");
+    println!(
+        "A projection, not a measurement: {FILES} such files, {CORES} cores here:\n\n{projected}"
+    );
+    Ok(())
+}
+
+impl Costs {
+    fn of(jobs: &[Value]) -> Self {
+        let (mut here, mut there, mut chains) = (0.0, 0.0, HashMap::<_, f64>::new());
+        for job in jobs.iter().map(|job| &job["args"]) {
+            let (cpu, wait) =
+                (number(&job["cpu_ms"]) / 1e3, number(&job["remote"]["wait_us"]) / 1e6);
+            (here, there) = (here + cpu, there + wait);
+            *chains.entry(job["target"].as_str()).or_default() += cpu + wait;
+        }
+        Self { here, there, longest_chain: chains.into_values().fold(0.0, f64::max) }
+    }
+
+    /// The busier side sets the pace, and the last file's chain follows.
+    fn build_time(&self, workers: f64) -> f64 {
+        FILES * (self.here / CORES).max(self.there / workers) + self.longest_chain
+    }
+}
+
+#[test]
+fn more_workers_help_until_this_machine_is_the_limit() {
+    let job = |target| serde_json::json!({"args": {"target": target, "cpu_ms": 1600, "remote": {"wait_us": 8e6}}});
+    let costs = Costs::of(&[job("sm_80"), job("sm_90")]);
+    assert_eq!(WORKERS.map(|workers| costs.build_time(workers).round()), [1010.0, 135.0, 110.0]);
+}
