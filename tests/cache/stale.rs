@@ -1,7 +1,8 @@
 //! Changes that must reach the output, and changes that must cost nothing.
 
-use std::fs;
+use std::fs::{self, File};
 use std::os::unix::fs::symlink;
+use std::time::{Duration, SystemTime};
 
 use offcc_testkit::{cuda_12, cuda_13};
 
@@ -60,6 +61,18 @@ fn dates_and_processors_are_not_stored_and_side_outputs_are_not_lost() {
             assert!(reasons.contains(reason), "{flags}: {reasons}");
             side_output.inspect(|name| fs::remove_file(project.path(name)).expect(flags));
         }
+    }
+}
+
+#[test]
+fn a_cubins_line_table_has_the_date_of_its_source() {
+    let project = Project::new();
+    project.source("a.cu", "__global__ void k(int *p) { *p = 1; }");
+    for (seconds, runs) in [(1000, 1), (2000, 1), (2000, 0)] {
+        let date = SystemTime::UNIX_EPOCH + Duration::from_secs(seconds);
+        File::open(project.path("a.cu")).unwrap().set_modified(date).unwrap();
+        let tally = project.check(&format!("{CUDA} -g --cuda-device-only a.cu"));
+        assert_eq!(tally.runs("ptxas"), runs);
     }
 }
 

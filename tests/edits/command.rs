@@ -31,7 +31,7 @@ pub(crate) struct Compile {
     pub date: u64,
     /// `-MD`, `-MMD` or neither.
     pub dependencies: Option<&'static str>,
-    debug: bool,
+    pub debug: bool,
     real_runtime: bool,
     level: &'static str,
     arithmetic: &'static str,

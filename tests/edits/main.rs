@@ -125,7 +125,7 @@ impl<'a> Run<'a> {
     }
 
     fn compare(&mut self, compile: &Compile) {
-        let key = (self.tree.state(&compile.source()), format!("{compile:?}"));
+        let key = (self.tree.state(&compile.source(), compile.debug), format!("{compile:?}"));
         let clean = self.clean_builds.entry(key);
         let clean = clean.or_insert_with(|| Build::by_clang(self.sandbox, compile));
         self.refused += u64::from(clean.status != Some(0));

@@ -172,10 +172,15 @@ impl<'a> Tree<'a> {
     }
 
     /// All that a compile of `source` can see of the tree.
-    pub(crate) fn state(&self, source: &str) -> BTreeSet<String> {
+    pub(crate) fn state(&self, source: &str, has_dates: bool) -> BTreeSet<String> {
         let files = self.files.iter().filter(|file| file.present);
         let seen = files.filter(|file| file.is_header() || file.path == source);
-        let mut state: BTreeSet<_> = seen.map(|file| file.path.clone() + &file.text()).collect();
+        let mut state: BTreeSet<_> =
+            seen.clone().map(|file| file.path.clone() + &file.text()).collect();
+        // `ptxas` writes the sources' dates into line tables.
+        let date = |file: &Source| fs::metadata(self.sandbox.path(&file.path)).unwrap().mtime();
+        state
+            .extend(seen.filter(|_| has_dates).map(|file| format!("{} {}", file.path, date(file))));
         // OpenMP names its kernels after the inode.
         if source.ends_with(".cpp") {
             state.insert(fs::metadata(self.sandbox.path(source)).unwrap().ino().to_string());

@@ -29,6 +29,8 @@ pub(crate) enum State {
     Link(Option<Vec<u8>>),
     Listing(Digest, Option<Stamp>),
     Contents(Contents),
+    /// The size, and the second of the last modification.
+    Dated(u64, u64),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, BorshSerialize, BorshDeserialize)]
@@ -91,6 +93,9 @@ impl Cache {
         let path = condition.path();
         let (stamp, digest, sort) = match &condition.state {
             State::Link(target) => return self.files.link(path).map(bytes_of) == target.as_deref(),
+            State::Dated(..) => {
+                return self.files.status(path).is_some_and(|now| now.dated() == condition.state);
+            }
             State::Listing(digest, stamp) => (stamp, digest, Sort::Folder),
             State::Contents(file) => (&file.stamp, &file.digest, Sort::File),
             state => {

@@ -8,6 +8,7 @@ use std::time::{Duration, SystemTime};
 use foldhash::HashMap;
 
 use crate::Digest;
+use crate::condition::State;
 use crate::marks::bytes_of;
 use crate::store::{Shelf, Store};
 
@@ -40,6 +41,10 @@ pub(crate) struct Status {
 impl Status {
     pub(crate) fn of(path: &Path) -> Option<Self> {
         fs::metadata(path).ok().as_ref().map(Self::from)
+    }
+
+    pub(crate) fn dated(&self) -> State {
+        State::Dated(self.size, Duration::from_nanos(self.stamp[2]).as_secs())
     }
 
     /// The stamp, once it can be trusted to show the next change.

@@ -56,6 +56,7 @@ impl Cache {
             State::Link(_) => "leads elsewhere",
             State::Absent => "exists now",
             _ if self.files.status(path).is_none() => "is gone",
+            State::Dated(..) => "has another date or size, which debug information records",
             State::Listing(..) => "holds other files",
             State::Contents(file) if self.digest_of(path) == Some(file.digest) => {
                 "was replaced by a copy, and its inode number reaches the code"

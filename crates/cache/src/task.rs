@@ -28,6 +28,8 @@ pub struct Task {
 pub struct Rules {
     /// A file that it probes and does not open counts only by its presence.
     pub probes_for_presence: bool,
+    /// The size and date of a file that it probes reach its outputs.
+    pub probes_for_dates: bool,
     /// The device and inode numbers of the files that it reads reach its outputs.
     pub uses_inodes: bool,
     /// If it asks for the local time, that reaches its outputs.

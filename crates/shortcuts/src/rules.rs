@@ -76,6 +76,8 @@ pub(crate) fn task(order: &Order) -> Task {
         path_list: order.values("-dependency-file").last().map(Into::into),
         rules: Rules {
             probes_for_presence: is_question,
+            // A cubin's line table has the date of each source.
+            probes_for_dates: order.role == Role::Ptxas,
             uses_inodes: reads_source && (names_kernels || lacks_id),
             uses_clock: reads_source && env::var_os("SOURCE_DATE_EPOCH").is_none(),
         },

@@ -19,6 +19,7 @@ pub(super) enum Look {
     Probe,
     Read,
     Link,
+    Date,
 }
 
 struct Sighting {
@@ -35,7 +36,7 @@ pub(super) struct Sightings<'a> {
     store: &'a Store,
     working_dir: &'a Path,
     all: Vec<Sighting>,
-    positions: HashMap<(Vec<u8>, bool), usize>,
+    positions: HashMap<(Vec<u8>, Look), usize>,
     has_started: bool,
     flaw: Option<String>,
 }
@@ -88,11 +89,17 @@ impl<'a> Sightings<'a> {
         }
         let status = Status::of(&path);
         let is_file = status.is_some_and(|status| status.sort == Sort::File);
-        if look == Look::Probe && is_file && !self.task.rules.probes_for_presence {
-            look = Look::Read;
+        let rules = self.task.rules;
+        if let Some(file) = status.filter(|_| look == Look::Probe && is_file) {
+            if rules.probes_for_dates && !is_program_or_library(&path, &file) {
+                look = Look::Date;
+            } else if !rules.probes_for_presence {
+                look = Look::Read;
+            }
         }
-        let position =
-            *self.positions.entry((name.to_vec(), look == Look::Link)).or_insert(self.all.len());
+        // A reading takes the place of a probe.
+        let kind = if look == Look::Probe { Look::Read } else { look };
+        let position = *self.positions.entry((name.to_vec(), kind)).or_insert(self.all.len());
         if self.all.get(position).is_some_and(|old| old.look == look || look == Look::Probe) {
             return;
         }
@@ -125,6 +132,9 @@ impl<'a> Sightings<'a> {
         }
         let now = Status::of(path);
         let Some(then) = status else { return now.is_none().then_some(State::Absent) };
+        if *look == Look::Date {
+            return now.filter(|now| now == then).map(|now| now.dated());
+        }
         if *look == Look::Probe {
             now.filter(|now| now.sort == then.sort)?;
             let present = State::Present { is_executable: then.is_executable };
