@@ -34,7 +34,7 @@ Environment:
 ";
 
 pub(crate) fn run(args: &[OsString]) -> Result<()> {
-    if matches!(args, [only] if only == "--help") {
+    if matches!(args, [only] if only == "--help" || only == "-h") {
         return Ok(io::stdout().write_all(HELP.as_bytes())?);
     }
     let variable = |name| env::var_os(name).filter(|value| !value.is_empty());

@@ -53,6 +53,8 @@ fn variables_give_architectures_and_flags() {
     assert_has(&link, "\"-lextra\"");
     assert_lacks(&link, "TEXT");
 
+    machine.offcc("hipcc -use-staticlib b.o").fails_with("'-use-staticlib' is not supported");
+
     machine.set("HIP_COMPILE_CXX_AS_HIP", "0");
     assert_lacks(&machine.plan("hipcc -c b.cpp"), "amdgcn");
     machine.set("HIP_PLATFORM", "nvidia");

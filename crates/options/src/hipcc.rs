@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use crate::argument::{Argument, group};
 use crate::response_file::split;
@@ -39,6 +39,9 @@ impl Hipcc {
     pub fn translate(&self, words: &[OsString]) -> Result<Vec<OsString>> {
         let table = Table::new();
         let arguments = group(&table, words)?;
+        // Clang would take it for `-u se-staticlib`.
+        let is_static = arguments.iter().any(|it| it.words[0] == "-use-staticlib");
+        ensure!(!is_static, "'-use-staticlib' is not supported; HIP's runtime is linked shared");
         let has_openmp_targets = arguments.iter().any(|it| it.meaning == Meaning::Targets);
         let parts = self.sort(&arguments, has_openmp_targets);
         let invocation = Invocation::parse(&parts.words, true)?;
