@@ -35,7 +35,7 @@ const SECTIONS: &[(&str, Examine)] = &[
 ];
 
 pub(crate) fn run(args: &[OsString]) -> Result<()> {
-    if matches!(args, [only] if only == "--help") {
+    if matches!(args, [only] if only == "--help" || only == "-h") {
         return Ok(io::stdout().write_all(HELP.as_bytes())?);
     }
     let patient = Patient::new(args)?;
@@ -56,6 +56,10 @@ pub(crate) fn run(args: &[OsString]) -> Result<()> {
 fn clang(patient: &Patient, findings: &mut Findings) -> Result<()> {
     let (path, release) = (patient.clang.path().display(), patient.release);
     findings.add(Kind::Found, format_args!("Clang {release} at {path} ({})", patient.origin));
+    for arch in patient.archs.iter().filter(|it| !it.starts_with("sm_") && !it.starts_with("gfx")) {
+        let advice = "name architectures such as sm_80 and gfx90a";
+        findings.add(Kind::Note, format_args!("no test uses '{arch}'; {advice}"));
+    }
     let (oldest, newest) = (Dialect::OLDEST_VERSION, Dialect::NEWEST_VERSION);
     if release < oldest {
         findings.add(Kind::Problem, "offcc leaves every command to a Clang this old");

@@ -34,6 +34,9 @@ pub(super) fn examine(patient: &Patient, findings: &mut Findings) -> Result<()> 
         findings.add(Kind::Fix, format_args!("{install}; or name one with CUDA_HOME"));
         return Ok(());
     };
+    if !findings.check_folder(&cuda.root, cuda.origin) {
+        return Ok(());
+    }
     let version = cuda.version();
     let name = version.map_or("CUDA".into(), |(major, minor)| format!("CUDA {major}.{minor}"));
     findings.add(Kind::Found, format_args!("{name} in {} ({})", cuda.root.display(), cuda.origin));

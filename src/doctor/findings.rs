@@ -1,6 +1,9 @@
 //! The lines of one section of the doctor's report.
 
 use std::fmt;
+use std::path::Path;
+
+use offcc_toolchain::Origin;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -24,6 +27,19 @@ pub(super) struct Findings {
 impl Findings {
     pub(super) fn add(&mut self, kind: Kind, text: impl fmt::Display) {
         self.lines.push((kind, text.to_string()));
+    }
+
+    /// Whether `folder` is there: a flag or a variable wins even if it names none.
+    pub(super) fn check_folder(&mut self, folder: &Path, origin: Origin) -> bool {
+        let exists = folder.is_dir();
+        if !exists {
+            self.add(
+                Kind::Problem,
+                format_args!("there is no folder {} ({origin})", folder.display()),
+            );
+            self.add(Kind::Fix, "correct that path, or leave it out and offcc searches");
+        }
+        exists
     }
 
     pub(super) fn count(&self, kind: Kind) -> usize {

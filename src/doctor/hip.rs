@@ -18,6 +18,9 @@ const NEWER_LIBRARIES: &str = "install newer ones (conda: rocm-device-libs)";
 pub(super) fn examine(patient: &Patient, findings: &mut Findings) -> Result<()> {
     let hip = Hip::find(&patient.sdk, &patient.clang);
     if let Some(hip) = &hip {
+        if !findings.check_folder(&hip.root, hip.origin) {
+            return Ok(());
+        }
         let version = hip.version().map(|[major, minor, _]| format!(" {major}.{minor}"));
         let (version, root) = (version.unwrap_or_default(), hip.root.display());
         findings.add(Kind::Found, format_args!("HIP{version} in {root} ({})", hip.origin));
@@ -31,6 +34,9 @@ pub(super) fn examine(patient: &Patient, findings: &mut Findings) -> Result<()> 
         findings.add(Kind::Fix, "install rocm-device-libs, or pass --rocm-device-lib-path");
         return Ok(());
     };
+    if !findings.check_folder(&libraries.dir, libraries.origin) {
+        return Ok(());
+    }
     let (dir, origin) = (libraries.dir.display(), libraries.origin);
     findings.add(Kind::Found, format_args!("device libraries in {dir} ({origin})"));
     if hip.is_none() {

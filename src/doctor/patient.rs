@@ -19,7 +19,7 @@ pub(super) struct Patient {
     pub(super) release: u32,
     pub(super) host_triple: String,
     pub(super) sdk: SdkFlags,
-    archs: Vec<String>,
+    pub(super) archs: Vec<String>,
     /// The user's, less the architectures.
     flags: Vec<OsString>,
     runner: Runner,

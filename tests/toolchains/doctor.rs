@@ -53,6 +53,15 @@ fn clang_19_with_cuda_13_is_a_problem_and_a_missing_toolkit_is_not() {
 }
 
 #[test]
+fn it_names_a_mistyped_folder_or_architecture() {
+    let args = "doctor clang-19 --cuda-path=cdua --rocm-path=rcom --offload-arch=sm80";
+    let report = Machine::new().offcc(args).fails_with("2 problems found").stdout();
+    for line in ["no folder cdua (from --cuda-path)", "no folder rcom", "no test uses 'sm80'"] {
+        assert_has(&report, line);
+    }
+}
+
+#[test]
 fn it_refuses_what_is_not_clang() {
     let machine = Machine::new();
     machine.offcc("doctor gcc").fails_with("is not Clang");
