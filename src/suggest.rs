@@ -7,8 +7,13 @@ use offcc_toolchain::Clang;
 
 use crate::console;
 
-/// What comes before the name in Clang's errors.
-const REFUSALS: [&str; 3] = ["gpu architecture: ", "invalid target ID '", "target architecture '"];
+/// What comes before the name in Clang's errors, and how the names that would do there start.
+const REFUSALS: [(&str, &str); 4] = [
+    ("CUDA gpu architecture: ", "sm_"),
+    ("HIP gpu architecture: ", "gfx"),
+    ("invalid target ID '", "gfx"),
+    ("target architecture '", ""),
+];
 const FEATURES: [&str; 2] = ["xnack", "sramecc"];
 const MOST_EDITS: usize = 2;
 
@@ -16,8 +21,10 @@ const MOST_EDITS: usize = 2;
 pub(crate) fn architectures(runner: &Runner, clang: &Clang, diagnostics: &[u8]) {
     let text = String::from_utf8_lossy(diagnostics);
     let refused = text.lines().filter_map(|line| {
-        let (_, rest) = REFUSALS.iter().find_map(|start| line.split_once(start))?;
-        rest.split(['\'', '\x1b']).next()
+        let (rest, family) = REFUSALS
+            .iter()
+            .find_map(|&(start, family)| Some((line.split_once(start)?.1, family)))?;
+        Some((rest.split(['\'', '\x1b']).next()?, family))
     });
     let mut refused: Vec<_> = refused.collect();
     refused.dedup();
@@ -25,8 +32,8 @@ pub(crate) fn architectures(runner: &Runner, clang: &Clang, diagnostics: &[u8]) 
         return;
     }
     let known = known_processors(runner, clang);
-    for name in refused {
-        if let Some(nearest) = nearest_target(name, &known).filter(|nearest| nearest != name) {
+    for (name, family) in refused {
+        if let Some(nearest) = nearest_target(name, family, &known).filter(|it| it != name) {
             console::say("note", format_args!("did you mean '{nearest}' instead of '{name}'?"));
         }
     }
@@ -45,15 +52,17 @@ fn known_processors(runner: &Runner, clang: &Clang) -> Vec<String> {
     names
 }
 
-fn nearest_target(target: &str, processors: &[String]) -> Option<String> {
+fn nearest_target(target: &str, family: &str, processors: &[String]) -> Option<String> {
     let target = target.to_lowercase();
     let mut parts = target.split(':');
     // nvcc's and CMake's spellings, and letters that look like digits.
     let name = parts.next()?.trim_start_matches("compute_").replace('.', "");
     let name = name.replace('o', "0").replace('l', "1");
     let is_number = name.starts_with(|first: char| first.is_ascii_digit());
-    let name = if is_number { format!("sm_{name}") } else { name };
-    let mut fixed = nearest(&name, processors.iter().map(String::as_str))?.to_owned();
+    let start = if family.is_empty() { "sm_" } else { family };
+    let name = if is_number { format!("{start}{name}") } else { name };
+    let processors = processors.iter().map(String::as_str).filter(|it| it.starts_with(family));
+    let mut fixed = nearest(&name, processors)?.to_owned();
     for feature in parts {
         let sign = if feature.ends_with('-') { '-' } else { '+' };
         let feature = nearest(feature.trim_end_matches(['+', '-']), FEATURES.into_iter())?;

@@ -88,6 +88,7 @@ fn a_mistyped_architecture_gets_the_nearest() {
         (Llvm::V22, "8.6", "a.cu -fcolor-diagnostics", "sm_86"),
         (Llvm::V19, "sm80", "-fopenmp b.c", "sm_80"),
         (Llvm::V19, "gxf942", "a.hip", "gfx942"),
+        (Llvm::V22, "90a", "a.hip", "gfx90a"),
         (Llvm::V22, "gfx90a:xnak-", "a.hip", "gfx90a:xnack-"),
     ] {
         assert_has(
@@ -95,8 +96,8 @@ fn a_mistyped_architecture_gets_the_nearest() {
             &format!("did you mean '{meant}' instead of '{arch}'?"),
         );
     }
-    // Nothing is near the first, and the second is spelt right.
-    for arch in ["pentium", "gfx90a"] {
+    // Nothing is near the first, and the others are no use to CUDA however they are spelt.
+    for arch in ["pentium", "gfx90a", "gfx90A"] {
         assert_lacks(&refuse(Llvm::V22, arch, "a.cu"), "did you mean");
     }
 }
