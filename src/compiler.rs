@@ -1,13 +1,19 @@
 //! The compiler behind this run, and handing a command over to it.
 
+use std::convert::Infallible;
+use std::env;
 use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::{self, ErrorKind, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::Result;
-use offcc_options::FileType;
+use anyhow::{Result, bail};
+use offcc_options::{FileType, response_file_text};
 use offcc_toolchain::Clang;
+use rustix::fs::{MemfdFlags, memfd_create};
 
 pub(crate) struct Compiler {
     pub(crate) clang: Clang,
@@ -40,24 +46,66 @@ impl Compiler {
 
     /// Replaces this process with the compiler. Returns only if that fails.
     pub(crate) fn take_over(&self, args: &[OsString]) -> anyhow::Error {
-        let error = Command::new(self.clang.path()).args(args).exec();
+        let mut error = Command::new(self.clang.path()).args(args).exec();
+        if error.kind() == ErrorKind::ArgumentListTooLong {
+            Err(error) = self.take_over_through_files(args);
+        }
         anyhow::Error::new(error)
             .context(format!("unable to execute '{}'", self.clang.path().display()))
+    }
+
+    /// The response files have no name, since no process of ours will be left to remove them.
+    fn take_over_through_files(&self, args: &[OsString]) -> io::Result<Infallible> {
+        let (mut command, mut files) = (Command::new(self.clang.path()), Vec::new());
+        // A response file cannot hold an empty argument.
+        for chunk in args.chunk_by(|a, b| a.is_empty() == b.is_empty()) {
+            if chunk[0].is_empty() {
+                command.args(chunk);
+            } else {
+                let mut file = File::from(memfd_create("arguments", MemfdFlags::empty())?);
+                file.write_all(&response_file_text(chunk))?;
+                command.arg(format!("@/proc/self/fd/{}", file.as_raw_fd()));
+                files.push(file);
+            }
+        }
+        Err(command.exec())
     }
 }
 
 /// The program that `first` names, unless it is a flag or an input.
 pub(crate) fn launched(first: &OsStr) -> Result<Option<Clang>> {
-    let name = Path::new(first).file_name().unwrap_or_default().to_string_lossy();
-    let is_flag = matches!(first.as_encoded_bytes().first(), None | Some(b'-' | b'@'));
-    // Shared libraries are executable, and so is every file on some mounts.
-    let is_linker_input =
-        name.split('.').skip(1).any(|part| ["o", "obj", "a", "so"].contains(&part));
-    if is_flag || is_linker_input || FileType::is_source_name(first) {
+    if is_flag_or_input(first) {
         return Ok(None);
     }
+    let path = Path::new(first);
     match Clang::at(first) {
-        Err(error) if !Path::new(first).exists() && name.contains("clang") => Err(error),
-        found => Ok(found.ok()),
+        Ok(clang) => Ok(Some(clang)),
+        Err(_) if path.exists() => Ok(None),
+        Err(error) if file_name(first).contains("clang") => Err(error),
+        // Clang would call it a missing file, or would answer `nvcc --version` itself.
+        Err(_) if path.extension().is_none() => {
+            bail!("'{}' is no subcommand, compiler or file; see 'offcc --help'", path.display())
+        }
+        Err(_) => Ok(None),
     }
+}
+
+/// Whether `first` can only mean this program, as when a build has it as launcher and compiler.
+pub(crate) fn is_offcc(first: &OsStr) -> bool {
+    let real_path = || which::which(first).ok()?.canonicalize().ok();
+    !is_flag_or_input(first)
+        && real_path().is_some_and(|path| env::current_exe().is_ok_and(|own| own == path))
+        && Clang::at(first).is_err()
+}
+
+fn is_flag_or_input(word: &OsStr) -> bool {
+    let is_flag = matches!(word.as_encoded_bytes().first(), None | Some(b'-' | b'@'));
+    // Shared libraries are executable, and so is every file on some mounts.
+    let is_linker_input =
+        file_name(word).split('.').skip(1).any(|part| ["o", "obj", "a", "so"].contains(&part));
+    is_flag || is_linker_input || FileType::is_source_name(word)
+}
+
+pub(crate) fn file_name(path: &OsStr) -> String {
+    Path::new(path).file_name().unwrap_or_default().to_string_lossy().into_owned()
 }

@@ -8,6 +8,7 @@ mod relay;
 use std::io::{self, IsTerminal, Write};
 use std::{env, fmt};
 
+pub(crate) use diagnostic::without_repeats;
 pub(crate) use live::Live;
 pub(crate) use relay::Relay;
 

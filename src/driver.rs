@@ -42,7 +42,8 @@ fn pursue(goal: Goal, compiler: &Compiler, args: &[OsString]) -> Result<()> {
         }
     };
     let args = [&compiler.mode, args].concat();
-    if !compiler.is_clang {
+    // Only Clang splits response files by Windows' rules.
+    if !compiler.is_clang || args.iter().any(|arg| arg == "--rsp-quoting=windows") {
         return take_over(&args);
     }
     let parse = |words: &[OsString]| Invocation::parse(words, compiler.clang.is_cxx());
@@ -139,7 +140,9 @@ fn ask(runner: &Runner, clang: &Clang, mut args: Vec<OsString>) -> Result<Answer
     let command = clang.settings_command(&args);
     let job = Job::new("asking Clang", clang.path(), command.get_args().map(Arg::text).collect());
     let output = runner.ask(&job.with_role(Role::Settings))?;
-    let answer = Answer::parse(&output.stderr);
+    let mut answer = Answer::parse(&output.stderr);
+    // Clang judges the flags again for each pass.
+    answer.diagnostics = console::without_repeats(&answer.diagnostics);
     if output.status.success() {
         return Ok(answer);
     }

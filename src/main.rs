@@ -16,7 +16,6 @@ mod trace;
 
 use std::env;
 use std::ffi::OsString;
-use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -28,8 +27,7 @@ use subcommand::Subcommand;
 
 fn main() -> ExitCode {
     let mut args = env::args_os();
-    let program = args.next().unwrap_or_default();
-    let name = Path::new(&program).file_name().unwrap_or_default().to_string_lossy();
+    let name = compiler::file_name(&args.next().unwrap_or_default());
     let Err(error) = run(&name, &args.collect::<Vec<_>>()) else { return ExitCode::SUCCESS };
     if let Some(interrupted) = error.downcast_ref::<Interrupted>() {
         interrupted.reraise();
@@ -43,6 +41,11 @@ fn main() -> ExitCode {
 fn run(name: &str, args: &[OsString]) -> Result<()> {
     if let Some((subcommand, args)) = Subcommand::select(name, args) {
         return subcommand(args);
+    }
+    if let Some((first, rest)) = args.split_first()
+        && compiler::is_offcc(first)
+    {
+        return run(&compiler::file_name(first), rest);
     }
     let (compiler, args) = Compiler::select(name, args)?;
     driver::run(&compiler, args)

@@ -1,5 +1,6 @@
 //! Splits what a compiler pass printed into diagnostics, each with its notes.
 
+use std::collections::HashSet;
 use std::mem;
 
 use bstr::ByteSlice;
@@ -62,6 +63,13 @@ pub(super) fn split(printed: &[u8]) -> Vec<Diagnostic> {
     parts.push(Diagnostic { text: stack, ..Diagnostic::default() });
     parts.retain(|part| !part.text.is_empty());
     parts
+}
+
+/// `printed` with only the first of equal warnings and errors.
+pub(crate) fn without_repeats(printed: &[u8]) -> Vec<u8> {
+    let (parts, mut seen) = (split(printed), HashSet::new());
+    let kept = parts.iter().filter(|part| part.kind == Kind::Other || seen.insert(&part.gist));
+    kept.flat_map(|part| &part.text).copied().collect()
 }
 
 fn classify(line: &[u8]) -> Line {

@@ -2,6 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
+use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::symlink;
 
@@ -33,6 +34,16 @@ fn a_missing_compiler_is_named() {
         .fails_with("cannot find the compiler 'clang-3'");
     Finished::of(project.command(OFFCC).env("OFFCC_CLANG", OFFCC).arg("a.cu"))
         .fails_with("is offcc itself");
+    project.run(OFFCC, ["gcc-2", "--version"]).fails_with("'gcc-2' is no subcommand, compiler or");
+}
+
+#[test]
+fn it_may_be_the_launcher_of_itself() {
+    let project = Project::new(Llvm::V22);
+    symlink(OFFCC, project.path("offc++")).unwrap();
+    project.write("which.c", "__cplusplus\n");
+    let args = ["./offc++", "-std=c++20", "-E", "-P", "which.c"];
+    assert_eq!(project.run(OFFCC, args).ok().stdout().trim(), "202002L");
 }
 
 #[test]
@@ -139,6 +150,38 @@ fn response_files_nest_and_may_come_from_windows() {
     project.write("sub/inner", Vec::from_iter(utf16));
     project.offcc("@outer").ok();
     assert_eq!(project.archs_in("a b.o"), ["sm_80"]);
+}
+
+#[test]
+fn a_response_file_that_is_a_pipe_reaches_clang_too() {
+    let project = Project::new(Llvm::V22);
+    project.write("b.c", "TEXT\n");
+    let (reader, mut writer) = io::pipe().unwrap();
+    writer.write_all(b"-DTEXT='a b'").unwrap();
+    drop(writer);
+    let finished = Finished::of(project.offcc_command("@/dev/fd/0 -E -P b.c").stdin(reader));
+    assert_eq!(finished.ok().stdout().trim(), "a b");
+}
+
+#[test]
+fn clang_gets_a_command_that_was_expanded_beyond_the_kernels_limit() {
+    let project = Project::new(Llvm::V22);
+    // No one argument may be longer than 32 pages.
+    let text = "x".repeat(3 << 20);
+    project.write("long", format!("-DTEXT={text}"));
+    project.write("b.c", "TEXT\n");
+    let mut command = project.offcc_command("-parallel-jobs=2 @long -E -I");
+    assert!(Finished::of(command.args(["", "-P", "b.c"])).ok().stdout().trim() == text);
+    project.assert_no_litter();
+}
+
+#[test]
+fn windows_quoting_keeps_backslashes() {
+    let project = Project::new(Llvm::V22);
+    project.write("flags", r#"-DTEXT=a\b"#);
+    project.write("b.hip", "TEXT\n");
+    let args = "--rsp-quoting=windows @flags --offload-device-only -E -P b.hip";
+    assert_eq!(project.offcc(args).ok().stdout().trim(), r"a\b");
 }
 
 #[test]

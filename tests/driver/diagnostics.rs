@@ -147,3 +147,14 @@ fn a_long_compile_shows_its_jobs_on_a_terminal_but_not_under_a_build_tool() {
         assert_eq!([under_make.join().unwrap(), piped.join().unwrap()], ["sm_80\n"; 2]);
     });
 }
+
+#[test]
+fn a_warning_about_a_flag_appears_once() {
+    let project = Project::new(Llvm::V22);
+    for colour in ["", "-fcolor-diagnostics"] {
+        let args = format!("{colour} -O4 -finline-limit=3 --offload-arch=gfx908,gfx90a -c a.hip");
+        let said = project.offcc(&args).ok().stderr();
+        let counts = ["-O4 is equivalent", "'-finline-limit=3'"].map(|it| said.matches(it).count());
+        assert_eq!(counts, [1, 1], "{said}");
+    }
+}
