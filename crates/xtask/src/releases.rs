@@ -7,7 +7,6 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use offcc_testkit::{Finished, Llvm, Sandbox, install_dir};
 
-use crate::process::Run;
 use crate::setup;
 use crate::workspace::{self, example};
 
@@ -62,13 +61,7 @@ fn install(prefix: &Path, packages: &str) -> Result<()> {
     if prefix.exists() {
         fs::remove_dir_all(prefix)?;
     }
-    Command::new("micromamba")
-        .args(["create", "--quiet", "--yes", "--override-channels", "--channel=conda-forge"])
-        .arg("--prefix")
-        .arg(prefix)
-        .args(packages.split_whitespace())
-        .run()
-        .context("this command needs micromamba on PATH")?;
+    setup::conda::create(prefix, packages.split_whitespace())?;
     Ok(fs::write(mark, packages)?)
 }
 

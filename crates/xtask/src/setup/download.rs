@@ -10,7 +10,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use super::debian;
+use super::{conda, debian};
 use crate::process::Run;
 
 pub(super) struct Download {
@@ -138,13 +138,7 @@ impl Download {
                 .env("PIP_ROOT_USER_ACTION", "ignore")
                 .run(),
             Source::Packages(packages) => debian::unpack(packages, draft),
-            Source::Conda(packages) => Command::new("micromamba")
-                .args(["create", "--quiet", "--yes", "--override-channels", "-c", "conda-forge"])
-                .arg("--prefix")
-                .arg(draft.join("env"))
-                .args(packages)
-                .read()
-                .map(drop),
+            Source::Conda(packages) => conda::create(&draft.join("env"), packages.iter().copied()),
         })
     }
 

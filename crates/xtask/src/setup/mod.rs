@@ -1,5 +1,6 @@
 //! `cargo xtask setup`: finds what a command lacks, says so, and installs only that.
 
+pub(crate) mod conda;
 mod debian;
 mod download;
 
