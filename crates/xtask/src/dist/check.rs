@@ -32,9 +32,11 @@ const SHELLS: [(&str, &str, &str); 3] = [
     ("fish", FISH, "source $FILE; complete -C $LINE | cut -f1"),
 ];
 
-const COMPLETIONS: [(&str, &str); 3] = [
+const COMPLETIONS: [(&str, &str); 5] = [
     ("offcc insp", "inspect"),
     ("offcc inspect --req", "--require="),
+    ("offcc -c --offload-host-o", "--offload-host-only"),
+    ("offcc hipcc --genc", "--genco"),
     ("offcc hipcc -c --offload-host-o", "--offload-host-only"),
 ];
 
@@ -133,7 +135,7 @@ fn check_manual(sandbox: &Sandbox, program: &Program) -> Result<()> {
     ensure!(shown.stderr().is_empty(), "the man page has faults:\n{}", shown.stderr());
     let page = shown.stdout();
     ensure!(!page.contains("-fsyntax-only"), "the man page repeats Clang's help");
-    let flags = program.tools().flat_map(|subcommand| subcommand.help.flags());
+    let flags = program.subcommands.iter().flat_map(|subcommand| subcommand.help.flags());
     for word in flags.chain(program.help.flags()).chain(["OFFCC_CLANG"]) {
         ensure!(page.contains(word), "the man page lacks {word}");
     }

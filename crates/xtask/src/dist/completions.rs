@@ -1,4 +1,4 @@
-//! Completions for bash, zsh and fish. Outside a subcommand, Clang's `--autocomplete` adds its flags.
+//! Completions for bash, zsh and fish. Clang's `--autocomplete` adds its flags where they apply.
 
 use super::help::{Program, Subcommand};
 
@@ -6,12 +6,12 @@ pub(super) fn bash(program: &Program) -> String {
     let (cases, names, flags) = (cases(program), names(program), words(program.help.flags()));
     format!(
         r#"_offcc() {{
-  local current=$2 word verbs flags
+  local current=$2 word verbs flags clang
   local -a choices
   case ${{COMP_WORDS[1]}} in
-{cases}    *) verbs=() flags=({flags})
-      [[ $current == -* ]] && flags+=($(offcc "--autocomplete=$current" 2>/dev/null | cut -f1)) ;;
+{cases}    *) verbs=() flags=({flags}) clang=true ;;
   esac
+  $clang && [[ $current == -* ]] && flags+=($(offcc "--autocomplete=$current" 2>/dev/null | cut -f1))
   if [[ $current == -* ]]; then choices=("${{flags[@]}}")
   elif ((COMP_CWORD == 1)); then choices=({names})
   elif ((COMP_CWORD == 2)); then choices=("${{verbs[@]}}")
@@ -36,10 +36,11 @@ pub(super) fn zsh(program: &Program) -> String {
     format!(
         r#"#compdef offcc offc++
 local -a verbs flags
+local clang
 case $words[2] in
-{cases}    *) flags=({flags})
-      [[ $PREFIX == -* ]] && flags+=($(offcc "--autocomplete=$PREFIX" 2>/dev/null | cut -f1)) ;;
+{cases}    *) flags=({flags}) clang=true ;;
 esac
+$clang && [[ $PREFIX == -* ]] && flags+=($(offcc "--autocomplete=$PREFIX" 2>/dev/null | cut -f1))
 if compset -P '-*='; then
   _files
 elif [[ $PREFIX == -* ]]; then
@@ -74,14 +75,14 @@ complete -c offc++ -w offcc
         script += &format!("complete -c offcc -n {condition} -a {choices} -d {meaning}\n");
     };
     let flags = |flags| format!("(__offcc_flags {})", words(flags));
-    let tools = words(program.tools().map(|tool| tool.name.as_str()).collect());
-    let outside = format!("not __fish_seen_subcommand_from {tools}");
+    let outside = format!("not __fish_seen_subcommand_from {}", names(program));
     offer(&outside, &format!("{} (__offcc_clang_flags)", flags(program.help.flags())), "");
     for Subcommand { name, summary, .. } in &program.subcommands {
         offer("__fish_is_first_arg", name, summary);
     }
-    for subcommand @ Subcommand { name, help, .. } in program.tools() {
-        offer(&format!("__fish_seen_subcommand_from {name}"), &flags(help.flags()), "");
+    for subcommand @ Subcommand { name, help, .. } in &program.subcommands {
+        let clangs = if subcommand.takes_clangs_flags() { " (__offcc_clang_flags)" } else { "" };
+        offer(&format!("__fish_seen_subcommand_from {name}"), &(flags(help.flags()) + clangs), "");
         offer(&format!("__fish_prev_arg_in {name}"), &words(subcommand.verbs()), "");
     }
     script
@@ -91,9 +92,10 @@ complete -c offc++ -w offcc
 fn cases(program: &Program) -> String {
     let case = |it: &Subcommand| {
         let (verbs, flags) = (words(it.verbs()), words(it.help.flags()));
-        format!("    {}) verbs=({verbs}) flags=({flags}) ;;\n", it.name)
+        let clang = it.takes_clangs_flags();
+        format!("    {}) verbs=({verbs}) flags=({flags}) clang={clang} ;;\n", it.name)
     };
-    program.tools().map(case).collect()
+    program.subcommands.iter().map(case).collect()
 }
 
 fn names(program: &Program) -> String {

@@ -16,7 +16,6 @@ pub(super) struct Subcommand {
     pub(super) name: String,
     /// What the program's own help says of it.
     pub(super) summary: String,
-    /// Empty if it is a compiler, whose `--help` is Clang's.
     pub(super) help: Help,
 }
 
@@ -37,20 +36,13 @@ pub(super) enum Line {
 }
 
 impl Program {
-    /// The subcommands that have flags and a help of their own.
-    pub(super) fn tools(&self) -> impl Iterator<Item = &Subcommand> {
-        self.subcommands.iter().filter(|subcommand| !subcommand.help.0.is_empty())
-    }
-
     pub(super) fn ask(offcc: &Path) -> Result<Self> {
         let help = Help::parse(&Command::new(offcc).arg("--help").read()?);
         let mut subcommands = Vec::<Subcommand>::new();
         for (term, summary) in help.commands() {
             let name = term.split(' ').next().unwrap_or(term).to_owned();
             if subcommands.iter().all(|known| known.name != name) {
-                let text = Command::new(offcc).args([&name, "--help"]).read()?;
-                let help =
-                    Help::parse(if text.starts_with("OVERVIEW: clang") { "" } else { &text });
+                let help = Help::parse(&Command::new(offcc).args([&name, "--help"]).read()?);
                 subcommands.push(Subcommand { name, summary: summary.into(), help });
             }
         }
@@ -60,6 +52,10 @@ impl Program {
 }
 
 impl Subcommand {
+    pub(super) fn takes_clangs_flags(&self) -> bool {
+        ["doctor", "hipcc"].contains(&self.name.as_str())
+    }
+
     /// The programs whose names it answers to: those after "in place of" in its summary.
     pub(super) fn replaces(&self) -> impl Iterator<Item = &str> {
         let names = self.summary.strip_prefix("in place of ");

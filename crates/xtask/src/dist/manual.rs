@@ -15,7 +15,7 @@ pub(super) fn render(program: &Program) -> String {
     page.control("SH", ["NAME"]).text([roman(format!("offcc, offc++ - {DESCRIPTION}"))]);
     page.control("SH", ["DESCRIPTION"]);
     add(&mut page, &program.help.0);
-    for subcommand in program.tools() {
+    for subcommand in &program.subcommands {
         page.control("SH", [format!("OFFCC {}", subcommand.name.to_uppercase()).as_str()]);
         add(&mut page, &subcommand.help.0);
     }
