@@ -65,11 +65,14 @@ impl Preamble {
             self.suspects = &self.suspects - &cache.recall(self.note).unwrap_or_default();
         }
         // Offsets in the source are others with a preamble, and would show in bitcode.
+        let shows_offsets = pass.writes_ir() && ir.has_locations();
+        let registers_variables = pass.is_cuda_or_hip() && !pass.is_device();
+        let loses_a_variable = registers_variables && self.may_lose_a_variable(ir);
         self.suspects.is_empty()
-            && !(pass.writes_ir() && ir.has_locations())
+            && !shows_offsets
+            && !loses_a_variable
             && !self.is_named_in(printed)
             && !unnamed::is_numbered_across_files(&ir.0)
-            && (pass.is_device() || !pass.is_cuda_or_hip() || !self.may_lose_a_variable(ir))
     }
 
     /// The host registers an inline or external device variable only if it saw host code use it.
