@@ -40,7 +40,9 @@ pub(super) fn run(lab: &Lab, settings: &Settings, report: &mut Report) -> Result
         eprintln!("==> {} {side}", language.name());
         let build = Build { language, debug: false, archs: language.archs(1) };
         let mut compiles = Vec::new();
-        for source in corpus::light_files(lab, language, WARM_UP + FILES_PER_RUN * settings.runs)? {
+        let sources = corpus::light_files(lab, language, WARM_UP + FILES_PER_RUN * settings.runs)?;
+        // With Debian's device libraries, Clang 22 cannot link `powf` for AMD's GPUs.
+        for source in sources.into_iter().filter(|source| !source.stem.starts_with("power")) {
             let compiler = || {
                 let mut command = compiler(lab, build, &source);
                 command.arg(side);
