@@ -47,9 +47,11 @@ impl Cluster {
             .env("OFFCC_REMOTE_FORCE", "on")
     }
 
-    /// How many jobs each worker has run to a good end, by the scheduler's own records.
+    /// How many jobs each worker has run to a good end, by the scheduler's own records. The
+    /// uncached ones only try out a tool, and do not count.
     pub(super) fn finished_jobs(&self) -> Result<[usize; WORKERS.len()]> {
-        let workers = self.query("select worker_name from jobs where status_code = 0")?;
+        let workers =
+            self.query("select worker_name from jobs where status_code = 0 and not do_not_cache")?;
         Ok(WORKERS.map(|name| workers.lines().filter(|line| line.contains(name)).count()))
     }
 
