@@ -69,7 +69,11 @@ impl Build {
         let same_diagnostics = if succeeded {
             self.messages() == clang.messages()
         } else {
-            self.errors() == clang.errors()
+            // Clang's host pass starts only after a HIP device link, which may fail too.
+            let is_link_error = |line: &&str| line.starts_with("lld: error");
+            let stopped_early = clang.errors().first().is_some_and(is_link_error)
+                && self.diagnostics.contains("error: the compile for the host");
+            stopped_early || self.errors() == clang.errors()
         };
         if self.status != clang.status || !same_diagnostics {
             let show = |build: &Self| format!("exit {:?}\n{}", build.status, build.diagnostics);

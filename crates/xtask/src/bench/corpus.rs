@@ -21,7 +21,7 @@ const OPERATIONS: [(&str, &str); 10] = [
     ("leaky_relu", "x > 0 ? x : x * scale"),
     ("rotate", "x * cosf(scale) - sinf(x * scale)"),
     ("quantise", "floorf(x * scale + 0.5f) / scale"),
-    ("power", "powf(fabsf(x), scale)"),
+    ("softsign", "x * scale / (1 + fabsf(x))"),
     ("normalise", "x / sqrtf(x * x + scale)"),
     ("elu", "x > 0 ? x : scale * (expf(x) - 1)"),
 ];

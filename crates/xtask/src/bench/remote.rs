@@ -41,8 +41,7 @@ pub(super) fn run(lab: &Lab, settings: &Settings, report: &mut Report) -> Result
         let build = Build { language, debug: false, archs: language.archs(1) };
         let mut compiles = Vec::new();
         let sources = corpus::light_files(lab, language, WARM_UP + FILES_PER_RUN * settings.runs)?;
-        // With Debian's device libraries, Clang 22 cannot link `powf` for AMD's GPUs.
-        for source in sources.into_iter().filter(|source| !source.stem.starts_with("power")) {
+        for source in sources {
             let compiler = || {
                 let mut command = compiler(lab, build, &source);
                 command.arg(side);
