@@ -6,7 +6,7 @@ use std::os::unix::fs::symlink;
 
 use offcc_testkit::Llvm;
 
-use crate::project::{HOST, PTX};
+use crate::project::{HOST, OFFCC, PTX};
 use crate::trap::Fate::{Declined, Refused, Used};
 use crate::trap::{Traps, padded};
 
@@ -99,4 +99,22 @@ fn warnings_are_those_of_a_plain_pass() {
     traps.header("in source", HOST, "", "int f() {}", Used);
     let all = format!("{HOST} -Wall");
     traps.header("unused", &all, "static int f() { return 1; }", "int a;", Declined);
+}
+
+#[test]
+fn concurrent_compiles_build_only_the_longest_preamble_and_only_once() {
+    let traps = Traps::with(Llvm::V22);
+    traps.write("first.h", padded(""));
+    traps.write("second.h", "#pragma once\n#include <cstddef>\n");
+    let line = |n: u8| {
+        let includes = "#include \"first.h\"\n#include \"second.h\"";
+        traps.write(format!("{n}.cu"), format!("{includes}\nint a = {n};"));
+        format!("{HOST} {n}.cu -o {n}.o")
+    };
+    traps.build(&line(0));
+    let start = |line: String| traps.start(OFFCC).args(traps.words(&line)).spawn().unwrap();
+    for mut build in [1, 2, 3].map(line).map(start) {
+        assert!(build.wait().unwrap().success());
+    }
+    assert_eq!(traps.stats()["kinds"]["preamble"]["misses"], 1);
 }

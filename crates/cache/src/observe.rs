@@ -94,7 +94,7 @@ impl Cache {
 
         let checkpoint = watch.reached.map(|(count, time)| (count, time - started));
         let (time, evidence) = (started.elapsed(), watch.sightings.into_evidence());
-        self.store.growth.set(self.store.growth.get() + store.growth.get());
+        self.store.grow(store.take_growth());
         let output = Output { status, stdout: contents(&stdout)?, stderr: contents(&stderr)? };
         Ok(Run { output, evidence, time, checkpoint })
     }

@@ -82,7 +82,7 @@ impl Cache {
     }
 
     pub(crate) fn save_counts(&mut self) {
-        let (counted, growth) = (mem::take(&mut self.counted), self.store.growth.take());
+        let (counted, growth) = (mem::take(&mut self.counted), self.store.take_growth());
         if counted == Stats::default() && growth == 0 {
             return;
         }

@@ -1,6 +1,5 @@
 //! The cache's folder. Files appear in it by rename, and are checked against a digest when read.
 
-use std::cell::Cell;
 use std::ffi::c_short;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Read, Write};
@@ -8,6 +7,7 @@ use std::mem;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::SystemTime;
 
 use borsh::{BorshDeserialize, BorshSerialize};
@@ -29,7 +29,7 @@ pub(crate) enum Shelf {
 pub(crate) struct Store {
     pub(crate) root: PathBuf,
     /// What this process has added.
-    pub(crate) growth: Cell<u64>,
+    growth: AtomicU64,
 }
 
 /// Held until it is dropped or the process ends.
@@ -43,7 +43,15 @@ pub(crate) fn size_on_disk(length: u64) -> u64 {
 
 impl Store {
     pub(crate) fn new(folder: &Path) -> Self {
-        Self { root: folder.join(FORMAT), growth: Cell::new(0) }
+        Self { root: folder.join(FORMAT), growth: AtomicU64::new(0) }
+    }
+
+    pub(crate) fn grow(&self, bytes: u64) {
+        self.growth.fetch_add(bytes, Ordering::Relaxed);
+    }
+
+    pub(crate) fn take_growth(&self) -> u64 {
+        self.growth.swap(0, Ordering::Relaxed)
     }
 
     fn path(&self, name: Digest, shelf: Shelf) -> PathBuf {
@@ -81,7 +89,7 @@ impl Store {
         let replaced = fs::metadata(path).map_or(0, |file| size_on_disk(file.len()));
         draft.persist(path)?;
         let size = size_on_disk(parts.iter().map(|part| part.len() as u64).sum());
-        self.growth.set(self.growth.get() + size.saturating_sub(replaced));
+        self.grow(size.saturating_sub(replaced));
         Ok(())
     }
 

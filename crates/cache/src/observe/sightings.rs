@@ -1,9 +1,9 @@
 //! What a tool has looked at so far, and the conditions that follow from it.
 
-use std::env;
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::{env, thread};
 
 use bstr::ByteSlice;
 use foldhash::HashMap;
@@ -13,6 +13,8 @@ use crate::files::{Sort, Status};
 use crate::marks::bytes_of;
 use crate::store::Store;
 use crate::{Condition, Digest, Evidence, Task};
+
+const WORTH_A_THREAD: u64 = 20 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Look {
@@ -111,6 +113,7 @@ impl<'a> Sightings<'a> {
 
     /// One condition for each sighting, in order.
     pub(super) fn into_evidence(self) -> Evidence {
+        self.hash_large_files();
         let mut evidence = Evidence { conditions: Vec::new(), flaw: self.flaw.clone() };
         for sighting in &self.all {
             let state = self.state(sighting).unwrap_or_else(|| {
@@ -122,6 +125,21 @@ impl<'a> Sightings<'a> {
             evidence.conditions.push(Condition { path: bytes_of(&sighting.path).into(), state });
         }
         evidence
+    }
+
+    /// A first compile waits for LLVM's libraries to be hashed, while the other cores are idle.
+    fn hash_large_files(&self) {
+        let read = self.all.iter().filter(|sighting| sighting.look == Look::Read);
+        let files = read.filter_map(|sighting| Some((&sighting.path, sighting.status?)));
+        let large =
+            files.filter(|(_, it)| it.size > WORTH_A_THREAD && it.settled_stamp().is_some());
+        thread::scope(|scope| {
+            for (path, status) in large {
+                let store = self.store;
+                let _ =
+                    thread::Builder::new().spawn_scoped(scope, move || status.digest(path, store));
+            }
+        });
     }
 
     /// `None` if the tool may have seen something else.

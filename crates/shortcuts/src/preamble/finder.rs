@@ -96,20 +96,24 @@ impl<'a> Finder<'a> {
     /// pass does not wait: a plain parse ends sooner.
     pub(crate) fn prepare(&self, cache: &mut Cache, scratch: &Path) -> Option<Preamble> {
         let mut may_build = cache.settings().size_limit >= LEAST_CACHE_SIZE;
+        let mut missing = Vec::new();
         self.prefixes.iter().rev().find_map(|prefix| {
             let task = self.task(prefix, scratch);
-            if let Some(stored) =
-                cache.find(&task).ok().and_then(|entry| self.load(cache, prefix, &task, &entry))
-            {
-                return stored;
+            match cache.find(&task).map(|entry| self.load(cache, prefix, &task, &entry)) {
+                Ok(Some(stored)) => return stored,
+                Ok(None) => {}
+                Err(_) => missing.push(task.clone()),
             }
             if !may_build || !self.pays(cache, prefix) {
                 return None;
             }
             may_build = false;
-            let _lock = cache.try_lock(self.name(cache, "lock", prefix))?;
-            // Whoever had the lock last has used the demand up.
-            self.pays(cache, prefix).then(|| self.build(cache, prefix, &task, scratch))?;
+            // One lock for all prefixes, or others would build the shorter ones meanwhile.
+            let _lock = cache.try_lock(self.name(cache, "lock", &Prefix::default()))?;
+            // Whoever had the lock last may have built this one, or a longer one.
+            let is_wanted =
+                self.pays(cache, prefix) && missing.iter().all(|it| cache.find(it).is_err());
+            is_wanted.then(|| self.build(cache, prefix, &task, scratch))?;
             let entry = cache.find(&task).ok()?;
             self.load(cache, prefix, &task, &entry)?
         })
