@@ -1,6 +1,6 @@
 //! The server as a cache that one machine fills for others.
 
-use offcc_testkit::Server;
+use offcc_testkit::{Finished, Server};
 
 use crate::project::Project;
 
@@ -48,6 +48,23 @@ fn a_shared_result_serves_only_where_its_headers_are_the_same() {
     writer.write("extra.h", "");
     writer.build(CUDA);
     assert_eq!(writer.results(), NOT_FOUND, "the reader has published nothing");
+}
+
+#[test]
+fn a_job_that_publishes_shows_its_need_of_memory_and_one_that_fetches_does_not() {
+    let server = Server::start();
+    let [by_writer, by_reader] = ["cache", "read"].map(|mode| {
+        let project = checkout(&server, mode);
+        let peaks = || {
+            let table = project.read("../.local/state/offcc/peaks");
+            table.chunks(16).filter(|record| *record != [0; 16]).count()
+        };
+        Finished::of(&mut project.remote_command(CUDA)).ok();
+        let before = peaks();
+        project.build_locally(CUDA).ok();
+        peaks() == before
+    });
+    assert_eq!((by_writer, by_reader), (true, false), "whether all peaks were known");
 }
 
 #[test]

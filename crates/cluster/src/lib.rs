@@ -71,6 +71,10 @@ impl Cluster {
 
     /// Publishes what the job has [offered](Self::offer), and adds to the cache's statistics.
     pub fn finish(self, cache: &mut Cache, job: &str, kind: &'static str, is_ok: bool) -> Account {
+        if self.account.borrow().events.contains(&(kind, Event::Fetched)) {
+            // Or the runner would learn that the job needs next to no memory.
+            self.give_up_slot();
+        }
         self.publish(cache);
         let mut account = self.account.into_inner();
         if let Some(reason) = self.doubt.into_inner().filter(|_| is_ok) {

@@ -76,7 +76,9 @@ impl Cluster {
         if records.is_empty() || !self.is_up(cache) {
             return;
         }
-        self.give_up_slot();
+        if let Some(leave) = self.leave.take() {
+            leave.retire();
+        }
         let client = &self.client;
         let results = at_once(&records, |(_, name, record)| client.put(&name.0, record));
         for ((kind, ..), result) in records.iter().zip(results) {

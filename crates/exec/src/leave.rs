@@ -9,6 +9,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
 const LEAVES: u8 = b'L';
+const RETIRES: u8 = b'D';
 const RETURNS: u8 = b'R';
 
 /// The job's end. A job may end while it is away.
@@ -30,6 +31,14 @@ impl Leave {
         self.is_away = self.is_away || self.runner.write_all(&[LEAVES]).is_ok();
     }
 
+    /// Gives up the slot for good. Unless the job is away, it has done its work here, and so shows
+    /// how much memory that takes.
+    pub fn retire(mut self) {
+        if !self.is_away {
+            let _ = self.runner.write_all(&[RETIRES]);
+        }
+    }
+
     /// Waits until the job has a slot again.
     pub fn come_back(&mut self) {
         if std::mem::take(&mut self.is_away) && self.runner.write_all(&[RETURNS]).is_ok() {
@@ -45,6 +54,8 @@ pub(crate) enum Whereabouts {
     Away,
     /// It waits for a slot.
     Returning,
+    /// It has done its work here, and needs no slot for the rest.
+    Retired,
 }
 
 /// The runner's end. The default is that of a job that never leaves.
@@ -73,6 +84,7 @@ impl Door {
         while let Some(job) = &mut self.job {
             match job.read_exact(&mut byte) {
                 Ok(()) if byte == [LEAVES] => self.whereabouts = Whereabouts::Away,
+                Ok(()) if byte == [RETIRES] => self.whereabouts = Whereabouts::Retired,
                 Ok(()) => self.whereabouts = Whereabouts::Returning,
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return,
                 Err(_) => self.job = None,

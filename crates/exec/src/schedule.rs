@@ -14,7 +14,7 @@ use offcc_job::Plan;
 
 use crate::files::Files;
 use crate::folder::PrivateFolder;
-use crate::leave::Door;
+use crate::leave::{Door, Whereabouts};
 use crate::memory::Memory;
 use crate::order::Order;
 use crate::process::{Launcher, Process};
@@ -141,10 +141,11 @@ impl<'a> Schedule<'a> {
         }
         let mut first_error = Ok(());
         for (index, output) in exited {
-            let Running { process, started, is_retry, .. } =
+            let Running { process, mut door, started, is_retry } =
                 self.running.remove(&index).expect("it ran");
-            let peak_memory =
-                self.memory.release(index, process.usage.peak_memory, output.status.success());
+            door.listen();
+            let did_all = output.status.success() && door.whereabouts != Whereabouts::Away;
+            let peak_memory = self.memory.release(index, process.usage.peak_memory, did_all);
             let usage = Some(Usage { peak_memory, ..process.usage });
             if was_killed(output.status)
                 && !is_retry

@@ -18,7 +18,7 @@ impl Schedule<'_> {
     pub(super) fn attend_doors(&mut self) -> bool {
         for (&index, job) in &mut self.running {
             job.door.listen();
-            if job.door.whereabouts != Whereabouts::Here {
+            if matches!(job.door.whereabouts, Whereabouts::Away | Whereabouts::Returning) {
                 self.memory.release(index, 0, false);
             }
         }
