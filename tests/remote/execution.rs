@@ -116,7 +116,13 @@ fn the_tool_is_part_of_the_job_and_an_error_is_shown_as_here() {
         assert_eq!(project.results().last().unwrap(), "ptxas: executed");
     }
 
+    // A variable that a tool reads is not sent, so the jobs stay.
+    let mut project = project.with("PTXAS_FLAGS", "");
     project.llvm = Llvm::V22;
+    project.build(DEVICE);
+    assert_eq!(project.results(), ["device pass: unused", "ptxas: unused"]);
+    project.variables.pop();
+
     project.write_kernel("a.hip", "__global__ void bad() { asm volatile(\"nonsense\"); }");
     let args = "--offload-arch=gfx90a --offload-device-only -c a.hip";
     let remote = Finished::of(&mut project.remote_command(args)).fails_with("invalid instruction");
@@ -142,8 +148,13 @@ fn new_jobs_go_out_with_no_slot_and_short_ones_then_stay() {
     assert!(spans[1][0] < spans[0][0] + spans[0][1], "the second waited for the first");
 
     // The choice goes by the times that the first build noted.
-    let is_short =
-        |job: &serde_json::Value| job["args"]["remote"]["run_us"].as_u64() < Some(1_000_000);
+    let is_short = |job: &serde_json::Value| {
+        let time = |name| job["args"]["remote"][name].as_u64();
+        match time("run_us") {
+            Some(there) => there < 1_000_000,
+            None => job["dur"].as_u64().unwrap() < 300_000 + time("total_us").unwrap(),
+        }
+    };
     let all_were_short = project.jobs().iter().all(is_short);
     proxy.set(Fault::None);
     project.set_factor(3);

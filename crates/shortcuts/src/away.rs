@@ -24,18 +24,22 @@ use layout::Layout;
 const LEAST_TIME: Duration = Duration::from_millis(300);
 
 /// Starts of flags with which a tool searches for files, or writes some that no flag names.
-const USES_OTHER_FILES: [&str; 12] = [
+const USES_OTHER_FILES: [&str; 16] = [
     "@",
     "-T",
     "-l",
     "--library=",
     "--script",
+    "-Map",
+    "--Map",
     "--reproduce",
     "--save-temps",
     "-save-temps",
     "-plugin-opt=save-temps",
+    "--plugin-opt=save-temps",
     "--opt-remarks",
     "-plugin-opt=opt-remarks",
+    "--plugin-opt=opt-remarks",
     "--time-trace",
 ];
 const LOOK_ALIKES: [&str; 2] = ["-lineinfo", "-lto"];
@@ -124,9 +128,40 @@ fn uses_only_its_inputs(order: &Order) -> bool {
         && order.args.iter().enumerate().all(is_safe)
 }
 
-/// Whether `arg` or a value within it may be a path.
+/// Whether `arg` or a value within it may be a path, also of a file that is yet to be written.
 fn names_a_file(arg: &OsStr) -> bool {
     let bytes = arg.as_encoded_bytes();
     let is_file = |part: &[u8]| part.to_path().is_ok_and(Path::is_file);
-    bytes.contains(&b'/') || is_file(bytes) || bytes.split(|it| b"=,".contains(it)).any(is_file)
+    bytes.contains(&b'/')
+        || bytes.windows(2).any(|pair| pair[0] == b'.' && pair[1].is_ascii_alphabetic())
+        || is_file(bytes)
+        || bytes.split(|it| b"=,".contains(it)).any(is_file)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn can_go(flags: &str) -> bool {
+        let args = format!("-plugin-opt=mcpu=gfx90a {flags} -o /private/b.out /private/a.o");
+        uses_only_its_inputs(&Order {
+            role: Role::DeviceLink,
+            label: String::new(),
+            private: "/private".into(),
+            inputs: vec!["/private/a.o".into()],
+            outputs: vec!["/private/b.out".into()],
+            program: "ld.lld".into(),
+            args: args.split(' ').map(OsString::from).collect(),
+        })
+    }
+
+    #[test]
+    fn a_link_that_may_read_or_write_another_file_stays() {
+        for flags in ["--lto-O2", "-L /usr/lib", "-lineinfo", "-plugin-opt=-ratio=0.5"] {
+            assert!(can_go(flags), "{flags}");
+        }
+        for flags in ["-lm", "/a", "-Map map", "--why-extract=new.txt", "--plugin-opt=save-temps"] {
+            assert!(!can_go(flags), "{flags}");
+        }
+    }
 }

@@ -67,7 +67,9 @@ impl Departure {
             && !task.rules.uses_inodes
             && pass.order.find(&USES_OTHER_FILES).is_none()
             && !pass.order.values("-mllvm").any(super::names_a_file)
-            && !ir.has_assembler_includes();
+            && !ir.has_assembler_includes()
+            // To learn this once the compiler is stopped would cost a second front end.
+            && Layout::of(pass.order).is_some();
         let code_file = code_file.file_name().filter(|_| can_go)?.to_str()?.into();
         Some(Self { code_file, printed: printed.into(), started })
     }

@@ -33,8 +33,13 @@ pub(super) struct Layout<'a> {
 }
 
 impl<'a> Layout<'a> {
-    /// `None` if a name is not UTF-8, which the protocol asks for.
+    /// `None` if a name is not UTF-8, which the protocol asks for, or a variable keeps the job here.
     pub(super) fn of(order: &'a Order) -> Option<Self> {
+        if env::vars_os().any(|(name, _)| starts_with_any(&name, &BINDING_VARIABLES))
+            || order.args.iter().any(|arg| arg.to_str().is_none())
+        {
+            return None;
+        }
         let files = order.inputs.iter().chain(&order.outputs);
         let files = files.filter(|path| path.starts_with(&order.private)).enumerate();
         // Some tools record a file's own name.
@@ -50,9 +55,6 @@ impl<'a> Layout<'a> {
 
     /// A run with `args`, the private inputs and the outputs.
     pub(super) fn errand(&self, cache: &mut Cache, args: &[OsString]) -> Option<Errand> {
-        if env::vars_os().any(|(name, _)| starts_with_any(&name, &BINDING_VARIABLES)) {
-            return None;
-        }
         let mut errand = Errand::default();
         for path in &self.order.inputs {
             if let Some(place) = self.places.get(&**path) {
