@@ -12,10 +12,6 @@ pub struct Action {
     pub environment: BTreeMap<String, String>,
     /// Relative to the input root.
     pub inputs: BTreeMap<String, Input>,
-    /// Symbolic links and their targets. Not every server takes an absolute target.
-    pub links: BTreeMap<String, String>,
-    /// Folders that must exist though no input lies in them, relative to the input root.
-    pub folders: BTreeSet<String>,
     /// Relative to the input root, or empty for the root itself.
     pub working_dir: String,
     /// The files to bring back, relative to `working_dir`. The worker makes their folders.

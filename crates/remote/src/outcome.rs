@@ -14,15 +14,11 @@ pub struct Outcome {
     pub stderr: Vec<u8>,
     /// Those of the declared outputs that the command wrote as plain files.
     pub outputs: BTreeMap<String, Output>,
-    /// If so, the worker and the times are those of the earlier run.
+    /// If so, the worker and its time are those of the earlier run.
     pub was_cached: bool,
-    /// Empty if the server does not say. The same goes for times of zero.
+    /// Empty if the server does not say.
     pub worker: String,
-    /// From entering the server's queue until a worker took it.
-    pub queue_time: Duration,
-    /// On the worker: fetching inputs, running and storing outputs.
-    pub worker_time: Duration,
-    /// The command alone.
+    /// The command's own time. Zero if the server does not say.
     pub run_time: Duration,
     /// By our clock, from asking for the run until the answer. Zero if we did not ask.
     pub wait_time: Duration,
@@ -68,8 +64,6 @@ pub(crate) async fn fetch(
         outputs: result.output_files.into_iter().zip(contents).map(output).collect(),
         was_cached: false,
         worker: connection.printable(&run.worker),
-        queue_time: between(&run.queued_timestamp, &run.worker_start_timestamp),
-        worker_time: between(&run.worker_start_timestamp, &run.worker_completed_timestamp),
         run_time: between(&run.execution_start_timestamp, &run.execution_completed_timestamp),
         wait_time: Duration::ZERO,
     }))

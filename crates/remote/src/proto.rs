@@ -104,7 +104,6 @@ messages! {
     Directory {
         files: Vec<FileNode> = 1 (message, repeated),
         directories: Vec<DirectoryNode> = 2 (message, repeated),
-        symlinks: Vec<SymlinkNode> = 3 (message, repeated),
     }
     FileNode {
         name: String = 1 (string),
@@ -114,10 +113,6 @@ messages! {
     DirectoryNode {
         name: String = 1 (string),
         digest: Option<Digest> = 2 (message),
-    }
-    SymlinkNode {
-        name: String = 1 (string),
-        target: String = 2 (string),
     }
 
     ActionResult {
@@ -136,9 +131,6 @@ messages! {
     }
     ExecutedActionMetadata {
         worker: String = 1 (string),
-        queued_timestamp: Option<Time> = 2 (message),
-        worker_start_timestamp: Option<Time> = 3 (message),
-        worker_completed_timestamp: Option<Time> = 4 (message),
         execution_start_timestamp: Option<Time> = 7 (message),
         execution_completed_timestamp: Option<Time> = 8 (message),
     }

@@ -7,15 +7,11 @@ use crate::{Action, Blob, Digest, Error, Input, Result, proto};
 /// The digest of the input root. Adds all that it refers to, and itself, to `blobs`.
 pub(crate) fn build(action: &Action, blobs: &mut Vec<Blob>) -> Result<Digest> {
     let mut root = Folder::default();
-    let working_dir = Some(&action.working_dir).filter(|it| !it.is_empty());
-    for path in action.folders.iter().chain(working_dir) {
-        root.insert(path, Node::Folder(Folder::default()))?;
+    if !action.working_dir.is_empty() {
+        root.insert(&action.working_dir, Node::Folder(Folder::default()))?;
     }
     for (path, input) in &action.inputs {
         root.insert(path, Node::File(input))?;
-    }
-    for (path, target) in &action.links {
-        root.insert(path, Node::Link(target))?;
     }
     Ok(root.encode(blobs))
 }
@@ -32,7 +28,6 @@ struct Folder<'a>(BTreeMap<&'a str, Node<'a>>);
 
 enum Node<'a> {
     File(&'a Input),
-    Link(&'a str),
     Folder(Folder<'a>),
 }
 
@@ -46,15 +41,10 @@ impl<'a> Folder<'a> {
         for part in parts {
             match folder.0.entry(part).or_insert_with(|| Node::Folder(Folder::default())) {
                 Node::Folder(inner) => folder = inner,
-                _ => return Err(clash()),
+                Node::File(_) => return Err(clash()),
             }
         }
-        match (folder.0.get(name), &node) {
-            (None, _) => drop(folder.0.insert(name, node)),
-            (Some(Node::Folder(_)), Node::Folder(_)) => {}
-            _ => return Err(clash()),
-        }
-        Ok(())
+        folder.0.insert(name, node).map_or(Ok(()), |_| Err(clash()))
     }
 
     fn encode(self, blobs: &mut Vec<Blob>) -> Digest {
@@ -66,9 +56,6 @@ impl<'a> Folder<'a> {
                     let digest = Some(blob.digest().to_proto());
                     directory.files.push(proto::FileNode { name, digest, is_executable });
                     blobs.push(blob.clone());
-                }
-                Node::Link(target) => {
-                    directory.symlinks.push(proto::SymlinkNode { name, target: target.into() });
                 }
                 Node::Folder(folder) => {
                     let digest = Some(folder.encode(blobs).to_proto());

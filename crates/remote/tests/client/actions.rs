@@ -12,7 +12,7 @@ use crate::{LARGE, Slow, assert_fails, client, copy, noise, output, shell};
 
 #[test]
 fn an_action_sees_its_whole_tree_and_brings_back_only_its_outputs() {
-    let script = "#!/bin/sh\ncat ../link ../empty >'new/a b'; test -d ../bare && echo \"$1 $WORD\"
+    let script = "#!/bin/sh\ncat ../data/s* ../empty >'new/a b'; echo \"$1 $WORD\"
         echo oops >&2; : >nothing; chmod +x nothing; echo >undeclared";
     let input = |text: &str, is_executable| Input { blob: Blob::bytes(text), is_executable };
     let inputs = [
@@ -25,8 +25,6 @@ fn an_action_sees_its_whole_tree_and_brings_back_only_its_outputs() {
         arguments: vec!["../tools/tool".into(), "one two".into()],
         environment: [("WORD".into(), "three".into()), ("PATH".into(), "/usr/bin".into())].into(),
         inputs: inputs.map(|(path, input)| (path.into(), input)).into(),
-        links: [("link".into(), "data/süß file".into())].into(),
-        folders: ["bare".into(), "data".into()].into(),
         working_dir: "work".into(),
         outputs: ["new/a b", "nothing", "unwritten"].map(String::from).into(),
         is_uncached: false,
@@ -37,8 +35,7 @@ fn an_action_sees_its_whole_tree_and_brings_back_only_its_outputs() {
     let file = |text: &str, is_executable| Output { contents: text.into(), is_executable };
     let expected = [("new/a b".into(), file("text", false)), ("nothing".into(), file("", true))];
     assert_eq!(outcome.outputs, expected.into());
-    assert!(Duration::ZERO < outcome.run_time && outcome.run_time <= outcome.worker_time);
-    assert!(outcome.worker_time <= outcome.wait_time, "{outcome:?}");
+    assert!(Duration::ZERO < outcome.run_time && outcome.run_time <= outcome.wait_time);
 }
 
 #[test]
@@ -92,14 +89,17 @@ fn bad_paths_are_refused_before_anything_connects() {
     let proxy = Proxy::start(server.port());
     let client = client(&proxy.url(), &[]);
     let refuses = |action, text| assert_fails(client.execute(&action), ErrorKind::Request, text);
+    let with_input = |path: &str| {
+        let mut action = copy(Blob::bytes(""));
+        action.inputs.insert(path.into(), action.inputs["in"].clone());
+        action
+    };
     for path in ["", "/a", "a/", "a//b", "./a", "a/../b", "a\0"] {
         refuses(Action { outputs: [path.into()].into(), ..shell("") }, "not a plain relative path");
-        refuses(Action { folders: [path.into()].into(), ..shell("") }, "not a plain relative path");
+        refuses(with_input(path), "not a plain relative path");
     }
-    for path in ["in", "in/inner"] {
-        let links = [(path.into(), "target".into())].into();
-        refuses(Action { links, ..copy(Blob::bytes("")) }, "clashes");
-    }
+    refuses(with_input("in/inner"), "clashes");
+    refuses(Action { working_dir: "in".into(), ..with_input("other") }, "clashes");
     assert_eq!((proxy.connections(), client.traffic()), (0, Traffic::default()));
 }
 
@@ -121,8 +121,8 @@ fn threads_share_one_connection() {
 #[test]
 fn a_running_action_outlasts_the_limits_on_silence_and_queueing() {
     let server = Server::start();
-    let client = client(&server.url(), &[("TIMEOUT", "1"), ("QUEUE_TIMEOUT", "1.5")]);
-    assert_eq!(output(client.execute(&Slow::new(2).action)), b"done");
+    let client = client(&server.url(), &[("TIMEOUT", "4"), ("QUEUE_TIMEOUT", "4")]);
+    assert_eq!(output(client.execute(&Slow::new(5).action)), b"done");
 }
 
 #[test]

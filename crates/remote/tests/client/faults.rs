@@ -1,6 +1,6 @@
 //! A server that is down, slow, restarted or wrong.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use offcc_remote::{Blob, Digest, ErrorKind};
 use offcc_testkit::{Fault, Proxy, Server};
 
 use crate::gateway::{Gateway, Reply, field};
-use crate::{LARGE, Slow, assert_fails, client, copy, noise, output, record, shell};
+use crate::{LARGE, Slow, assert_fails, client, copy, noise, output, record, shell, wait_until};
 
 #[test]
 fn a_dead_server_is_an_error_until_it_is_back() {
@@ -22,26 +22,34 @@ fn a_dead_server_is_an_error_until_it_is_back() {
 
 #[test]
 fn an_action_starts_again_on_a_restarted_server() {
-    let (mut server, slow) = (Server::start(), Slow::new(1));
-    let client = client(&server.url(), &[]);
+    let (mut server, slow) = (Server::start(), Slow::new(60));
+    // Calls wait here during the restart, which on a busy machine outlasts the retries.
+    let gate = Arc::new(Mutex::new(()));
+    let passage = gate.clone();
+    let gateway = Gateway::start(&server, move |_| passage.lock().map(|_| Reply::Real).unwrap());
+    let client = client(&gateway.url(), &[("TIMEOUT", "60")]);
     thread::scope(|scope| {
         let running = scope.spawn(|| client.execute(&slow.action));
         slow.wait_until_running(true);
+        let closed = gate.lock().unwrap();
         server.restart();
-        assert_eq!(output(running.join().unwrap()), b"done");
+        drop(closed);
+        assert_eq!(output(slow.finish(running)), b"done");
     });
+    assert!(gateway.calls("Execute").len() > 1);
 }
 
 #[test]
 fn a_broken_stream_is_taken_up_without_a_second_run() {
-    let (server, slow) = (Server::start(), Slow::new(1));
+    let (server, slow) = (Server::start(), Slow::new(60));
     let gateway = Gateway::start(&server, |_| Reply::Real);
     let proxy = Proxy::start(gateway.port);
     thread::scope(|scope| {
         let running = scope.spawn(|| client(&proxy.url(), &[]).execute(&slow.action));
         slow.wait_until_running(true);
         proxy.cut();
-        assert_eq!(output(running.join().unwrap()), b"done");
+        wait_until(|| !gateway.calls("WaitExecution").is_empty());
+        assert_eq!(output(slow.finish(running)), b"done");
     });
     assert_eq!(["Execute", "WaitExecution"].map(|method| gateway.calls(method).len()), [1, 1]);
 }
@@ -50,7 +58,7 @@ fn a_broken_stream_is_taken_up_without_a_second_run() {
 fn a_server_that_falls_silent_is_given_up() {
     let (server, slow) = (Server::start(), Slow::new(600));
     let proxy = Proxy::start(server.port());
-    let client = client(&proxy.url(), &[("TIMEOUT", "1")]);
+    let client = client(&proxy.url(), &[("TIMEOUT", "3")]);
     thread::scope(|scope| {
         let running = scope.spawn(|| client.execute(&slow.action));
         slow.wait_until_running(true);
@@ -58,7 +66,7 @@ fn a_server_that_falls_silent_is_given_up() {
         assert_fails(
             running.join().unwrap(),
             ErrorKind::Server,
-            "running a job: no answer in 1.0 s",
+            "running a job: no answer in 3.0 s",
         );
     });
     let fresh = crate::client(&proxy.url(), &[("TIMEOUT", "0.1")]);

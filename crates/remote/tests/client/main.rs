@@ -10,6 +10,7 @@ mod tls;
 
 use std::collections::BTreeMap;
 use std::fmt::Debug;
+use std::thread::ScopedJoinHandle;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
@@ -83,13 +84,32 @@ impl Slow {
     }
 
     fn wait_until_running(&self, expected: bool) {
+        wait_until(|| self.process().is_some() == expected);
+    }
+
+    /// Ends the sleep of each run, until `caller` has its outcome.
+    fn finish<T>(&self, caller: ScopedJoinHandle<'_, T>) -> T {
+        wait_until(|| {
+            // SAFETY: the call takes only numbers.
+            self.process().map(|id| unsafe { libc::kill(id, libc::SIGKILL) });
+            caller.is_finished()
+        });
+        caller.join().unwrap()
+    }
+
+    fn process(&self) -> Option<libc::pid_t> {
         let command = format!("sleep\0{}\0", self.mark).into_bytes();
         let is_it =
-            |it: fs::DirEntry| fs::read(it.path().join("cmdline")).is_ok_and(|it| it == command);
-        let deadline = Instant::now() + Duration::from_secs(30);
-        while fs::read_dir("/proc").unwrap().flatten().any(is_it) != expected {
-            assert!(Instant::now() < deadline, "running: {}", !expected);
-            thread::sleep(Duration::from_millis(20));
-        }
+            |it: &fs::DirEntry| fs::read(it.path().join("cmdline")).is_ok_and(|it| it == command);
+        fs::read_dir("/proc").unwrap().flatten().find(is_it)?.file_name().to_str()?.parse().ok()
+    }
+}
+
+#[track_caller]
+fn wait_until(mut holds: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(60);
+    while !holds() {
+        assert!(Instant::now() < deadline, "gave up waiting");
+        thread::sleep(Duration::from_millis(20));
     }
 }

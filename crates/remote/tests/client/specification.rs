@@ -193,7 +193,7 @@ fn a_stream_that_stalls_is_given_up() {
         ("Write" | "Read", _) => Reply::Unending(Vec::new()),
         _ => Reply::Real,
     });
-    let (client, contents) = (client(&gateway.url(), &[("TIMEOUT", "1")]), noise(3000));
+    let (client, contents) = (client(&gateway.url(), &[("TIMEOUT", "3")]), noise(3000));
     thread::scope(|scope| {
         scope.spawn(|| {
             let fetched = client.download(&[Digest::of(&contents)]);
@@ -226,9 +226,9 @@ fn an_action_that_no_worker_takes_is_cancelled() {
         ("Execute", _) => Reply::Unending(Vec::new()),
         _ => Reply::Real,
     });
-    let client = client(&gateway.url(), &[("QUEUE_TIMEOUT", "0.5")]);
+    let client = client(&gateway.url(), &[("QUEUE_TIMEOUT", "2")]);
     for _ in 0..2 {
-        assert_fails(client.execute(&shell("")), ErrorKind::Server, "no worker took it in 0.5 s");
+        assert_fails(client.execute(&shell("")), ErrorKind::Server, "no worker took it in 2 s");
     }
     assert!(gateway.calls("CancelOperation")[0].holds("operations/1"));
 }
