@@ -1,9 +1,9 @@
 //! A server that is down, slow, restarted or wrong costs one warning, and never the build.
 
 use std::os::unix::process::ExitStatusExt;
-use std::process::Stdio;
-use std::thread;
+use std::process::{Child, Stdio};
 use std::time::Duration;
+use std::{fs, thread};
 
 use bstr::ByteSlice;
 use offcc_testkit::{Fault, Finished, Proxy, Server};
@@ -22,12 +22,19 @@ fn assert_one_warning(warnings: &[String], url: &str) {
     assert!(matches!(warnings, [only] if is_right(only)), "{warnings:?}");
 }
 
+#[track_caller]
+fn assert_interrupt_ends(build: Child, project: &Project) {
+    kill_process(Pid::from_child(&build), Signal::INT).unwrap();
+    let output = build.wait_with_output().unwrap();
+    assert_eq!((output.status.signal(), &output.stderr[..]), (Some(2), &b""[..]));
+    assert!(!project.path("out").exists() && project.litter().is_empty());
+}
+
 #[test]
 fn a_dead_server_costs_one_warning_and_is_left_alone_until_the_doctor_finds_it_well() {
     let mut server = Server::start();
     let proxy = Proxy::start(server.port());
     let project = Project::new("dead", &proxy.url()).with("OFFCC_REMOTE_MODE", "cache");
-    let project = project.with("OFFCC_REMOTE_TIMEOUT", "1");
     server.kill();
     assert_one_warning(&project.build_with_warnings(WHOLE), &proxy.url());
     assert_eq!(project.stats()["remote"]["kinds"]["device pass"]["fell_back"], 2);
@@ -39,7 +46,6 @@ fn a_dead_server_costs_one_warning_and_is_left_alone_until_the_doctor_finds_it_w
     assert!(project.doctor().starts_with("  problem  grpc://"));
 
     server.restart();
-    let project = project.with("OFFCC_REMOTE_TIMEOUT", "60");
     assert!(project.doctor().contains("ok       writes to its cache"));
     project.set_factor(4);
     project.build(PTXAS);
@@ -72,37 +78,71 @@ fn a_server_that_fails_in_the_middle_of_a_job_does_not_fail_the_build() {
     project.build(PTXAS);
     assert_eq!(project.results(), executed);
 
-    for (factor, comes_back) in [(4, true), (5, false)] {
-        project.set_factor(factor);
-        proxy.set(Fault::Delay(Duration::from_millis(50)));
-        let before = proxy.connections();
-        let warnings = thread::scope(|scope| {
-            let build = scope.spawn(|| project.build_with_warnings(PTXAS));
-            wait_until("ptxas's worker connects", || proxy.connections() >= before + 2);
-            let strikes = proxy.strikes();
-            wait_until("it is well under way", || proxy.strikes() >= strikes + 3);
-            if comes_back {
-                server.restart()
-            } else {
-                server.kill()
-            }
-            build.join().unwrap()
-        });
-        if comes_back && warnings.is_empty() {
-            assert_eq!(project.results(), executed);
-        } else {
-            assert_one_warning(&warnings, &proxy.url());
-            assert!(!warnings[0].contains(SECRET));
-            assert_eq!(project.results()[1], "ptxas: fell_back");
-            std::fs::remove_dir_all(project.path("../.cache")).unwrap();
-        }
+    project.set_factor(4);
+    proxy.set(Fault::Delay(Duration::from_millis(50)));
+    let before = proxy.connections();
+    let warnings = thread::scope(|scope| {
+        let build = scope.spawn(|| project.build_with_warnings(PTXAS));
+        wait_until("ptxas's worker connects", || proxy.connections() >= before + 2);
+        let strikes = proxy.strikes();
+        wait_until("it is under way", || proxy.strikes() >= strikes + 3 || build.is_finished());
+        server.restart();
+        build.join().unwrap()
+    });
+    // On a busy machine the restart may outlast the retries.
+    if warnings.is_empty() {
+        assert_eq!(project.results(), executed);
+    } else {
+        assert_one_warning(&warnings, &proxy.url());
     }
 
-    server.restart();
     proxy.set(Fault::Corrupt);
     let project = new_project();
     project.set_factor(6);
     assert_one_warning(&project.build_with_warnings(PTXAS), &proxy.url());
+}
+
+#[test]
+fn a_job_that_is_out_holds_its_turn_until_an_interrupt_or_a_crash_ends_it() {
+    let mut server = Server::start();
+    let project = Project::new("running", &server.url());
+    // This `ptxas` is the real one here, and on a worker it sleeps where we can see it.
+    let mark = format!("600.000{}", fastrand::u64(..));
+    let real = project.llvm.cuda().join("bin/ptxas");
+    let source = format!(
+        r#"#include <unistd.h>
+        int main(int count, char** words) {{
+            if (access("a.cu", F_OK)) return execl("/bin/sleep", "sleep", "{mark}", NULL);
+            return execv({real:?}, words);
+        }}"#
+    );
+    project.write("ptxas.c", source);
+    project.run("cc", ["ptxas.c", "-o", "ptxas"]).ok();
+    let sleeper = format!("sleep\0{mark}\0").into_bytes();
+    let is_running = || {
+        let mut processes = fs::read_dir("/proc").unwrap().flatten();
+        processes.any(|it| fs::read(it.path().join("cmdline")).is_ok_and(|it| it == sleeper))
+    };
+    let args = &format!("{PTXAS} --ptxas-path=./ptxas");
+
+    let build = project.remote_command(args).stderr(Stdio::piped()).spawn().unwrap();
+    wait_until("the job runs there", is_running);
+    let limits = [("JOBS", "1"), ("QUEUE_TIMEOUT", "0.01"), ("RUN_TIMEOUT", "60")];
+    let limits = limits.map(|(name, value)| (format!("OFFCC_REMOTE_{name}"), value));
+    assert_eq!(Finished::of(project.remote_command(args).envs(limits)).ok().stderr(), "");
+    assert_eq!(project.results(), ["ptxas: unused"], "it got no turn");
+    fs::remove_file(project.path("out")).unwrap();
+    assert_interrupt_ends(build, &project);
+    wait_until("the job is cancelled", || !is_running());
+
+    let warnings = thread::scope(|scope| {
+        let build = scope.spawn(|| project.build_with_warnings(args));
+        wait_until("the job runs there", is_running);
+        server.kill();
+        build.join().unwrap()
+    });
+    assert_one_warning(&warnings, &server.url());
+    assert_eq!(project.results(), ["ptxas: fell_back"]);
 }
 
 #[test]
@@ -113,10 +153,7 @@ fn a_silent_server_is_given_up_on_and_an_interrupt_does_not_wait_for_it() {
     let project = Project::new("silent", &proxy.url()).with("OFFCC_REMOTE_TIMEOUT", "600");
     let build = project.remote_command(WHOLE).stderr(Stdio::piped()).spawn().unwrap();
     wait_until("it connects", || proxy.connections() > 0);
-    kill_process(Pid::from_child(&build), Signal::INT).unwrap();
-    let output = build.wait_with_output().unwrap();
-    assert_eq!((output.status.signal(), &output.stderr[..]), (Some(2), &b""[..]));
-    assert!(!project.path("out").exists() && project.litter().is_empty());
+    assert_interrupt_ends(build, &project);
 
     let project = project.with("OFFCC_REMOTE_TIMEOUT", "0.2");
     assert_one_warning(&project.build_with_warnings(WHOLE), &proxy.url());

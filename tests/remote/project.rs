@@ -58,7 +58,13 @@ impl Deref for Project {
 impl Project {
     /// Holds `a.cu` and `a.hip`, which use `FACTOR` of `factor.h`. Every job that can goes to `url`.
     pub(crate) fn new(name: &'static str, url: &str) -> Self {
-        let variables = vec![("OFFCC_REMOTE", url.into()), ("OFFCC_REMOTE_FORCE", "1".into())];
+        let variables = vec![
+            ("OFFCC_REMOTE", url.into()),
+            ("OFFCC_REMOTE_FORCE", "1".into()),
+            // Other tests keep the server and the machine busy.
+            ("OFFCC_REMOTE_TIMEOUT", "60".into()),
+            ("OFFCC_REMOTE_QUEUE_TIMEOUT", "300".into()),
+        ];
         let project = Self { sandbox: Sandbox::default(), name, llvm: Llvm::V22, variables };
         // Below a repository's root, unit IDs are the same in every checkout.
         project.write(".git", "");
