@@ -1,4 +1,5 @@
-//! The five founding behaviours, each once a bug in Clang's driver.
+//! Five things that Clang's driver has got wrong: temporaries, `-save-temps` with RDC, the name of a
+//! device-only output, each input's own kind of offloading, and HIP's device-only fat binary.
 
 use offcc_testkit::{Finished, Llvm};
 

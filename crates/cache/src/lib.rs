@@ -73,7 +73,7 @@ impl Cache {
         self.store.try_lock(name)
     }
 
-    /// The digest of the regular file at `path`, as this process first saw it.
+    /// The digest of the file at `path`, or of a folder's names, as this process first saw it.
     pub fn digest_of(&mut self, path: &Path) -> Option<Digest> {
         self.files.digest(path, &self.store)
     }

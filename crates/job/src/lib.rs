@@ -13,7 +13,7 @@ use std::path::PathBuf;
 
 pub use plan::Plan;
 pub use role::Role;
-pub use script::{shell_line, verbose_line};
+pub use script::verbose_line;
 pub use subject::Subject;
 
 /// Names an artifact of one [`Plan`].

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use crate::{Artifact, ArtifactId, Plan};
 
 /// One command in the style of `clang -###`: each word quoted, with a final newline.
-pub fn shell_line(words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Vec<u8> {
+fn shell_line(words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Vec<u8> {
     line(words, |_| false)
 }
 

@@ -21,22 +21,22 @@ pub(crate) type Line = Vec<OsString>;
 
 /// Everything that planning needs to know of the toolchain.
 pub(crate) struct Settings {
-    pub clang: PathBuf,
-    pub host_triple: String,
+    pub(crate) clang: PathBuf,
+    pub(crate) host_triple: String,
     /// Clang 19 has the old offload entries, and its wrapper runs LTO itself.
-    pub is_clang_19: bool,
-    pub flags: DeviceFlags,
-    pub placeholders: Placeholders,
+    pub(crate) is_clang_19: bool,
+    pub(crate) flags: DeviceFlags,
+    pub(crate) placeholders: Placeholders,
     /// The tools, or which of them is missing.
-    pub lto: Result<LtoTools, String>,
+    pub(crate) lto: Result<LtoTools, String>,
     /// For each group, the commands with which Clang would link it. The last is the linker's.
-    pub lines: Vec<Vec<Line>>,
+    pub(crate) lines: Vec<Vec<Line>>,
 }
 
 pub(crate) struct Placeholders {
-    pub object: PathBuf,
-    pub assembly: PathBuf,
-    pub output: PathBuf,
+    pub(crate) object: PathBuf,
+    pub(crate) assembly: PathBuf,
+    pub(crate) output: PathBuf,
 }
 
 /// `cpu_libraries` are Clang flags for the host's libraries, which CPU images link with too.

@@ -65,27 +65,27 @@ pub(crate) enum Item {
 /// The options that apply to the inputs after them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Mode {
-    pub whole_archive: bool,
-    pub static_only: bool,
+    pub(crate) whole_archive: bool,
+    pub(crate) static_only: bool,
     /// Between `--start-lib` and `--end-lib`.
-    pub lazy: bool,
+    pub(crate) lazy: bool,
 }
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct HostLine {
-    pub items: Vec<Item>,
-    pub folders: Vec<OsString>,
+    pub(crate) items: Vec<Item>,
+    pub(crate) folders: Vec<OsString>,
     /// The position of the argument that ends with the output's name, and that name.
-    pub output: Option<(usize, PathBuf)>,
-    pub relocatable: bool,
+    pub(crate) output: Option<(usize, PathBuf)>,
+    pub(crate) relocatable: bool,
     /// Symbols that are undefined from the start.
-    pub roots: Vec<Vec<u8>>,
-    pub wrapped: Vec<Vec<u8>>,
+    pub(crate) roots: Vec<Vec<u8>>,
+    pub(crate) wrapped: Vec<Vec<u8>>,
     /// Whether an option pulls in archive members by a rule that is not modelled here.
-    pub unpredictable: bool,
-    pub start_stop_gc: bool,
-    pub dynamic_linker: Option<OsString>,
-    pub run_paths: Vec<OsString>,
+    pub(crate) unpredictable: bool,
+    pub(crate) start_stop_gc: bool,
+    pub(crate) dynamic_linker: Option<OsString>,
+    pub(crate) run_paths: Vec<OsString>,
     sysroot: OsString,
     mode: Mode,
     saved_modes: Vec<Mode>,

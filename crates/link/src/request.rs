@@ -73,22 +73,22 @@ pub struct Request {
 /// What Clang's driver tells the wrapper about the device link.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct DeviceFlags {
-    pub host_triple: Option<String>,
-    pub cuda_path: Option<OsString>,
+    pub(crate) host_triple: Option<String>,
+    pub(crate) cuda_path: Option<OsString>,
     /// Each is `ARG` or `TRIPLE=ARG`.
-    pub linker: Vec<OsString>,
+    pub(crate) linker: Vec<OsString>,
     /// Each is `ARG` or `TRIPLE=ARG`.
-    pub compiler: Vec<OsString>,
-    pub llvm: Vec<OsString>,
-    pub ptxas: Vec<OsString>,
+    pub(crate) compiler: Vec<OsString>,
+    pub(crate) llvm: Vec<OsString>,
+    pub(crate) ptxas: Vec<OsString>,
     /// Each is `KIND-TRIPLE-ARCH=FILE`.
     bitcode_libraries: Vec<OsString>,
-    pub opt_level: Option<String>,
-    pub debug: bool,
-    pub embed_bitcode: bool,
+    pub(crate) opt_level: Option<String>,
+    pub(crate) debug: bool,
+    pub(crate) embed_bitcode: bool,
     /// As flags of the bundler.
-    pub compression: Vec<OsString>,
-    pub save_temps: bool,
+    pub(crate) compression: Vec<OsString>,
+    pub(crate) save_temps: bool,
 }
 
 impl DeviceFlags {

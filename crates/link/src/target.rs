@@ -24,9 +24,9 @@ impl Family {
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Target {
-    pub triple: String,
+    pub(crate) triple: String,
     /// Empty for code that runs on any processor of the triple.
-    pub id: TargetId,
+    pub(crate) id: TargetId,
 }
 
 impl Target {

@@ -59,7 +59,7 @@ impl Llvm {
         flags
     }
 
-    /// Flags that compile HIP with the real headers and device libraries, for gfx906 to gfx90a.
+    /// Flags that compile HIP with the real headers and device libraries, for gfx900 to gfx90a.
     pub fn hip_flags(self) -> Vec<String> {
         installed("/usr/include/hip/hip_runtime.h".into());
         let libraries = installed("/usr/lib/x86_64-linux-gnu/amdgcn/bitcode".into());

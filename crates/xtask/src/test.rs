@@ -11,8 +11,7 @@ use crate::{dist, setup};
 pub(crate) fn run() -> Result<()> {
     setup::ensure([&setup::TESTS])?;
     // The fuzz targets are a workspace of their own.
-    let mut workspaces = vec![root().to_owned(), root().join("fuzz")];
-    workspaces.retain(|folder| folder.join("Cargo.toml").exists());
+    let workspaces = [root().to_owned(), root().join("fuzz")];
     for folder in &workspaces {
         step(cargo().current_dir(folder).args(["fmt", "--all", "--check"]))?;
     }

@@ -11,10 +11,10 @@ use crate::scan::Object;
 
 /// A file whose contents are known before any job runs.
 pub(crate) struct Extracted<'a> {
-    pub path: PathBuf,
-    pub contents: Cow<'a, [u8]>,
+    pub(crate) path: PathBuf,
+    pub(crate) contents: Cow<'a, [u8]>,
     /// The input that it came from, for messages.
-    pub origin: Option<String>,
+    pub(crate) origin: Option<String>,
 }
 
 /// The registration file names the images by path, so these cannot be the runner's temporaries.

@@ -18,8 +18,8 @@ use crate::scan::Format;
 use crate::select::{Group, Pieces};
 
 pub(crate) struct LtoTools {
-    pub linker: PathBuf,
-    pub plugin: PathBuf,
+    pub(crate) linker: PathBuf,
+    pub(crate) plugin: PathBuf,
 }
 
 pub(super) fn plugin_option(value: impl AsRef<OsStr>) -> Arg {

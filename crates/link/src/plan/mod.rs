@@ -26,15 +26,15 @@ pub(crate) use nvptx::{NvidiaTools, NvlinkLine};
 
 /// All that a link's plan depends on.
 pub(crate) struct Link<'o, 'a> {
-    pub request: &'o Request,
-    pub line: &'o HostLine,
-    pub linker: Linker,
-    pub inputs: &'o Inputs<'a>,
-    pub selection: &'o Selection<'o, 'a>,
-    pub settings: &'o Settings,
+    pub(crate) request: &'o Request,
+    pub(crate) line: &'o HostLine,
+    pub(crate) linker: Linker,
+    pub(crate) inputs: &'o Inputs<'a>,
+    pub(crate) selection: &'o Selection<'o, 'a>,
+    pub(crate) settings: &'o Settings,
     /// By group, for those that nvlink links.
-    pub nvidia: &'o [Option<NvidiaTools<'o, 'a>>],
-    pub offcc: &'o Path,
+    pub(crate) nvidia: &'o [Option<NvidiaTools<'o, 'a>>],
+    pub(crate) offcc: &'o Path,
 }
 
 struct Planner<'o, 'a> {

@@ -18,11 +18,11 @@ use crate::select::{Group, Pieces};
 /// Clang's command for `clang-nvlink-wrapper`, taken apart.
 #[derive(Default)]
 pub(crate) struct NvlinkLine {
-    pub cuda_path: Option<PathBuf>,
+    pub(crate) cuda_path: Option<PathBuf>,
     /// What the wrapper would hand on to nvlink, which records it in the image.
-    pub args: Vec<OsString>,
+    pub(crate) args: Vec<OsString>,
     /// Device objects and archives, and the folders to look in, as linker arguments.
-    pub libraries: Vec<OsString>,
+    pub(crate) libraries: Vec<OsString>,
     /// Each a value for `-plugin-opt=`.
     lto: Vec<OsString>,
     undefined: Vec<OsString>,
@@ -30,11 +30,11 @@ pub(crate) struct NvlinkLine {
 
 /// The programs and libraries that an [`NvlinkLine`] leads to.
 pub(crate) struct NvidiaTools<'o, 'a> {
-    pub line: NvlinkLine,
-    pub ptxas: &'o Line,
-    pub nvlink: PathBuf,
+    pub(crate) line: NvlinkLine,
+    pub(crate) ptxas: &'o Line,
+    pub(crate) nvlink: PathBuf,
     /// The group's own, and then what it needs from `line.libraries`.
-    pub pieces: Pieces<'o, 'a>,
+    pub(crate) pieces: Pieces<'o, 'a>,
 }
 
 impl NvlinkLine {

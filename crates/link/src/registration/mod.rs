@@ -12,17 +12,17 @@ use crate::select::CUDA_MODULE_PREFIX;
 
 /// A fat binary, or OpenMP's offload binaries.
 pub(crate) struct Embedded {
-    pub kind: Kind,
-    pub path: PathBuf,
-    pub image_count: usize,
+    pub(crate) kind: Kind,
+    pub(crate) path: PathBuf,
+    pub(crate) image_count: usize,
 }
 
 pub(crate) struct Registration<'o, 'a> {
     /// The objects with device code that the host link takes.
-    pub objects: &'o [&'o Object<'a>],
-    pub runtime_has_old_entries: bool,
+    pub(crate) objects: &'o [&'o Object<'a>],
+    pub(crate) runtime_has_old_entries: bool,
     /// What `ld -r` appends to the names of the sections with offload entries.
-    pub section_suffix: Option<&'o str>,
+    pub(crate) section_suffix: Option<&'o str>,
 }
 
 impl<'a> Registration<'_, 'a> {

@@ -14,14 +14,14 @@ use crate::target::Target;
 #[derive(Default)]
 pub(crate) struct Contents<'a> {
     /// What the host linker can read.
-    pub host: &'a [u8],
+    pub(crate) host: &'a [u8],
     /// Whether `host` is only part of the file, as in a bundle of `-flto` bitcode.
-    pub host_is_wrapped: bool,
-    pub pieces: Vec<Piece<'a>>,
+    pub(crate) host_is_wrapped: bool,
+    pub(crate) pieces: Vec<Piece<'a>>,
     /// The kinds of device code that are linked already.
-    pub finished: Vec<Kind>,
-    pub is_shared_library: bool,
-    pub damage: Option<anyhow::Error>,
+    pub(crate) finished: Vec<Kind>,
+    pub(crate) is_shared_library: bool,
+    pub(crate) damage: Option<anyhow::Error>,
 }
 
 impl<'a> Contents<'a> {

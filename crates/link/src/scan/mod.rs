@@ -40,26 +40,26 @@ pub(crate) struct Store {
 
 #[derive(Default)]
 pub(crate) struct Inputs<'a> {
-    pub objects: Vec<Object<'a>>,
-    pub steps: Vec<Step>,
+    pub(crate) objects: Vec<Object<'a>>,
+    pub(crate) steps: Vec<Step>,
     /// Symbols that linker scripts leave undefined.
-    pub roots: Vec<&'a [u8]>,
+    pub(crate) roots: Vec<&'a [u8]>,
     /// Archives and shared libraries that the command line names by path, by position.
-    pub named_libraries: Vec<usize>,
+    pub(crate) named_libraries: Vec<usize>,
 }
 
 /// An object file, archive member or shared library.
 pub(crate) struct Object<'a> {
     /// For messages: `a.o` or `libb.a(c.o)`.
-    pub name: String,
+    pub(crate) name: String,
     /// The file's or the member's own name.
-    pub path: PathBuf,
+    pub(crate) path: PathBuf,
     /// Its position on the command line, if it stands there by itself.
-    pub arg: Option<usize>,
+    pub(crate) arg: Option<usize>,
     /// Whether it is linked only if something needs it.
-    pub lazy: bool,
-    pub is_runtime: bool,
-    pub contents: Contents<'a>,
+    pub(crate) lazy: bool,
+    pub(crate) is_runtime: bool,
+    pub(crate) contents: Contents<'a>,
 }
 
 /// What the host linker does next. The numbers are positions in [`Inputs::objects`].

@@ -35,13 +35,13 @@ pub(crate) enum Format {
 
 pub(crate) struct Piece<'a> {
     /// `None` for a library that serves any runtime.
-    pub kind: Option<Kind>,
-    pub scheme: Scheme,
-    pub target: Target,
-    pub format: Format,
+    pub(crate) kind: Option<Kind>,
+    pub(crate) scheme: Scheme,
+    pub(crate) target: Target,
+    pub(crate) format: Format,
     /// LLVM target features, such as `+ptx85`.
-    pub features: &'a str,
-    pub size: u64,
+    pub(crate) features: &'a str,
+    pub(crate) size: u64,
     source: Source<'a>,
     symbols: OnceCell<Vec<Symbol<'a>>>,
 }

@@ -5,10 +5,10 @@ use offcc_formats::{Region, Result, bitcode};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Symbol<'a> {
-    pub name: &'a [u8],
-    pub global: bool,
-    pub defined: bool,
-    pub weak: bool,
+    pub(crate) name: &'a [u8],
+    pub(crate) global: bool,
+    pub(crate) defined: bool,
+    pub(crate) weak: bool,
 }
 
 impl Symbol<'_> {

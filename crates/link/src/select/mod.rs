@@ -20,18 +20,18 @@ pub(crate) const CUDA_MODULE_PREFIX: &[u8] = b"__cudaRegisterLinkedBinary";
 
 /// The inputs of one device link.
 pub(crate) struct Group<'o, 'a> {
-    pub target: Target,
-    pub kinds: Vec<Kind>,
-    pub pieces: Pieces<'o, 'a>,
+    pub(crate) target: Target,
+    pub(crate) kinds: Vec<Kind>,
+    pub(crate) pieces: Pieces<'o, 'a>,
 }
 
 pub(crate) struct Selection<'o, 'a> {
     /// Sorted by target.
-    pub groups: Vec<Group<'o, 'a>>,
+    pub(crate) groups: Vec<Group<'o, 'a>>,
     /// The objects with device code that the host link will take.
-    pub used: Vec<&'o Object<'a>>,
+    pub(crate) used: Vec<&'o Object<'a>>,
     /// Symbols that make the host link take the members that device code alone needs registered.
-    pub forced: BTreeSet<&'a [u8]>,
+    pub(crate) forced: BTreeSet<&'a [u8]>,
 }
 
 pub(crate) fn select<'o, 'a>(

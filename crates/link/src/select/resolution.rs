@@ -7,13 +7,13 @@ use crate::scan::{Step, Symbol};
 
 /// A host link, reduced to its symbols.
 pub(super) struct Link<'a> {
-    pub steps: &'a [Step],
+    pub(crate) steps: &'a [Step],
     /// By object.
-    pub symbols: &'a [Vec<Symbol<'a>>],
+    pub(crate) symbols: &'a [Vec<Symbol<'a>>],
     /// What `--wrap` makes of an undefined symbol.
-    pub renamed: HashMap<&'a [u8], &'a [u8]>,
+    pub(crate) renamed: HashMap<&'a [u8], &'a [u8]>,
     /// GNU ld forgets an archive once it has passed it and its group. lld and mold never do.
-    pub forgets_archives: bool,
+    pub(crate) forgets_archives: bool,
 }
 
 impl<'a> Link<'a> {

@@ -11,9 +11,9 @@ use crate::target::{Family, Target};
 /// The architectures on the link line.
 #[derive(Clone, Copy)]
 pub(crate) struct Named<'a> {
-    pub required: &'a [TargetId],
+    pub(crate) required: &'a [TargetId],
     /// As `required`, but only if some object has them.
-    pub preferred: &'a [TargetId],
+    pub(crate) preferred: &'a [TargetId],
 }
 
 /// Each image to link for the objects that the program uses, with the runtimes that load it.
