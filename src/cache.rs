@@ -9,7 +9,7 @@ use std::io::{self, Write};
 use anyhow::{Context, Result, bail};
 
 use crate::compiler::Compiler;
-use crate::{dispatch, driver};
+use crate::{console, dispatch, driver};
 
 const HELP: &str = "\
 Usage: offcc cache stats|clean|explain [ARGS]
@@ -41,7 +41,7 @@ pub(crate) fn run(args: &[OsString]) -> Result<()> {
             let folder = cache.settings().folder.display();
             let (size, _) = cache.measure();
             cache.clean().with_context(|| format!("cannot clean '{folder}'"))?;
-            format!("Removed {} from {folder}\n", stats::size(size))
+            format!("Removed {} from {folder}\n", console::size(size))
         }
         ["explain", _, ..] => {
             let (compiler, args) = Compiler::select("offcc", &args[1..])?;

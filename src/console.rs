@@ -8,6 +8,8 @@ mod relay;
 use std::io::{self, IsTerminal, Write};
 use std::{env, fmt};
 
+use bytesize::ByteSize;
+
 pub(crate) use diagnostic::without_repeats;
 pub(crate) use live::Live;
 pub(crate) use relay::Relay;
@@ -35,6 +37,10 @@ pub(crate) fn to_stderr(bytes: &[u8]) {
         live::erase();
         let _ = io::stderr().write_all(bytes);
     }
+}
+
+pub(crate) fn size(bytes: u64) -> String {
+    ByteSize(bytes).display().si().to_string()
 }
 
 /// Whether Clang would colour its diagnostics if it wrote them where we do.

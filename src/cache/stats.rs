@@ -1,13 +1,10 @@
 //! `offcc cache stats`.
 
-use bytesize::ByteSize;
 use offcc_cache::{Cache, Counts, Stats};
 use offcc_cluster::{Event, Usage};
 use serde_json::{Map, Value, json};
 
-pub(super) fn size(bytes: u64) -> String {
-    ByteSize(bytes).display().si().to_string()
-}
+use crate::console::size;
 
 fn total(stats: &Stats) -> Counts {
     let mut total = Counts::default();

@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::{Context, Result, bail, ensure};
-use bytesize::ByteSize;
 use serde_json::Value;
 
 use super::{COMMAND, LINK, LINK_WRAPPER};
+use crate::console::size;
 
 const HELP: &str = "\
 Usage: offcc report FILE
@@ -131,7 +131,6 @@ fn memory(jobs: &[&Span]) -> String {
         Some(*level)
     });
     let together = u64::try_from(levels.max().unwrap_or(0)).unwrap_or(u64::MAX);
-    let size = |bytes| ByteSize(bytes).display().si().to_string();
     let mut text = format!("\nPeak memory\n{}", row(&size(peak(largest)), largest.name));
     text += &row(&size(together), "at most, for the jobs that ran together");
     for job in jobs.iter().filter(|job| job.args["outcome"] == "retried") {

@@ -8,10 +8,11 @@ use std::{fs, panic, thread};
 
 use anyhow::{Context, Result, bail, ensure};
 use offcc_exec::Runner;
+use offcc_options::{joined, strip_prefix};
 use offcc_toolchain::{Answer, Clang, parse_commands};
 
 use crate::plan::LtoTools;
-use crate::request::{DeviceFlags, Request, for_triple, joined, strip_prefix};
+use crate::request::{DeviceFlags, Request, for_triple};
 use crate::scan::{Format, Scheme};
 use crate::select::Group;
 use crate::target::{Family, Target};

@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::request::{joined, split_once, strip_prefix};
+use offcc_options::{joined, split_once, strip_prefix};
 
 /// Options of GNU ld, gold, lld and mold whose value may be the next argument.
 const TAKES_VALUE: &str = "A F G I L Map O P R T Tbss Tdata Ttext Ttext-segment Y a audit \

@@ -22,6 +22,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use offcc_exec::{Report, Runner};
 use offcc_job::Plan;
+use offcc_options::joined;
 use typed_arena::Arena;
 
 pub use plan::HOST_LINK;
@@ -31,7 +32,6 @@ pub use survey::{Survey, survey};
 use ask::Settings;
 use host_line::{HostLine, Item, Linker};
 use plan::{Extracted, Files, Link};
-use request::joined;
 use scan::{Inputs, Kind, Scheme, Store};
 use select::{Named, Selection};
 use target::Family;

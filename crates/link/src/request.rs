@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use offcc_formats::TargetId;
-use offcc_options::expand_response_files;
+use offcc_options::{expand_response_files, joined, split_once};
 
 use crate::host_line::Linker;
 use crate::target::Target;
@@ -213,20 +213,6 @@ pub(crate) fn for_triple<'a>(
         }
         _ => Some(arg.as_os_str()),
     })
-}
-
-pub(crate) fn split_once(text: &OsStr, separator: u8) -> Option<(&OsStr, &OsStr)> {
-    let bytes = text.as_bytes();
-    let at = bytes.iter().position(|&byte| byte == separator)?;
-    Some((OsStr::from_bytes(&bytes[..at]), OsStr::from_bytes(&bytes[at + 1..])))
-}
-
-pub(crate) fn strip_prefix<'a>(text: &'a OsStr, prefix: &str) -> Option<&'a OsStr> {
-    text.as_bytes().strip_prefix(prefix.as_bytes()).map(OsStr::from_bytes)
-}
-
-pub(crate) fn joined(prefix: &str, value: impl AsRef<OsStr>) -> OsString {
-    OsString::from_iter([OsStr::new(prefix), value.as_ref()])
 }
 
 #[cfg(test)]

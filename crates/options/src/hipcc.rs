@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use crate::argument::{Argument, group};
 use crate::response_file::split;
 use crate::table::{Meaning, Table};
-use crate::{FileType, Invocation, Phase, Sides};
+use crate::{FileType, Invocation, Phase, Sides, joined};
 
 /// What hipcc adds to an optimised compile, unless `--hipcc-func-supp` is given.
 const INLINE_ALL: [&str; 4] =
@@ -154,10 +154,6 @@ fn list(items: &OsStr) -> impl Iterator<Item = OsString> {
 /// `gfx000` is how ROCm's tools list the CPU.
 fn arch_flag(arch: &OsString) -> Option<OsString> {
     (arch != "gfx000").then(|| joined("--offload-arch=", arch))
-}
-
-fn joined(flag: &str, value: &OsStr) -> OsString {
-    OsString::from_iter([OsStr::new(flag), value])
 }
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! Clang's command line as a typed value.
 //!
-//! This is the only code that knows how the user's flags are spelled. It judges very little:
-//! Clang sees every flag when it is asked for settings, and refuses the bad ones itself.
+//! It judges very little: Clang sees every flag when it is asked for settings, and refuses the bad
+//! ones itself.
 
 mod argument;
 mod file_type;
@@ -11,9 +11,11 @@ mod response_file;
 mod sdk;
 mod selection;
 mod table;
+mod word;
 
 pub use file_type::{FileType, Phase};
 pub use hipcc::Hipcc;
 pub use invocation::{ArchChange, ArchScope, Input, Invocation, Look, SaveTemps, Sides};
 pub use response_file::{expand_response_files, response_file_text};
 pub use sdk::SdkFlags;
+pub use word::{joined, split_once, strip_prefix};

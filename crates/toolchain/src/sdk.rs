@@ -7,7 +7,6 @@ mod cuda;
 mod python;
 mod rocm;
 
-use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::{env, fmt, fs};
 
@@ -80,12 +79,6 @@ pub(crate) fn versioned(folder: impl AsRef<Path>, stem: &str) -> Vec<PathBuf> {
 fn number_in(file: &Path, name: &str) -> Option<u32> {
     let text = fs::read(file).ok()?;
     String::from_utf8_lossy(&text).lines().find_map(|it| it.split_once(name)?.1.trim().parse().ok())
-}
-
-fn joined(flag: &str, value: impl AsRef<OsStr>) -> OsString {
-    let mut word = OsString::from(flag);
-    word.push(value);
-    word
 }
 
 #[cfg(test)]

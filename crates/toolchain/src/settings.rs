@@ -7,6 +7,8 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use offcc_options::strip_prefix;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Tool {
     /// `clang -cc1`.
@@ -125,7 +127,7 @@ impl Extractor {
             } else if is_assembler && arg == "-split-dwarf-output" {
                 words.push(Word::Text(arg));
                 words.extend(args.next().map(|path| Word::SideOutput("", path.into())));
-            } else if let Some(path) = after(&arg, "-output=") {
+            } else if let Some(path) = strip_prefix(&arg, "-output=") {
                 outputs.push(path.to_owned());
                 words.push(Word::Output("-output="));
             } else if is_assembler && has_output && !matches!(arg.as_bytes(), [b'-', _, ..]) {
@@ -141,12 +143,12 @@ impl Extractor {
     fn input_or_text(&self, tool: Option<Tool>, arg: OsString) -> Word {
         let hole = match tool {
             Some(Tool::Bundler) if arg == "-input=/dev/null" => None,
-            Some(Tool::Bundler) => after(&arg, "-input=").map(|_| ("-input=", "".into())),
+            Some(Tool::Bundler) => strip_prefix(&arg, "-input=").map(|_| ("-input=", "".into())),
             Some(Tool::Fatbinary) => {
-                let is_image = after(&arg, "--image=").or(after(&arg, "--image3=")).is_some();
+                let is_image = strip_prefix(&arg, "--image=").or(strip_prefix(&arg, "--image3=")).is_some();
                 is_image.then(|| ("", "".into()))
             }
-            Some(Tool::Packager) => after(&arg, "--image=file=").map(|rest| {
+            Some(Tool::Packager) => strip_prefix(&arg, "--image=file=").map(|rest| {
                 let rest = rest.to_string_lossy();
                 ("--image=file=", rest[rest.rfind(",triple=").unwrap_or(0)..].into())
             }),
@@ -159,7 +161,7 @@ impl Extractor {
 /// Goes by the arguments where it can, since flags such as `--ptxas-path` rename the program.
 fn recognize(program: &Path, args: &[OsString]) -> Option<Tool> {
     let has = |word: &str| args.iter().any(|arg| arg == word);
-    let has_prefix = |prefix: &str| args.iter().any(|arg| after(arg, prefix).is_some());
+    let has_prefix = |prefix: &str| args.iter().any(|arg| strip_prefix(arg, prefix).is_some());
     let name = program.file_name().unwrap_or_default().to_string_lossy();
     Some(match args.first().and_then(|first| first.to_str()).unwrap_or_default() {
         "-cc1" => Tool::Compiler,
@@ -175,8 +177,4 @@ fn recognize(program: &Path, args: &[OsString]) -> Option<Tool> {
         _ if name == "as" || name.ends_with("-as") => Tool::Assembler,
         _ => Tool::HostLinker,
     })
-}
-
-fn after<'a>(word: &'a OsStr, prefix: &str) -> Option<&'a OsStr> {
-    word.as_bytes().strip_prefix(prefix.as_bytes()).map(OsStr::from_bytes)
 }

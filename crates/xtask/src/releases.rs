@@ -31,10 +31,7 @@ pub(crate) fn run(offcc: Option<PathBuf>) -> Result<()> {
         let packages = format!("clangxx=N {tools}").replace('N', &(llvm as u32).to_string());
         install(&llvm.prefix(), &packages)?;
     }
-    let offcc = match offcc {
-        Some(_) => workspace::offcc(offcc)?,
-        None => workspace::build("offcc", "offcc", "dev")?,
-    };
+    let offcc = workspace::debug_offcc(offcc)?;
     let mut failures = 0;
     let all = || vec![Llvm::V19, Llvm::V20, Llvm::V21, Llvm::V22, Llvm::V23];
     for llvm in Llvm::named().unwrap_or_else(all) {

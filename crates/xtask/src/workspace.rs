@@ -43,6 +43,11 @@ pub(crate) fn offcc(chosen: Option<PathBuf>) -> Result<PathBuf> {
     }
 }
 
+/// The same with a debug build, for checks that time nothing.
+pub(crate) fn debug_offcc(chosen: Option<PathBuf>) -> Result<PathBuf> {
+    if chosen.is_some() { offcc(chosen) } else { build("offcc", "offcc", "dev") }
+}
+
 pub(crate) fn build(package: &str, binary: &str, profile: &str) -> Result<PathBuf> {
     eprintln!("==> Building {binary} ({profile} profile)");
     let messages = cargo()

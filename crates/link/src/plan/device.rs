@@ -4,11 +4,11 @@ use std::ffi::OsString;
 
 use anyhow::{Context, Result};
 use offcc_job::{Arg, ArtifactId, Job, Role};
+use offcc_options::strip_prefix;
 
 use super::Planner;
 use super::lto::{LtoTools, plugin_option};
 use crate::ask::{Line, is_bundled};
-use crate::request::strip_prefix;
 use crate::scan::{Format, Kind, Object, Piece};
 use crate::select::Group;
 use crate::target::{Family, Target};

@@ -9,11 +9,12 @@ use anyhow::Result;
 use offcc_formats::elf::Elf;
 use offcc_formats::{Region, bundle, h64};
 use offcc_job::{Arg, Artifact, ArtifactId, Job, Plan};
+use offcc_options::joined;
 
 use super::{Planner, package};
 use crate::host_line::{HostLine, Linker};
 use crate::registration::{Embedded, Registration};
-use crate::request::{Request, joined};
+use crate::request::Request;
 use crate::scan::{Kind, Object};
 
 /// The label of the job that runs the host linker.

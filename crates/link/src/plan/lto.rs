@@ -10,10 +10,10 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use offcc_job::{Arg, Job, Role};
+use offcc_options::joined;
 
 use super::Planner;
 use super::device::cost;
-use crate::request::joined;
 use crate::scan::Format;
 use crate::select::{Group, Pieces};
 

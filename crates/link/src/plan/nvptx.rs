@@ -6,12 +6,12 @@ use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, ensure};
 use offcc_job::{Arg, ArtifactId, Job, Role};
+use offcc_options::{joined, strip_prefix};
 
 use super::Planner;
 use super::device::{cost, link_label, target_suffix};
 use super::lto::plugin_option;
 use crate::ask::{Line, Placeholders};
-use crate::request::{joined, strip_prefix};
 use crate::scan::Format;
 use crate::select::{Group, Pieces};
 

@@ -4,9 +4,9 @@ use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use offcc_options::SdkFlags;
+use offcc_options::{SdkFlags, joined};
 
-use super::{Origin, Place, joined, later, number_in, prefix_of, python, usual};
+use super::{Origin, Place, later, number_in, prefix_of, python, usual};
 use super::{variable, versioned};
 
 /// Debian's toolkit: the headers and programs are in `/usr`, and this is a stand-in for Clang.

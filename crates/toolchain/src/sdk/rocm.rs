@@ -4,9 +4,9 @@ use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use offcc_options::SdkFlags;
+use offcc_options::{SdkFlags, joined};
 
-use super::{Origin, Place, joined, later, number_in, prefix_of, usual, variable, versioned};
+use super::{Origin, Place, later, number_in, prefix_of, usual, variable, versioned};
 use crate::Clang;
 
 const VERSION_FILES: [&str; 2] = ["share/hip/version", "bin/.hipVersion"];

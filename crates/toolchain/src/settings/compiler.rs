@@ -4,7 +4,9 @@ use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
-use super::{Emit, Pass, Word, after};
+use offcc_options::strip_prefix;
+
+use super::{Emit, Pass, Word};
 
 /// Flags whose value is the user's text, and so may look like any flag.
 const FREE_TEXT: [&str; 12] = [
@@ -83,19 +85,19 @@ fn describe(pass: &mut Pass, flag: &str, value: &OsStr) {
 }
 
 fn single_word(arg: OsString, pass: &mut Pass, written: &HashSet<OsString>) -> Option<Word> {
-    if let Some(cuid) = after(&arg, "-cuid=") {
+    if let Some(cuid) = strip_prefix(&arg, "-cuid=") {
         pass.cuid = Some(cuid.to_owned());
         return None;
     }
-    if after(&arg, "-fembed-offload-object=").is_some_and(|path| written.contains(path)) {
+    if strip_prefix(&arg, "-fembed-offload-object=").is_some_and(|path| written.contains(path)) {
         return None;
     }
     for prefix in JOINED_SIDE_OUTPUTS {
-        if let Some(path) = after(&arg, prefix) {
+        if let Some(path) = strip_prefix(&arg, prefix) {
             return Some(Word::SideOutput(prefix, path.into()));
         }
     }
-    pass.is_lto |= after(&arg, "-flto=").is_some();
+    pass.is_lto |= strip_prefix(&arg, "-flto=").is_some();
     pass.is_device |= arg == "-fcuda-is-device" || arg == "-fopenmp-is-target-device";
     pass.emit = pass.emit.or(match arg.as_bytes() {
         b"-E" | b"-Eonly" => Some(Emit::Preprocessed),

@@ -21,10 +21,7 @@ const ARCHITECTURES: usize = 3;
 
 pub(crate) fn run(offcc: Option<PathBuf>) -> Result<()> {
     setup::ensure([&setup::BUILDGRID])?;
-    let offcc = match offcc {
-        Some(_) => workspace::offcc(offcc)?,
-        None => workspace::build("offcc", "offcc", "dev")?,
-    };
+    let offcc = workspace::debug_offcc(offcc)?;
     let lab = Lab::new(&offcc);
     eprintln!("==> Starting PostgreSQL, BuildGrid and {} workers", WORKERS.len());
     let cluster = Cluster::start()?;
