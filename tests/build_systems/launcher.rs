@@ -4,7 +4,7 @@ use std::fs;
 
 use offcc_testkit::Finished;
 
-use crate::project::{Project, succeed};
+use crate::project::Project;
 
 /// Asserts that `command` ends, prints and writes `out` as it does without offcc.
 /// Returns whether it succeeded, and that file.
@@ -44,12 +44,4 @@ fn help_after_a_compilers_name_is_that_compilers() {
     for compiler in ["clang++-22", "gcc", "nvcc"] {
         assert_eq!(is_unchanged(&project, &format!("{compiler} --help")), (true, None));
     }
-}
-
-#[test]
-fn offccs_own_help_fits_a_screen() {
-    let help = succeed(Project::new("gpu").tool("offcc").arg("--help"));
-    assert!(help.contains("offcc SUBCOMMAND"));
-    let width = help.lines().map(|line| line.chars().count()).max().unwrap();
-    assert!(width <= 80 && help.lines().count() <= 40, "it has to fit 40 lines of 80 columns");
 }

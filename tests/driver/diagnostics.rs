@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::process::Command;
 
-use offcc_testkit::{Finished, Llvm};
+use offcc_testkit::{Finished, Llvm, wait_until};
 use rustix::fs::{Mode, OFlags};
 use rustix::pty::{OpenptFlags, openpt, ptsname, unlockpt};
 
@@ -136,7 +136,7 @@ fn a_long_compile_shows_its_jobs_on_a_terminal_but_not_under_a_build_tool() {
         let piped = scope.spawn(|| Finished::of(offcc("pipe").env("TERM", "xterm")).ok().stderr());
         let have_started =
             || ["started.make", "started.pipe"].iter().all(|it| project.path(it).exists());
-        crate::project::wait_until("the others start", have_started);
+        wait_until("the others start", have_started);
         let shown = on_a_terminal(offcc("user"), |text| {
             if text.matches("offcc: a.cu: sm_80 ").count() >= 2 {
                 project.write("seen", "");

@@ -4,10 +4,10 @@ use std::fs;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Stdio};
 
-use offcc_testkit::{Finished, Llvm};
+use offcc_testkit::{Finished, Llvm, wait_until};
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::project::{KERNEL, OFFCC, Project, wait_until};
+use crate::project::{KERNEL, OFFCC, Project};
 
 #[test]
 fn bad_command_lines_name_their_cause() {

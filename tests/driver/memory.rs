@@ -5,9 +5,9 @@
 use std::fs::{self, File};
 use std::process::{Command, Stdio};
 
-use offcc_testkit::{Finished, Llvm};
+use offcc_testkit::{Finished, Llvm, wait_until};
 
-use crate::project::{OFFCC, Project, wait_until};
+use crate::project::{OFFCC, Project};
 
 const AWAIT: &str =
     "await() { for _ in $(seq 1200); do eval \"$1\" && return; sleep 0.05; done; exit 8; }";

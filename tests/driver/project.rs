@@ -1,11 +1,10 @@
 //! A scratch project with small sources that need no runtime headers.
 
 use std::ffi::OsString;
+use std::fs;
 use std::ops::Deref;
 use std::path::PathBuf;
 use std::process::Command;
-use std::time::{Duration, Instant};
-use std::{fs, thread};
 
 use offcc_testkit::{Finished, Llvm, Sandbox};
 use rustix::fs::{Mode, OFlags};
@@ -116,20 +115,5 @@ exec "{real}" "$@""#
 
     pub(crate) fn makeflags(&self) -> String {
         format!("-j --jobserver-auth=fifo:{}", self.path("../tokens").display())
-    }
-
-    #[track_caller]
-    pub(crate) fn assert_no_litter(&self) {
-        assert_eq!(self.litter(), Vec::<PathBuf>::new());
-    }
-}
-
-/// The limit only keeps a broken build from hanging the tests.
-#[track_caller]
-pub(crate) fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
-    let start = Instant::now();
-    while !holds() {
-        assert!(start.elapsed() < Duration::from_secs(120), "gave up waiting until {what}");
-        thread::sleep(Duration::from_millis(10));
     }
 }

@@ -7,11 +7,11 @@ use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 use std::{env, thread};
 
-use offcc_testkit::{Finished, Llvm};
+use offcc_testkit::{Finished, Llvm, wait_until};
 use rustix::fs::{FlockOperation, fcntl_lock};
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::project::{OFFCC, Project, wait_until};
+use crate::project::{OFFCC, Project};
 
 #[test]
 fn job_count_temporary_folder_and_cache_state_change_no_byte() {

@@ -88,7 +88,7 @@ impl Project {
 
     pub(crate) fn offcc(&self, line: &str) -> Finished {
         let finished = self.offcc_under(&[], line);
-        assert_eq!(self.litter(), [] as [PathBuf; 0]);
+        self.assert_no_litter();
         finished
     }
 

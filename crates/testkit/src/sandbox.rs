@@ -86,6 +86,11 @@ impl Sandbox {
         fs::read_dir(self.tmp()).unwrap().map(|entry| entry.unwrap().path()).collect()
     }
 
+    #[track_caller]
+    pub fn assert_no_litter(&self) {
+        assert_eq!(self.litter(), Vec::<PathBuf>::new());
+    }
+
     /// A command that runs in the working folder with a clean environment and its own slot pool.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);

@@ -77,7 +77,7 @@ impl Bench {
 
     #[track_caller]
     pub(crate) fn assert_clean(&self) {
-        assert_eq!(self.litter(), [] as [PathBuf; 0]);
+        self.assert_no_litter();
         let mut tokens = self.take_tokens();
         tokens.sort();
         assert_eq!(tokens, TOKENS);
@@ -151,6 +151,7 @@ pub(crate) fn assert_dies(pid: u32) {
 }
 
 #[track_caller]
+/// Gives up before a job's `sleep 30` would end by itself, and so pass for killed.
 pub(crate) fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
     let deadline = Instant::now() + Duration::from_secs(20);
     while !condition() {
