@@ -9,6 +9,7 @@ mod doctor;
 mod driver;
 mod hipcc;
 mod link;
+mod merge_depfiles;
 mod remote;
 mod site;
 mod subcommand;

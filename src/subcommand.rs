@@ -1,11 +1,9 @@
 //! Subcommands, chosen by the first argument or by the name of the LLVM tool that each replaces.
 
 use std::ffi::OsString;
-use std::fs;
 use std::io::{self, Write};
-use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 
 pub(crate) type Run = fn(&[OsString]) -> Result<()>;
 
@@ -40,7 +38,7 @@ const SUBCOMMANDS: &[Subcommand] = &[
     Subcommand { name: "embed", replaces: &[], run: |args| tool(offcc_tools::embed, args) },
     Subcommand { name: "inspect", replaces: &[], run: |args| tool(offcc_tools::inspect, args) },
     Subcommand { name: "extract", replaces: &[], run: |args| tool(offcc_tools::extract, args) },
-    Subcommand { name: "merge-depfiles", replaces: &[], run: merge_depfiles },
+    Subcommand { name: "merge-depfiles", replaces: &[], run: crate::merge_depfiles::run },
 ];
 
 impl Subcommand {
@@ -73,25 +71,4 @@ fn packager(args: &[OsString], out: &mut dyn Write) -> Result<()> {
 
 fn help(_: &[OsString]) -> Result<()> {
     Ok(io::stdout().write_all(include_bytes!("help.txt"))?)
-}
-
-/// A step of our own plans, whose executor makes the output appear whole.
-fn merge_depfiles(args: &[OsString]) -> Result<()> {
-    let args = offcc_options::expand_response_files(args)?;
-    let sorts = args.first().is_some_and(|first| first == "--sort");
-    let (output, inputs) = match &args[usize::from(sorts)..] {
-        [flag, output, inputs @ ..] if flag == "-o" => (Path::new(output), inputs),
-        _ => bail!("usage: offcc merge-depfiles [--sort] -o OUTPUT DEPFILE..."),
-    };
-    let read = |path: &OsString| {
-        fs::read(path).with_context(|| format!("cannot read '{}'", path.display()))
-    };
-    let depfiles = inputs.iter().map(read).collect::<Result<Vec<_>>>()?;
-    let merged = offcc_plan::merge_depfiles(depfiles.iter().map(Vec::as_slice), sorts);
-    let written = if output == Path::new("-") {
-        io::stdout().write_all(&merged)
-    } else {
-        fs::write(output, merged)
-    };
-    written.with_context(|| format!("cannot write '{}'", output.display()))
 }

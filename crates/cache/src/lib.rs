@@ -13,7 +13,6 @@ mod key;
 mod marks;
 mod miss;
 mod observe;
-mod saved;
 mod settings;
 mod share;
 mod stats;

@@ -74,6 +74,11 @@ impl Cache {
         *self.counted.reasons.entry(reason.into()).or_default() += 1;
     }
 
+    /// The time that hits have saved since [`Cache::new`].
+    pub fn time_saved(&self) -> Duration {
+        Duration::from_millis(self.counted.kinds.values().map(|it| it.milliseconds_saved).sum())
+    }
+
     /// All that has been counted since the cache was made or cleaned.
     pub fn stats(&self) -> Stats {
         let _lock = File::open(self.store.root.join("stats")).ok().filter(|it| lock(it).is_some());

@@ -9,6 +9,7 @@ mod error;
 mod files;
 mod folder;
 mod group;
+mod launcher;
 mod leave;
 mod locks;
 mod memory;
@@ -39,7 +40,7 @@ pub use watch::{Ended, Outcome, Usage, Watch};
 
 use files::Files;
 use folder::PrivateFolder;
-use process::{Launcher, Stdin};
+use launcher::{Launcher, Stdin};
 use schedule::Schedule;
 use signals::{Deferral, Waiter};
 use slots::Slots;

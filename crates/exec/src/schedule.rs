@@ -14,10 +14,11 @@ use offcc_job::Plan;
 
 use crate::files::Files;
 use crate::folder::PrivateFolder;
+use crate::launcher::Launcher;
 use crate::leave::{Door, Whereabouts};
 use crate::memory::Memory;
 use crate::order::Order;
-use crate::process::{Launcher, Process};
+use crate::process::Process;
 use crate::signals::{self, Waiter};
 use crate::slots::Slots;
 use crate::{Dispatch, Ended, JobFailed, Outcome, Report, Runner, Usage, Watch};

@@ -44,14 +44,6 @@ impl Invocation {
         }
         flags
     }
-
-    /// The flags that suit a build of any source for any architecture.
-    pub fn flags_without_archs(&self) -> Vec<OsString> {
-        let suits =
-            |meaning| !matches!(meaning, Meaning::Arch(_) | Meaning::Targets | Meaning::Jobs);
-        let kept = self.arguments.iter().filter(|argument| suits(argument.meaning));
-        kept.flat_map(|argument| argument.words.iter().cloned()).collect()
-    }
 }
 
 impl SdkFlags {

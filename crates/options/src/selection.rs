@@ -60,6 +60,11 @@ impl Invocation {
         })
     }
 
+    /// The flags that suit a build of any source for any architecture.
+    pub fn flags_without_archs(&self) -> Vec<OsString> {
+        self.select(|_, it| !matches!(it, Meaning::Arch(_) | Meaning::Targets | Meaning::Jobs))
+    }
+
     /// The objects, libraries and linker flags, in the linker's spelling.
     pub fn linker_arguments(&self) -> Vec<OsString> {
         let mut is_object = vec![false; self.arguments.len()];

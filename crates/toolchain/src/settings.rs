@@ -145,7 +145,8 @@ impl Extractor {
             Some(Tool::Bundler) if arg == "-input=/dev/null" => None,
             Some(Tool::Bundler) => strip_prefix(&arg, "-input=").map(|_| ("-input=", "".into())),
             Some(Tool::Fatbinary) => {
-                let is_image = strip_prefix(&arg, "--image=").or(strip_prefix(&arg, "--image3=")).is_some();
+                let is_image =
+                    strip_prefix(&arg, "--image=").or(strip_prefix(&arg, "--image3=")).is_some();
                 is_image.then(|| ("", "".into()))
             }
             Some(Tool::Packager) => strip_prefix(&arg, "--image=file=").map(|rest| {

@@ -7,8 +7,8 @@ use anyhow::Result;
 use offcc_job::Access;
 
 use super::{Finished, Running, Schedule};
+use crate::launcher::Stdin;
 use crate::leave::Door;
-use crate::process::Stdin;
 use crate::{JobFailed, Start, signals};
 
 /// How long a retry waits for other runs, which may be paused or may never let up.

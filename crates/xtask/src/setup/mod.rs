@@ -1,5 +1,6 @@
 //! `cargo xtask setup`: finds what a command lacks, says so, and installs only that.
 
+mod catalogue;
 pub(crate) mod conda;
 mod debian;
 mod download;
@@ -12,7 +13,8 @@ use offcc_testkit::install_dir;
 
 use crate::process::Run;
 use crate::workspace::cargo;
-use download::{CACHES, CUBLAS, CUDA_12, CUDA_13, Download, OPENMP_19};
+use catalogue::{CACHES, CUBLAS, CUDA_12, CUDA_13, OPENMP_19};
+use download::Download;
 
 /// What one command needs beside Rust.
 pub(crate) struct Needs {
@@ -23,7 +25,7 @@ pub(crate) struct Needs {
 
 pub(crate) const TESTS: Needs = Needs {
     packages: &[CLANG_22, HIP, OPENMP_22, TEST_TOOLS],
-    downloads: &[&CUDA_13, &CUDA_12, &OPENMP_19, &download::BUILD_TOOLS, &download::BUILDBOX],
+    downloads: &[&CUDA_13, &CUDA_12, &OPENMP_19, &catalogue::BUILD_TOOLS, &catalogue::BUILDBOX],
     linters: true,
 };
 
@@ -35,7 +37,7 @@ pub(crate) const PROJECTS: Needs =
 
 pub(crate) const BUILDGRID: Needs = Needs {
     packages: &[CLANG_22, HIP, &["postgresql-15"]],
-    downloads: &[&CUDA_13, &download::BUILDGRID, &download::BUILDBOX_WORKER],
+    downloads: &[&CUDA_13, &catalogue::BUILDGRID, &catalogue::BUILDBOX_WORKER],
     linters: false,
 };
 
@@ -79,12 +81,12 @@ pub(crate) fn cublas_library() -> PathBuf {
 
 /// The Python that has BuildGrid. Its scripts name a folder that is gone, so it must run them.
 pub(crate) fn buildgrid_python() -> PathBuf {
-    download::BUILDGRID.folder(&install_dir()).join("env/bin/python")
+    catalogue::BUILDGRID.folder(&install_dir()).join("env/bin/python")
 }
 
 /// Where BuildBox's worker is unpacked, with all the libraries that it needs.
 pub(crate) fn buildbox_worker_root() -> PathBuf {
-    download::BUILDBOX_WORKER.folder(&install_dir())
+    catalogue::BUILDBOX_WORKER.folder(&install_dir())
 }
 
 /// Finds or installs `ccache` or `sccache`. Debian's are old, so they are the last choice.
