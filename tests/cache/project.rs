@@ -7,7 +7,6 @@ use std::ops::Deref;
 use std::path::PathBuf;
 use std::process::Command;
 
-use object::{Object, ObjectSection};
 use offcc_testkit::{Finished, Llvm, Sandbox};
 use serde_json::Value;
 
@@ -153,17 +152,7 @@ impl Built {
             let names = self.dependencies.symmetric_difference(&clang.dependencies);
             Some(format!("only one depfile has {:?}", Vec::from_iter(names)))
         } else {
-            (self.parts() != clang.parts()).then(|| "the code differs".into())
-        }
-    }
-
-    /// A host object's sections, which lie at other offsets once device code is spliced in.
-    fn parts(&self) -> Vec<&[u8]> {
-        match object::File::parse(&self.output[..]) {
-            Ok(file) if file.architecture() == object::Architecture::X86_64 => {
-                file.sections().map(|section| section.data().unwrap()).collect()
-            }
-            _ => vec![&self.output],
+            (self.output != clang.output).then(|| "the code differs".into())
         }
     }
 }
