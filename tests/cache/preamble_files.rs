@@ -118,3 +118,17 @@ fn concurrent_compiles_build_only_the_longest_preamble_and_only_once() {
     }
     assert_eq!(traps.stats()["kinds"]["preamble"]["misses"], 1);
 }
+
+#[test]
+fn a_header_beside_its_includer_and_through_a_search_folder_has_one_preamble() {
+    let traps = Traps::with(Llvm::V22);
+    traps.write("src/gpu/common.h", padded("const char *name() { return __FILE__; }"));
+    let uses =
+        [("a", "common.h"), ("b", "common.h"), ("c", "gpu/common.h")].map(|(name, header)| {
+            traps
+                .write(format!("src/gpu/{name}.cu"), format!("#include \"{header}\"\nint {name};"));
+            let tally = traps.check(&format!("{HOST} -Isrc -MD src/gpu/{name}.cu"));
+            (tally.runs("preamble"), tally.hits("preamble"))
+        });
+    assert_eq!(uses, [(0, 0), (1, 1), (0, 1)]);
+}

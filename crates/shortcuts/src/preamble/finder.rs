@@ -156,7 +156,6 @@ impl<'a> Finder<'a> {
     }
 
     fn build(&self, cache: &mut Cache, prefix: &Prefix, task: &Task, scratch: &Path) {
-        cache.remember(self.name(cache, "demand", prefix), &());
         let (started, pass, settings) = (Instant::now(), self.pass, &self.settings[..]);
         let (evidence, last_time) = Default::default();
         let mut builder =
@@ -168,6 +167,11 @@ impl<'a> Finder<'a> {
             cache.count_uncached(task.kind, &format!("a preamble was refused: {reason}"));
             Facts { refusal: Some(reason.to_string()), ..Facts::default() }
         });
+        // What other prefixes would have saved was counted without this one.
+        let is_spent = |other: &&Prefix| facts.refusal.is_none() || other.text == prefix.text;
+        for other in self.prefixes.iter().filter(is_spent) {
+            cache.remember(self.name(cache, "demand", other), &());
+        }
         let refusals = if facts.refusal.is_some() { self.refusals(cache) + 1 } else { 0 };
         cache.remember(self.name(cache, "refusals", &Prefix::default()), &refusals);
         if borsh::to_vec(&facts).and_then(|bytes| fs::write(&task.outputs[1], bytes)).is_ok() {

@@ -8,16 +8,20 @@ use std::collections::HashSet;
 use bstr::ByteSlice;
 use cpp_demangle::Symbol;
 
+const MARKS: [&str; 2] = ["Ul", "$_"];
+
 /// Whether a symbol in `code` may hold such a number.
 pub(super) fn is_numbered_across_files(code: &[u8]) -> bool {
     let ends_symbol = |byte: &u8| !byte.is_ascii_alphanumeric() && !b"_$".contains(byte);
     let mut symbols = HashSet::new();
-    for mark in ["Ul", "$_"] {
+    for mark in MARKS {
         let mut rest = code;
         while let Some(at) = rest.find(mark) {
             let start = rest[..at].iter().rposition(ends_symbol).map_or(0, |before| before + 1);
             let end = rest[at..].iter().position(ends_symbol).map_or(rest.len(), |n| at + n);
-            symbols.extend(rest[start..end].find("_Z").map(|skip| &rest[start + skip..end]));
+            let symbol = rest[start..end].find("_Z").map(|skip| &rest[start + skip..end]);
+            // The name of a comdat is `$` and a symbol.
+            symbols.extend(symbol.filter(|symbol| symbol.contains_str(mark)));
             rest = &rest[end..];
         }
     }
@@ -26,7 +30,7 @@ pub(super) fn is_numbered_across_files(code: &[u8]) -> bool {
 
 fn has_only_local_numbers(symbol: &[u8]) -> bool {
     let Some(name) = Symbol::new(symbol).ok().and_then(|it| it.demangle().ok()) else {
-        return false;
+        return seems_local(symbol);
     };
     let is_own_scope = |scope: &str| {
         let last = scope.rsplit(|it: char| !it.is_alphanumeric() && it != '_').next();
@@ -39,6 +43,18 @@ fn has_only_local_numbers(symbol: &[u8]) -> bool {
     };
     let mut places = name.match_indices("{lambda").chain(name.match_indices("$_"));
     places.all(|(at, _)| name[..at].strip_suffix("::").is_some_and(is_own_scope))
+}
+
+/// For symbols that the demangler does not know, as in libcu++. Each local name is spelled as `Z`,
+/// its function, `E` and itself.
+fn seems_local(symbol: &[u8]) -> bool {
+    let places = Vec::from_iter(MARKS.iter().flat_map(|mark| symbol.find_iter(mark)));
+    let follows_function = |&at: &usize| {
+        let start = symbol[..at].trim_end_with(|it| it.is_ascii_digit());
+        ["E", "EN", "ENK"].iter().any(|end| start.ends_with_str(end))
+    };
+    // The first `Z` starts the symbol.
+    places.iter().all(follows_function) && places.len() < symbol.find_iter("Z").count()
 }
 
 #[cfg(test)]
@@ -58,8 +74,11 @@ mod tests {
             ("_ZZNK1S1fEvENKUlvE_clEv", false),
             ("_ZNK3varMUlvE_clEv", false),
             ("_Z5toUlpf", false),
+            ("_ZSt3minIlEUa9enable_ifILb1EERKT_S2_S2_", false),
+            ("_Z7forwardIZ1fvEUlvE_EOT_Ru20__remove_reference_tIS1_E", false),
+            ("_Z7forwardIN2nsUlvE_EEOT_Ru20__remove_reference_tIS2_E", true),
         ] {
-            let code = format!("define void @\"{symbol}\"() {{");
+            let code = format!("${symbol} = comdat any\ndefine void @\"{symbol}\"() {{");
             assert_eq!(is_numbered_across_files(code.as_bytes()), is_shared, "{symbol}");
         }
     }

@@ -83,6 +83,8 @@ struct Header {
     digest: Digest,
     leading: Leading,
     may_have_guard: bool,
+    /// Whether it matters in which of the search folders it was found.
+    searches_on: bool,
 }
 
 impl Header {
@@ -100,7 +102,14 @@ impl Header {
             digest: Digest::of(&text),
             leading: leading::scan(&text),
             may_have_guard,
+            searches_on: text.contains_str("include_next"),
         })
+    }
+
+    /// The name by which `includer` could also reach it, so that both spellings share a preamble.
+    fn name_beside(&self, includer: &Self) -> Option<&[u8]> {
+        let rest = self.path.as_os_str().as_bytes().strip_prefix(includer.folder())?;
+        rest.strip_prefix(b"/").filter(|_| !self.searches_on)
     }
 
     /// As Clang spells it.
@@ -124,13 +133,14 @@ impl Walk<'_> {
             let chain = [chain, &[place]].concat();
             let beside =
                 include.is_quoted.then(|| Header::find(file.folder(), &include.name)).flatten();
-            let directive = directive(
-                include,
-                beside.as_ref(),
-                prefix.folder.clone(),
-                !self.for_quotes.is_empty(),
-            );
+            let is_beside = beside.is_some();
             let header = beside.or_else(|| self.search(include));
+            let neighbour = header.as_ref().and_then(|header| match is_beside {
+                true => Some((header, &include.name[..])),
+                false => Some((header, header.name_beside(file)?)),
+            });
+            let directive =
+                directive(include, neighbour, prefix.folder.clone(), !self.for_quotes.is_empty());
             if let Some(header) = &header {
                 let is_new = |list: &[(PathBuf, Digest)]| {
                     list.iter().all(|(_, digest)| *digest != header.digest)
@@ -166,19 +176,19 @@ impl Walk<'_> {
 }
 
 /// The line that reads `include` from a file in `own_folder`, and that folder once it is settled.
-/// `beside` is the header, if it lies beside its includer.
+/// `beside` is the header with its name from there, if it lies beside its includer.
 fn directive(
     include: &Include,
-    beside: Option<&Header>,
+    beside: Option<(&Header, &[u8])>,
     mut own_folder: Option<Vec<u8>>,
     has_quote_folders: bool,
 ) -> Option<(Vec<u8>, Option<Vec<u8>>)> {
     let quoted =
         |name: &[u8]| leading::is_plain(name).then(|| [b"#include \"", name, b"\"\n"].concat());
-    let line = match beside.map(|header| header.path.as_os_str().as_bytes()) {
-        Some(path) if path.starts_with(b"/") => quoted(path)?,
-        Some(path) => {
-            let folder = path.strip_suffix(&include.name[..])?.strip_suffix(b"/")?;
+    let line = match beside.map(|(header, name)| (header.path.as_os_str().as_bytes(), name)) {
+        Some((path, _)) if path.starts_with(b"/") => quoted(path)?,
+        Some((path, name)) => {
+            let folder = path.strip_suffix(name)?.strip_suffix(b"/")?;
             let folder = own_folder.get_or_insert_with(|| folder.into());
             quoted(path.strip_prefix(&folder[..])?.strip_prefix(b"/")?)?
         }
