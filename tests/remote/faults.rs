@@ -6,10 +6,10 @@ use std::time::Duration;
 use std::{fs, thread};
 
 use bstr::ByteSlice;
-use offcc_testkit::{Fault, Finished, Proxy, Server};
+use offcc_testkit::{Fault, Finished, Proxy, Server, wait_until};
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::project::{Project, wait_until};
+use crate::project::Project;
 
 /// With no optimiser there is no back end to send, so a new server needs only `ptxas`.
 const PTXAS: &str =

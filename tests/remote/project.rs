@@ -4,7 +4,6 @@ use std::ops::Deref;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::{Arc, Mutex, Weak, mpsc};
-use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use offcc_testkit::{Finished, Llvm, Sandbox, Server};
@@ -164,15 +163,5 @@ impl Project {
         command.envs(self.variables.clone()).arg("doctor").arg(self.llvm.tool("clang"));
         let report = Finished::of(command.args(["-nostdinc", "-nogpuinc"])).stdout();
         report.split_once("\nRemote\n").unwrap_or_else(|| panic!("{report}")).1.into()
-    }
-}
-
-/// The limit only keeps a broken build from hanging the tests.
-#[track_caller]
-pub(crate) fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
-    let start = Instant::now();
-    while !holds() {
-        assert!(start.elapsed() < Duration::from_secs(120), "gave up waiting until {what}");
-        thread::sleep(Duration::from_millis(2));
     }
 }

@@ -15,6 +15,11 @@ pub struct Sandbox {
 
 impl Default for Sandbox {
     fn default() -> Self {
+        // Under `nohup` or a shell's `&`, commands would inherit that these are ignored.
+        for signal in [libc::SIGINT, libc::SIGHUP, libc::SIGTSTP] {
+            // SAFETY: the default action runs no code of ours.
+            unsafe { libc::signal(signal, libc::SIG_DFL) };
+        }
         let root = tempfile::Builder::new().prefix("sandbox-").tempdir().unwrap();
         for folder in ["work", "tmp", "run"] {
             fs::create_dir(root.path().join(folder)).unwrap();

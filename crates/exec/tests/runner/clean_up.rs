@@ -14,19 +14,6 @@ use crate::harness::{Background, Bench, assert_dies, eventually, make_fifo, stat
 const BUSY_PLAN: &str = "a >out=a.o : touch $1; mktemp > /dev/null; hang
     b >inplace=b.o : touch $1; sleep 30 & echo $! > grandchild.pid; hang";
 
-/// Starts `command` with the default signal actions, which `nohup` or a shell's `&` may have changed.
-fn start(command: &mut Command) -> Background {
-    let reset = || {
-        for signal in [libc::SIGINT, libc::SIGHUP, libc::SIGTSTP] {
-            // SAFETY: the default action runs no code of ours.
-            unsafe { libc::signal(signal, libc::SIG_DFL) };
-        }
-        Ok(())
-    };
-    // SAFETY: `signal` is async-signal-safe.
-    Background::start(unsafe { command.pre_exec(reset) })
-}
-
 #[track_caller]
 fn interrupt(bench: &Bench, driver: Background, signal: Signal) {
     driver.signal(signal);
@@ -38,7 +25,7 @@ fn interrupt(bench: &Bench, driver: Background, signal: Signal) {
 fn a_signal_leaves_no_child_temporary_output_or_token() {
     for signal in [Signal::INT, Signal::TERM, Signal::HUP] {
         let bench = Bench::new();
-        let driver = start(&mut bench.driver(BUSY_PLAN));
+        let driver = Background::start(&mut bench.driver(BUSY_PLAN));
         let children = ["a", "b", "grandchild"].map(|label| bench.hanging(label));
         interrupt(&bench, driver, signal);
         children.into_iter().for_each(assert_dies);
@@ -49,7 +36,7 @@ fn a_signal_leaves_no_child_temporary_output_or_token() {
 #[test]
 fn a_signal_ends_a_query() {
     let bench = Bench::new();
-    let driver = start(&mut bench.driver("a capture : hang"));
+    let driver = Background::start(&mut bench.driver("a capture : hang"));
     let child = bench.hanging("a");
     interrupt(&bench, driver, Signal::TERM);
     assert_dies(child);
@@ -60,7 +47,7 @@ fn a_signal_ends_a_wait_for_standard_input_or_a_fifo() {
     for job in ["b stdin : cat", "b >out=fifo : echo b > $1"] {
         let bench = Bench::new();
         make_fifo(bench.path("fifo"));
-        let driver = start(bench.driver(job).stdin(Stdio::piped()));
+        let driver = Background::start(bench.driver(job).stdin(Stdio::piped()));
         let threads = format!("/proc/{}/task", driver.0.id());
         eventually("the copying thread", || fs::read_dir(&threads).unwrap().count() == 2);
         interrupt(&bench, driver, Signal::INT);
@@ -71,7 +58,7 @@ fn a_signal_ends_a_wait_for_standard_input_or_a_fifo() {
 fn a_signal_reaches_the_jobs_of_a_nested_run() {
     let bench = Bench::new();
     bench.write("inner", "x : trap '' TERM; hang\ny : hang");
-    let driver = start(&mut bench.driver("a : PLAN_FILE=inner \"$DRIVER\"; true"));
+    let driver = Background::start(&mut bench.driver("a : PLAN_FILE=inner \"$DRIVER\"; true"));
     let children = ["x", "y"].map(|label| bench.hanging(label));
     interrupt(&bench, driver, Signal::TERM);
     children.into_iter().for_each(assert_dies);
@@ -88,7 +75,7 @@ fn inherited_signal_settings_do_no_harm() {
 #[test]
 fn jobs_pause_and_continue_with_the_driver() {
     let bench = Bench::new();
-    let driver = start(&mut bench.driver("a : hang"));
+    let driver = Background::start(&mut bench.driver("a : hang"));
     let processes = [bench.hanging("a"), driver.0.id()];
     driver.signal(Signal::TSTP);
     eventually("the pause", || processes.map(state) == [Some('T'); 2]);
@@ -103,7 +90,7 @@ fn sigkill_takes_the_children_along_and_a_later_run_sweeps() {
     bench.write("inner", "x : echo $TMPDIR > inner-folder; hang");
     let plan = "a : echo $TMPDIR > outer-folder; sleep 30 & echo $! > grandchild.pid; hang
         b : PLAN_FILE=inner exec \"$DRIVER\"";
-    let driver = start(&mut bench.driver(plan));
+    let driver = Background::start(&mut bench.driver(plan));
     let children = ["a", "x", "grandchild"].map(|label| bench.hanging(label));
     let folders = ["outer-folder", "inner-folder"];
     let folders = folders.map(|name| PathBuf::from(bench.read_text(name).trim()));

@@ -5,10 +5,10 @@ use std::thread;
 use std::time::Duration;
 
 use offcc_remote::{Blob, Digest, ErrorKind};
-use offcc_testkit::{Fault, Proxy, Server};
+use offcc_testkit::{Fault, Proxy, Server, wait_until};
 
 use crate::gateway::{Gateway, Reply, field};
-use crate::{LARGE, Slow, assert_fails, client, copy, noise, output, record, shell, wait_until};
+use crate::{LARGE, Slow, assert_fails, client, copy, noise, output, record, shell};
 
 #[test]
 fn a_dead_server_is_an_error_until_it_is_back() {
@@ -48,7 +48,7 @@ fn a_broken_stream_is_taken_up_without_a_second_run() {
         let running = scope.spawn(|| client(&proxy.url(), &[]).execute(&slow.action));
         slow.wait_until_running(true);
         proxy.cut();
-        wait_until(|| !gateway.calls("WaitExecution").is_empty());
+        wait_until("the client waits again", || !gateway.calls("WaitExecution").is_empty());
         assert_eq!(output(slow.finish(running)), b"done");
     });
     assert_eq!(["Execute", "WaitExecution"].map(|method| gateway.calls(method).len()), [1, 1]);

@@ -10,11 +10,11 @@ mod tls;
 
 use std::collections::BTreeMap;
 use std::fmt::Debug;
+use std::fs;
 use std::thread::ScopedJoinHandle;
-use std::time::{Duration, Instant};
-use std::{fs, thread};
 
 use offcc_remote::{Action, Blob, Client, ErrorKind, Input, Outcome, Result, Settings};
+use offcc_testkit::wait_until;
 
 /// Too large for a batch.
 const LARGE: usize = 4_300_000;
@@ -84,12 +84,12 @@ impl Slow {
     }
 
     fn wait_until_running(&self, expected: bool) {
-        wait_until(|| self.process().is_some() == expected);
+        wait_until("the action starts or ends", || self.process().is_some() == expected);
     }
 
     /// Ends the sleep of each run, until `caller` has its outcome.
     fn finish<T>(&self, caller: ScopedJoinHandle<'_, T>) -> T {
-        wait_until(|| {
+        wait_until("the caller has its outcome", || {
             // SAFETY: the call takes only numbers.
             self.process().map(|id| unsafe { libc::kill(id, libc::SIGKILL) });
             caller.is_finished()
@@ -102,14 +102,5 @@ impl Slow {
         let is_it =
             |it: &fs::DirEntry| fs::read(it.path().join("cmdline")).is_ok_and(|it| it == command);
         fs::read_dir("/proc").unwrap().flatten().find(is_it)?.file_name().to_str()?.parse().ok()
-    }
-}
-
-#[track_caller]
-fn wait_until(mut holds: impl FnMut() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(60);
-    while !holds() {
-        assert!(Instant::now() < deadline, "gave up waiting");
-        thread::sleep(Duration::from_millis(20));
     }
 }
