@@ -186,7 +186,8 @@ impl<'a> Steps<'a> {
                     if self.actions.offloading.dialect.saves_bitcode_of_preprocessed {
                         matches!(source.output, FileType::Bitcode | FileType::TextIr)
                     } else {
-                        source.operation == Operation::Input
+                        // What is unbundled from bitcode is bitcode.
+                        source.operation == Operation::Input || source.output == FileType::Bitcode
                     };
                 !devices_read_it && (!saves_temps || nothing_to_save)
             }
