@@ -6,7 +6,7 @@ use std::os::unix::fs::symlink;
 
 use offcc_testkit::Llvm;
 
-use crate::project::{HOST, OFFCC, PTX};
+use crate::project::{HIP, HOST, OFFCC, PTX, Project};
 use crate::trap::Fate::{Declined, Refused, Used};
 use crate::trap::{Traps, padded};
 
@@ -131,4 +131,25 @@ fn a_header_beside_its_includer_and_through_a_search_folder_has_one_preamble() {
             (tally.runs("preamble"), tally.hits("preamble"))
         });
     assert_eq!(uses, [(0, 0), (1, 1), (0, 1)]);
+}
+
+#[test]
+fn the_real_runtimes_headers_get_preambles() {
+    let hip = format!("{} {HIP}", Llvm::V22.hip_flags().join(" "));
+    let openmp = "-x c++ -fopenmp -nogpulib --offload-arch=sm_80 -O2 -c".to_owned();
+    // A precompiled header would reorder the functions that ROCm 5.2 defines for the device.
+    let reordered =
+        "a preamble was refused: its headers give other code when they are precompiled\n";
+    for (flags, header, expected) in
+        [(hip, "hip/hip_runtime.h", (1, reordered)), (openmp, "omp.h", (2, ""))]
+    {
+        let mut project = Project::new();
+        project.flags.retain(|flag| !flag.starts_with("-nogpu"));
+        let [_, second] = ["a", "b"].map(|name| {
+            let includes = format!("#include <{header}>\n#include <cmath>\n#include <cstdio>");
+            project.write("a.cu", format!("{includes}\nint {name};"));
+            project.check(&format!("{flags} a.cu"))
+        });
+        assert_eq!((second.hits("preamble"), &*second.reasons()), expected, "{flags}");
+    }
 }

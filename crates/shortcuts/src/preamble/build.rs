@@ -80,6 +80,10 @@ impl Builder<'_> {
                 bail!("a header with a relative path has #line or is a system header by pragma");
             }
             survey.add(&text);
+            // Clang's headers for HIP and OpenMP push a few macros that nothing ever pops.
+            if !self.pass.order.values("-resource-dir").any(|folder| path.starts_with(folder)) {
+                survey.add_pushed_macros(&text);
+            }
         }
         ensure!(!survey.has_unsaved_state(), "its headers depend on the file that includes them");
         ensure!(

@@ -143,10 +143,10 @@ impl<'a> Finder<'a> {
         if prefix.folder.is_some() { cache.local_name(name) } else { name }
     }
 
-    /// Each refusal for these flags makes the next try wait longer.
+    /// Each refusal for these flags makes the next try wait four times as long.
     fn pays(&self, cache: &mut Cache, prefix: &Prefix) -> bool {
         cache.recall::<Demand>(self.name(cache, "demand", prefix)).is_some_and(|demand| {
-            demand.avoidable_bytes >= demand.own_bytes * (1 + self.refusals(cache))
+            demand.avoidable_bytes >= demand.own_bytes << (2 * self.refusals(cache)).min(8)
                 && demand.headers.iter().all(|header| cache.holds(header))
         })
     }

@@ -41,6 +41,9 @@ impl Survey {
         let marks =
             ["pragma clang deprecated", "pragma clang final", "pragma clang restrict_expansion"];
         self.marks_macros |= marks.iter().any(|mark| text.contains_str(mark));
+    }
+
+    pub(super) fn add_pushed_macros(&mut self, text: &[u8]) {
         for at in text.find_iter("push_macro") {
             let name = text[at..].lines().next().and_then(|line| line.split_str("\"").nth(1));
             let name = name.map(|name| name.trim_end_with(|it| it == '\\'));
