@@ -7,9 +7,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::symlink;
 
 use offcc_options::Invocation;
-use offcc_testkit::{Finished, Llvm};
+use offcc_testkit::{Finished, Llvm, PRELUDE};
 
-use crate::project::{KERNEL, OFFCC, PRELUDE, Project};
+use crate::project::{KERNEL, OFFCC, Project};
 
 #[test]
 fn works_as_a_c_and_as_a_cxx_compiler() {

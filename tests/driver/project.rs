@@ -6,18 +6,11 @@ use std::ops::Deref;
 use std::path::PathBuf;
 use std::process::Command;
 
-use offcc_testkit::{Finished, Llvm, Sandbox};
+use offcc_testkit::{Finished, Llvm, PRELUDE, Sandbox};
 use rustix::fs::{Mode, OFlags};
 
 pub(crate) const OFFCC: &str = env!("CARGO_BIN_EXE_offcc");
 
-pub(crate) const PRELUDE: &str = r#"
-struct dim3 { unsigned x, y, z; };
-extern "C" int cudaLaunchKernel(const void*, dim3, dim3, void**, unsigned long, void*);
-extern "C" int hipLaunchKernel(const void*, dim3, dim3, void**, unsigned long, void*);
-#define __global__ __attribute__((global))
-#define __device__ __attribute__((device))
-"#;
 pub(crate) const KERNEL: &str = "__global__ void scale(float* x) { *x = *x * 2 + 1; }\n";
 pub(crate) const TARGET_REGION: &str =
     "int twice(int x) {\n#pragma omp target map(x)\nx *= 2;\nreturn x;\n}\n";

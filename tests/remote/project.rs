@@ -6,18 +6,10 @@ use std::process::Command;
 use std::sync::{Arc, Mutex, Weak, mpsc};
 use std::{fs, thread};
 
-use offcc_testkit::{Finished, Llvm, Sandbox, Server};
+use offcc_testkit::{Finished, Llvm, PRELUDE, Sandbox, Server};
 use serde_json::Value;
 
 pub(crate) const OFFCC: &str = env!("CARGO_BIN_EXE_offcc");
-
-const HEADER: &str = r#"#pragma once
-struct dim3 { unsigned x, y, z; };
-extern "C" int cudaLaunchKernel(const void*, dim3, dim3, void**, unsigned long, void*);
-extern "C" int hipLaunchKernel(const void*, dim3, dim3, void**, unsigned long, void*);
-#define __global__ __attribute__((global))
-#define __device__ __attribute__((device))
-"#;
 
 /// Sending Clang to a new server takes seconds, so tests that overlap have one.
 pub(crate) fn shared_server() -> Arc<Server> {
@@ -67,7 +59,7 @@ impl Project {
         let project = Self { sandbox: Sandbox::default(), name, llvm: Llvm::V22, variables };
         // Below a repository's root, unit IDs are the same in every checkout.
         project.write(".git", "");
-        project.write("gpu.h", HEADER);
+        project.write("gpu.h", format!("#pragma once{PRELUDE}"));
         project.set_factor(2);
         project.write_kernel("a.cu", "");
         project.write_kernel("a.hip", "");

@@ -33,8 +33,7 @@ impl Cache {
         let mark = |word: &[u8]| base.put(&marks.put(word)).into_owned();
         let mut inputs = Vec::new();
         for path in &task.inputs {
-            self.files.refresh(path);
-            inputs.push((mark(bytes_of(path)), self.digest_of(path).ok_or(path.as_path())?));
+            inputs.push((mark(bytes_of(path)), self.fresh_digest_of(path).ok_or(path.as_path())?));
         }
         let variables = self.settings.variables.iter().map(|it| it.as_encoded_bytes().to_vec());
         Ok(Key {

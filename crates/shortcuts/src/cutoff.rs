@@ -111,15 +111,18 @@ pub(crate) fn keep(cache: &mut Cache, pass: &Pass, back_end: &Task, run: &Run, p
         before[..loading].iter().chain(before[loading..].iter().filter(matters)).chain(after);
     let mut evidence =
         Evidence { conditions: conditions.cloned().collect(), flaw: run.evidence.flaw.clone() };
-    // After any warning, the last line counts them.
-    let is_count =
-        |line: &[u8]| printed > 0 && line.contains_str(" generated") && !line.contains_str(": ");
+    let is_count = |line| printed > 0 && counts_warnings(line);
     if !run.output.stderr[printed..].lines().all(is_count) || !run.output.stdout.is_empty() {
         evidence.flaw = Some("its diagnostics point into the source".into());
     }
     let silent = Output { status: ExitStatus::default(), stdout: Vec::new(), stderr: Vec::new() };
     let time = run.time.saturating_sub(front_end_time);
     cache.keep(back_end, &silent, &evidence, time, rules::records_folder(pass.order));
+}
+
+/// After any warning, the last line counts them.
+pub(crate) fn counts_warnings(line: &[u8]) -> bool {
+    line.contains_str(" generated") && !line.contains_str(": ")
 }
 
 /// Clang writes the depfile last, so a pass that is cut off has none. It is the same as that of an

@@ -178,6 +178,5 @@ fn add_sources(cache: &mut Cache, errand: &mut Errand, evidence: &Evidence) -> O
 fn without_count(printed: &[u8]) -> &[u8] {
     let lines = &printed[..printed.rfind_byte(b'\n').map_or(0, |end| end + 1)];
     let last = lines.lines_with_terminator().next_back().unwrap_or_default();
-    let is_count = last.contains_str(" generated") && !last.contains_str(": ");
-    &lines[..lines.len() - if is_count { last.len() } else { 0 }]
+    &lines[..lines.len() - if cutoff::counts_warnings(last) { last.len() } else { 0 }]
 }
