@@ -30,12 +30,14 @@ use build::Facts;
 use walk::Prefix;
 
 /// Starts of names that device code may leave to the code generator and the runtimes.
-const DEVICE_RUNTIME: [&str; 7] =
-    ["llvm.", "__nvvm_", "__ockl_", "__ocml_", "__oclc_", "__kmpc_", "__omp_"];
+const DEVICE_RUNTIME: [&str; 8] =
+    ["llvm.", "__nv_", "__nvvm_", "__ockl_", "__ocml_", "__oclc_", "__kmpc_", "__omp_"];
 /// Parts of the names of device functions whose declarations macros make.
 const DEVICE_BUILT_INS: [&str; 3] = ["__fetch_builtin", "__HIP_Coordinates", "__hip_builtin"];
 
 pub(crate) struct Preamble {
+    stored: PathBuf,
+    /// The name by which the pass reads it.
     file: PathBuf,
     prefix: Prefix,
     facts: Facts,

@@ -1,8 +1,8 @@
 //! Chooses a pass's preamble, and builds one once parsing has cost as much as it would save.
 
-use std::collections::HashSet;
 use std::ffi::OsString;
 use std::fs;
+use std::ops::Range;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::symlink;
 use std::path::Path;
@@ -45,13 +45,20 @@ const PER_FILE_VALUED: [&str; 8] = [
 ];
 const PER_FILE_STARTS: [&str; 3] = ["-MP", "-cuid=", "-fembed-offload-object="];
 
-/// How much parsing a prefix would have saved so far.
+/// How often a prefix has been parsed, and how long its headers are.
 #[derive(BorshSerialize, BorshDeserialize)]
 struct Demand {
-    avoidable_bytes: u64,
+    parses: u64,
     own_bytes: u64,
     /// The user's headers in it. While they keep changing, there is no demand.
     headers: Vec<Condition>,
+}
+
+impl Demand {
+    fn recall(cache: &mut Cache, name: Digest) -> Option<Self> {
+        let demand: Self = cache.recall(name)?;
+        demand.headers.iter().all(|header| cache.holds(header)).then_some(demand)
+    }
 }
 
 pub(crate) struct Finder<'a> {
@@ -95,28 +102,42 @@ impl<'a> Finder<'a> {
     /// The longest preamble that is stored or now pays. While another process is building one, this
     /// pass does not wait: a plain parse ends sooner.
     pub(crate) fn prepare(&self, cache: &mut Cache, scratch: &Path) -> Option<Preamble> {
-        let mut may_build = cache.settings().size_limit >= LEAST_CACHE_SIZE;
         let mut missing = Vec::new();
-        self.prefixes.iter().rev().find_map(|prefix| {
+        let stored = self.prefixes.iter().rev().find_map(|prefix| {
             let task = self.task(prefix, scratch);
-            match cache.find(&task).map(|entry| self.load(cache, prefix, &task, &entry)) {
-                Ok(Some(stored)) => return stored,
-                Ok(None) => {}
-                Err(_) => missing.push(task.clone()),
-            }
-            if !may_build || !self.pays(cache, prefix) {
-                return None;
-            }
-            may_build = false;
-            // One lock for all prefixes, or others would build the shorter ones meanwhile.
-            let _lock = cache.try_lock(self.name(cache, "lock", &Prefix::default()))?;
-            // Whoever had the lock last may have built this one, or a longer one.
-            let is_wanted =
-                self.pays(cache, prefix) && missing.iter().all(|it| cache.find(it).is_err());
-            is_wanted.then(|| self.build(cache, prefix, &task, scratch))?;
-            let entry = cache.find(&task).ok()?;
-            self.load(cache, prefix, &task, &entry)?
-        })
+            let stored = cache.find(&task).ok().and_then(|it| self.load(cache, prefix, &task, &it));
+            stored.unwrap_or_else(|| {
+                missing.push((prefix, task));
+                None
+            })
+        });
+        let covered = stored.as_ref().map_or(0, |it| header_bytes(&it.evidence.conditions));
+        let preamble = self.build_if_it_pays(cache, &missing, covered, scratch).or(stored)?;
+        // Under a private name, the cache's own file does not become a condition of the pass.
+        symlink(&preamble.stored, &preamble.file).ok().map(|()| preamble)
+    }
+
+    /// `missing` starts with the longest. `covered` is how much text a stored preamble saves.
+    fn build_if_it_pays(
+        &self,
+        cache: &mut Cache,
+        missing: &[(&Prefix, Task)],
+        covered: u64,
+        scratch: &Path,
+    ) -> Option<Preamble> {
+        if cache.settings().size_limit < LEAST_CACHE_SIZE {
+            return None;
+        }
+        let at = missing.iter().position(|(prefix, _)| self.pays(cache, prefix, covered))?;
+        let (prefix, task) = &missing[at];
+        // One lock for all prefixes, or others would build the shorter ones meanwhile.
+        let _lock = cache.try_lock(self.name(cache, "lock", &Prefix::default()))?;
+        // Whoever had the lock last may have built this one, or a longer one.
+        let is_wanted = self.pays(cache, prefix, covered)
+            && missing[..=at].iter().all(|(_, task)| cache.find(task).is_err());
+        is_wanted.then(|| self.build(cache, prefix, task, scratch))?;
+        let entry = cache.find(task).ok()?;
+        self.load(cache, prefix, task, &entry)?
     }
 
     fn task(&self, prefix: &Prefix, scratch: &Path) -> Task {
@@ -144,10 +165,10 @@ impl<'a> Finder<'a> {
     }
 
     /// Each refusal for these flags makes the next try wait four times as long.
-    fn pays(&self, cache: &mut Cache, prefix: &Prefix) -> bool {
-        cache.recall::<Demand>(self.name(cache, "demand", prefix)).is_some_and(|demand| {
-            demand.avoidable_bytes >= demand.own_bytes << (2 * self.refusals(cache)).min(8)
-                && demand.headers.iter().all(|header| cache.holds(header))
+    fn pays(&self, cache: &mut Cache, prefix: &Prefix, covered: u64) -> bool {
+        Demand::recall(cache, self.name(cache, "parses", prefix)).is_some_and(|demand| {
+            let avoidable = demand.parses * demand.own_bytes.saturating_sub(covered);
+            avoidable >= demand.own_bytes << (2 * self.refusals(cache)).min(8)
         })
     }
 
@@ -167,10 +188,13 @@ impl<'a> Finder<'a> {
             cache.count_uncached(task.kind, &format!("a preamble was refused: {reason}"));
             Facts { refusal: Some(reason.to_string()), ..Facts::default() }
         });
-        // What other prefixes would have saved was counted without this one.
-        let is_spent = |other: &&Prefix| facts.refusal.is_none() || other.text == prefix.text;
+        // Should it go out of date, neither it nor a part of it is built on first sight.
+        let is_spent = |other: &&Prefix| match facts.refusal {
+            None => prefix.text.starts_with(&other.text),
+            Some(_) => other.text == prefix.text,
+        };
         for other in self.prefixes.iter().filter(is_spent) {
-            cache.remember(self.name(cache, "demand", other), &());
+            cache.remember(self.name(cache, "parses", other), &());
         }
         let refusals = if facts.refusal.is_some() { self.refusals(cache) + 1 } else { 0 };
         cache.remember(self.name(cache, "refusals", &Prefix::default()), &refusals);
@@ -209,13 +233,12 @@ impl<'a> Finder<'a> {
             return Some(None);
         }
         let stored = cache.stored_output(entry, 0)?;
-        // Under a private name, the cache's own file does not become a condition of the pass.
-        let file = task.outputs[0].clone();
-        symlink(&stored, &file).ok()?;
+
         let note = Digest::of_parts([&b"accepted symbols"[..], stored.file_name()?.as_bytes()]);
         let time_saved = Duration::from_millis(facts.parse_milliseconds);
         Some(Some(Preamble {
-            file,
+            stored,
+            file: task.outputs[0].clone(),
             prefix: prefix.clone(),
             facts,
             evidence,
@@ -225,7 +248,7 @@ impl<'a> Finder<'a> {
         }))
     }
 
-    /// Adds what a pass has just parsed to the demand for each prefix that is longer than `used`.
+    /// Counts a parse of each prefix that is longer than `used`.
     pub(crate) fn note_parse(
         &self,
         cache: &mut Cache,
@@ -244,28 +267,18 @@ impl<'a> Finder<'a> {
                 next.as_ref().is_some_and(|name| it.path().as_os_str().as_bytes().ends_with(name))
             };
             end = conditions[covered..end].iter().position(is_next).map_or(end, |at| covered + at);
-            let includers: HashSet<_> =
-                prefix.includers.iter().map(|(path, _)| path.as_path()).collect();
-            let headers = |part: &[Condition]| -> Vec<Condition> {
-                let is_header = |it: &&Condition| {
-                    it.data().is_some() && !is_bitcode(it.path()) && !includers.contains(it.path())
-                };
-                part.iter().filter(is_header).cloned().collect()
+            let is_included = |it: &&Condition| {
+                let path = it.path().as_os_str();
+                is_header(it) && prefix.includers.iter().all(|(includer, _)| includer != path)
             };
-            let bytes = |part: &[Condition]| {
-                part.iter().filter_map(Condition::data).map(|(_, size)| size).sum::<u64>()
-            };
-            let (mut all, parsed) =
-                (headers(&conditions[..end]), bytes(&headers(&conditions[covered..end])));
-            let own_bytes = bytes(&all);
-            if own_bytes >= LEAST_BYTES && parsed > 0 {
-                let name = self.name(cache, "demand", prefix);
-                let earlier = cache
-                    .recall::<Demand>(name)
-                    .filter(|it| it.headers.iter().all(|header| cache.holds(header)));
-                let avoidable_bytes = parsed + earlier.map_or(0, |demand| demand.avoidable_bytes);
-                self.retain_own(&mut all);
-                cache.remember(name, &Demand { avoidable_bytes, own_bytes, headers: all });
+            let included = |part: Range<usize>| conditions[part].iter().filter(is_included);
+            let own_bytes = header_bytes(included(0..end));
+            if own_bytes >= LEAST_BYTES && included(covered..end).next().is_some() {
+                let name = self.name(cache, "parses", prefix);
+                let parses = 1 + Demand::recall(cache, name).map_or(0, |demand| demand.parses);
+                let mut headers = included(0..end).cloned().collect();
+                self.retain_own(&mut headers);
+                cache.remember(name, &Demand { parses, own_bytes, headers });
             }
         }
     }
@@ -276,4 +289,13 @@ impl<'a> Finder<'a> {
             |path: &[u8]| system.iter().any(|folder| path.starts_with(folder.as_bytes()));
         headers.retain(|header| !is_system(header.path().as_os_str().as_bytes()));
     }
+}
+
+fn is_header(condition: &Condition) -> bool {
+    condition.data().is_some() && !is_bitcode(condition.path())
+}
+
+fn header_bytes<'c>(conditions: impl IntoIterator<Item = &'c Condition>) -> u64 {
+    let headers = conditions.into_iter().filter(|it| is_header(it));
+    headers.filter_map(Condition::data).map(|(_, size)| size).sum()
 }
