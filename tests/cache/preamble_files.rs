@@ -134,22 +134,36 @@ fn a_header_beside_its_includer_and_through_a_search_folder_has_one_preamble() {
 }
 
 #[test]
+fn a_few_lines_more_than_a_stored_preamble_are_not_worth_another() {
+    let traps = Traps::with(Llvm::V22);
+    traps.write("common.h", padded(""));
+    let builds = [("a", 1), ("b", 1), ("a", 2), ("b", 2), ("a", 3)].map(|(name, value)| {
+        traps.write(
+            format!("{name}.h"),
+            format!("#pragma once\n#include \"common.h\"\nint {name}();"),
+        );
+        traps.write(format!("{name}.cu"), format!("#include \"{name}.h\"\nint n = {value};"));
+        traps.check(&format!("{HOST} {name}.cu")).runs("preamble")
+    });
+    assert_eq!(builds, [0, 1, 0, 0, 0]);
+}
+
+#[test]
 fn the_real_runtimes_headers_get_preambles() {
     let hip = format!("{} {HIP}", Llvm::V22.hip_flags().join(" "));
     let openmp = "-x c++ -fopenmp -nogpulib --offload-arch=sm_80 -O2 -c".to_owned();
-    // A precompiled header would reorder the functions that ROCm 5.2 defines for the device.
-    let reordered =
-        "a preamble was refused: its headers give other code when they are precompiled\n";
-    for (flags, header, expected) in
-        [(hip, "hip/hip_runtime.h", (1, reordered)), (openmp, "omp.h", (2, ""))]
+    for (flags, header, start) in
+        [(hip, "hip/hip_runtime.h", "__device__"), (openmp, "omp.h", "#pragma omp declare target")]
     {
         let mut project = Project::new();
         project.flags.retain(|flag| !flag.starts_with("-nogpu"));
-        let [_, second] = ["a", "b"].map(|name| {
+        let [_, second] = ["sinf", "expf"].map(|name| {
             let includes = format!("#include <{header}>\n#include <cmath>\n#include <cstdio>");
-            project.write("a.cu", format!("{includes}\nint {name};"));
+            let function = format!("{start}\nfloat f(float x) {{ return {name}(x); }}");
+            let end = if header == "omp.h" { "#pragma omp end declare target" } else { "" };
+            project.write("a.cu", format!("{includes}\n{function}\n{end}"));
             project.check(&format!("{flags} a.cu"))
         });
-        assert_eq!((second.hits("preamble"), &*second.reasons()), expected, "{flags}");
+        assert_eq!((second.hits("preamble"), &*second.reasons()), (2, ""), "{flags}");
     }
 }

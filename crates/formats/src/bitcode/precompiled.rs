@@ -1,5 +1,9 @@
 //! The list of source files in one of Clang's precompiled headers, which is a bitstream too.
 
+mod definitions;
+
+pub use definitions::sort_definitions;
+
 use super::stream::{self, Block, BlockInfo, Item, Record, Writer};
 use crate::{Region, Result};
 

@@ -43,6 +43,8 @@ pub(super) struct Record<'a> {
     /// A final array of bytes, kept apart because it may be a whole device image.
     bytes: Vec<u8>,
     pub(super) blob: Region<'a>,
+    /// If it has no abbreviation: the bit of the file at which its numbers start.
+    pub(super) plain_numbers_at: Option<u64>,
 }
 
 impl Record<'_> {
@@ -219,8 +221,9 @@ impl<'a> Bits<'a> {
 
     fn plain_record(&mut self) -> Result<Record<'a>> {
         let (code, count) = (self.variable(6)?, self.variable(6)?);
+        let plain_numbers_at = Some(self.region.offset() * 8 + self.position);
         let numbers = (0..count).map(|_| self.variable(6)).collect::<Result<_>>()?;
-        Ok(Record { code, numbers, ..Record::default() })
+        Ok(Record { code, numbers, plain_numbers_at, ..Record::default() })
     }
 
     fn record(&mut self, abbreviation: &[Operand]) -> Result<Record<'a>> {

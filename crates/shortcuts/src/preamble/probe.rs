@@ -3,10 +3,12 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsStr;
+use std::fs;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
 use bstr::ByteSlice;
+use offcc_formats::bitcode::precompiled;
 
 use super::build::Builder;
 use crate::ir::{Counted, Ir};
@@ -47,7 +49,10 @@ pub(super) fn check(
 
     let (code, warnings, _) = compile(builder, &[], &body)?;
     let with_header = words!["-include-pch", file, "-H", "-sys-header-deps"];
-    let (code_with, warnings_with, read_again) = compile(builder, &with_header, &body)?;
+    let (mut code_with, mut warnings_with, read_again) = compile(builder, &with_header, &body)?;
+    if code != code_with && sort_definitions(file)? {
+        (code_with, warnings_with, _) = compile(builder, &with_header, &body)?;
+    }
     ensure!(code == code_with, "its headers give other code when they are precompiled");
     ensure!(
         warnings == &warnings_in(printed) | &warnings_with,
@@ -57,6 +62,14 @@ pub(super) fn check(
         check_second_reading(builder)?;
     }
     Ok(())
+}
+
+/// Mends the order of weak functions such as HIP's `__assert_fail`. Returns whether it changed.
+fn sort_definitions(file: &Path) -> Result<bool> {
+    let mut bytes = fs::read(file)?;
+    let has_changed = precompiled::sort_definitions(&mut bytes).unwrap_or(false);
+    has_changed.then(|| fs::write(file, bytes)).transpose()?;
+    Ok(has_changed)
 }
 
 /// The code's digest, the warnings, and whether `-H` listed a header.
