@@ -4,7 +4,7 @@ use offcc_testkit::Llvm;
 
 use crate::project::{CUDA, GCN, HIP, HOST, OPENMP, PTX};
 use crate::trap::Fate::{Declined, Error, Refused, Untried, Used};
-use crate::trap::Traps;
+use crate::trap::{Traps, padded};
 
 const OTHER_CODE: &str = "give other code";
 
@@ -46,11 +46,41 @@ fn errors_that_wait_for_a_function_to_be_used() {
     traps.header("host variable", PTX, &both("static int v;", "return v;"), kernel, Error);
     let calls_device = both("inline __device__ int device() { return 1; }", "return device();");
     traps.header("device call", HOST, &calls_device, "int f() { return both(1); }", Error);
+    let spelled_out =
+        both("inline __attribute__((noinline, device)) int d() { return 1; }", "return d();");
+    traps.header("device attribute", HOST, &spelled_out, "int f() { return both(1); }", Error);
     let method = both("struct S { __device__ int operator()(); };", "return S()();");
     traps.header("device operator", HOST, &method, "int f() { return both(1); }", Error);
     let elsewhere = both("__device__ int elsewhere();", "return n;");
     let body = "__global__ void k(int *p) { *p = elsewhere(); }";
     traps.header("external function", &format!("{PTX} -fgpu-rdc"), &elsewhere, body, Used);
+}
+
+#[test]
+fn a_variable_called_device_marks_no_function() {
+    let traps = Traps::with(Llvm::V22);
+    let header = "int count(); inline int pick(int device) { return device % count(); }";
+    traps.write("a.h", padded(header));
+    let uses = ["", "int f() { return pick(3); }"].map(|body| {
+        traps.write("a.cu", format!("#include \"a.h\"\n{body}"));
+        traps.check(&format!("{HOST} a.cu")).hits("preamble")
+    });
+    assert_eq!(uses, [0, 1]);
+}
+
+#[test]
+fn definitions_keep_their_order() {
+    for llvm in Llvm::ALL {
+        let traps = Traps::with(llvm);
+        let weak = |name| format!("__attribute__((weak)) __device__ void {name}() {{}}");
+        let [z, y, x, w] = ["z", "y", "x", "w"].map(weak);
+        let header = format!("extern \"C\" {{ {z} {y} }} namespace n {{ {x} }} {w}");
+        traps.header("in blocks", GCN, &header, "__global__ void k() { y(); }", Used);
+        // Sorting by file would put the includer's last function first.
+        traps.write("inner.h", format!("#pragma once\n{z}"));
+        let around = format!("{x}\n#include \"inner.h\"\n{y}");
+        traps.header("around an include", GCN, &around, "", Used);
+    }
 }
 
 #[test]

@@ -55,14 +55,15 @@ impl Survey {
     /// A device name is a word before `(`, `[` or `;`, in a declaration that has said `device` and
     /// not `host`, in any spelling.
     fn add_words(&mut self, text: &[u8]) {
-        let (mut says_device, mut says_host, mut at) = (false, false, 0);
+        let (mut says_device, mut says_host, mut says_attribute) = Default::default();
+        let mut at = 0;
         while let Some(&first) = text.get(at) {
             let word =
                 &text[at..at + text[at..].iter().take_while(|byte| is_in_word(byte)).count()];
             at += word.len().max(1);
             if word.is_empty() {
                 if matches!(first, b';' | b'{' | b'}') {
-                    (says_device, says_host) = (false, false);
+                    (says_device, says_host, says_attribute) = (false, false, false);
                 }
                 continue;
             }
@@ -70,13 +71,15 @@ impl Survey {
             if says_device && !says_host && matches!(text.get(at), Some(b'(' | b';' | b'[')) {
                 self.device_names.insert(hash(word));
             }
-            if word.len() >= 4
-                && (word[0] == b'_' || word[0].is_ascii_uppercase() || word.len() <= 6)
+            // In lower case it is a common name, unless it follows the likes of `__attribute__`.
+            let is_attribute = says_attribute && word.len() <= 6;
+            if word.len() >= 4 && (word[0] == b'_' || word[0].is_ascii_uppercase() || is_attribute)
             {
                 let has =
                     |part: &[u8]| word.windows(part.len()).any(|it| it.eq_ignore_ascii_case(part));
                 says_device |= has(b"device");
                 says_host |= has(b"host");
+                says_attribute |= word.starts_with(b"__");
             }
         }
     }
