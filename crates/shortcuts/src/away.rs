@@ -56,7 +56,8 @@ pub(crate) fn run_tool(
     order: &Order,
     task: &Task,
 ) -> io::Result<Done> {
-    let run_here = |cache: &mut Cache| cache.observe(task, order.command(), None).map(Done::from);
+    let run_here =
+        |cache: &mut Cache| cache.observe(task, order.tuned_command(), None).map(Done::from);
     let can_go = |cluster: &&Cluster| {
         cluster.executes()
             && matches!(order.role, Role::Ptxas | Role::DeviceLink)

@@ -1,10 +1,17 @@
 //! One job with its real paths, and its spelling as the arguments of a worker process.
 
+use std::env;
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::process::Command;
 
 use offcc_job::Role;
+
+/// Huge pages and longer free lists take a tenth off the time of a compiler or `ptxas`. The user's
+/// own settings follow these, and so win.
+const HEAP_TUNING: &str = "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=4194304:\
+    glibc.malloc.mmap_threshold=33554432:glibc.malloc.trim_threshold=67108864:\
+    glibc.malloc.tcache_count=1000";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Order {
@@ -50,6 +57,22 @@ impl Order {
             program: program.into(),
             args: args.to_vec(),
         })
+    }
+
+    /// The program, with no arguments yet.
+    pub(crate) fn tool(&self) -> Command {
+        let mut command = Command::new(&self.program);
+        if !matches!(self.role, Role::Settings | Role::Packaging) {
+            let tunables = [HEAP_TUNING.into()].into_iter().chain(env::var_os("GLIBC_TUNABLES"));
+            command.env("GLIBC_TUNABLES", Vec::from_iter(tunables).join(":".as_ref()));
+        }
+        command
+    }
+
+    pub(crate) fn tuned_command(&self) -> Command {
+        let mut command = self.tool();
+        command.args(&self.args);
+        command
     }
 
     pub(crate) fn command(&self) -> Command {

@@ -1,6 +1,5 @@
 //! A `clang -cc1` job that compiles one source to code, and that shortcuts can take apart.
 
-use std::env;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::process::Command;
@@ -54,11 +53,6 @@ const OBSTACLES: [&str; 36] = [
 
 /// Flags whose value is the user's text, and so may look like any flag.
 const FREE_TEXT: [&str; 5] = ["-mllvm", "-D", "-U", "-MT", "-include"];
-
-/// Huge pages and longer free lists take a tenth off a compiler's time. The user's own settings
-/// follow these, and so win.
-const HEAP_TUNING: &str = "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=4194304:\
-    glibc.malloc.mmap_threshold=33554432:glibc.malloc.tcache_count=1000";
 
 pub(crate) struct Pass<'a> {
     pub(crate) order: &'a Order,
@@ -126,11 +120,10 @@ impl<'a> Pass<'a> {
     pub(crate) fn command(&self, settings: &[OsString], more: &[&OsStr], source: &Path) -> Command {
         let has_action = more.iter().any(|word| starts_with_any(word, &["-emit-", "-E"]));
         let is_replaced = |word: &&OsString| has_action && ACTIONS.iter().any(|it| *word == it);
-        let mut command = Command::new(&self.order.program);
+        let mut command = self.order.tool();
         command.args(settings.iter().filter(|word| !is_replaced(word))).args(more);
         command.arg("-x").arg(self.language).arg(source);
-        let tunables = [HEAP_TUNING.into()].into_iter().chain(env::var_os("GLIBC_TUNABLES"));
-        command.env("GLIBC_TUNABLES", Vec::from_iter(tunables).join(":".as_ref()));
+
         command
     }
 }
