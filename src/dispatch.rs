@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use std::num::NonZeroUsize;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
-use std::process::{self, Command};
+use std::process::{self, Command, Output};
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result, bail};
@@ -133,6 +133,21 @@ impl Dispatch for Cached {
             return Start::RunWithLeave(worker);
         }
         Start::Run(worker)
+    }
+
+    fn finish_all(&self, calls: &mut dyn Iterator<Item = Option<Call<'_>>>) -> Option<Vec<Output>> {
+        if self.verifies {
+            return None;
+        }
+        let orders = calls.map(|call| call.and_then(|it| Some((it.job, order_of(&it).ok()?))));
+        let (jobs, orders): (Vec<_>, Vec<_>) = orders.collect::<Option<_>>()?;
+        let mut cache = self.cache.lock().unwrap_or_else(PoisonError::into_inner);
+        let results = offcc_shortcuts::replay_all(&mut cache, &orders)?;
+        let note_hit = |(job, (output, saved))| {
+            self.trace.as_ref().inspect(|trace| trace.note_hit(job, saved));
+            output
+        };
+        Some(jobs.into_iter().zip(results).map(note_hit).collect())
     }
 }
 

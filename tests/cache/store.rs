@@ -3,10 +3,13 @@
 use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
+use std::thread;
+use std::time::Duration;
 
 use offcc_testkit::{Finished, program};
 
-use crate::project::{HIP, OFFCC, PTX, Project};
+use crate::project::{CUDA, HIP, HOST, OFFCC, PTX, Project};
+use crate::trap::padded;
 
 fn stored(project: &Project, extension: &str) -> Vec<PathBuf> {
     let list =
@@ -36,6 +39,52 @@ fn damage_costs_only_time() {
     // Not even root can write there.
     project.set("OFFCC_CACHE_DIR", project.path("a.cu/cache"));
     project.check(&line);
+}
+
+#[test]
+fn a_damaged_preamble_is_found_out() {
+    let project = Project::new();
+    project.write("a.h", padded("constexpr int marked_value = 1;"));
+    let check = |n: u8| {
+        project.write("a.cu", format!("#include \"a.h\"\nint a = marked_value + {n};"));
+        project.check(&format!("{HOST} a.cu")).hits("preamble")
+    };
+    assert_eq!([1, 2].map(check), [0, 1]);
+    // Its digest is remembered once it has been left alone for two seconds.
+    thread::sleep(Duration::from_millis(2100));
+    assert_eq!(check(3), 1);
+    let blobs = stored(&project, "blob").into_iter().map(|it| (fs::read(&it).unwrap(), it));
+    let (mut bytes, file) = blobs.max_by_key(|(bytes, _)| bytes.len()).unwrap();
+    assert!(bytes.starts_with(b"CPCH"));
+    // Clang would not notice.
+    *bytes.last_mut().unwrap() ^= 0x80;
+    fs::write(file, bytes).unwrap();
+    assert_eq!(check(4), 0);
+}
+
+#[test]
+fn a_whole_hit_needs_only_the_last_outputs() {
+    let project = Project::new();
+    project.source("a.cu", "__global__ void k() {}");
+    let line = format!("{CUDA} -MD a.cu");
+    project.build(&line);
+    let (object, depfile) = (project.read("out"), project.read("out.d"));
+    let rebuild = || {
+        let tally = project.build(&line);
+        assert!(project.read("out") == object && project.read("out.d") == depfile);
+        tally
+    };
+    let damage = |is_chosen: &dyn Fn(&[u8]) -> bool| {
+        let blobs = stored(&project, "blob").into_iter();
+        let chosen = Vec::from_iter(blobs.filter(|it| is_chosen(&fs::read(it).unwrap())));
+        assert_eq!(chosen.len(), 1);
+        fs::write(&chosen[0], "damaged").unwrap();
+    };
+    damage(&|bytes| bytes.starts_with(b"//"));
+    let tally = rebuild();
+    assert_eq!((tally.ran(), tally.hits("device pass"), tally.hits("ptxas")), (vec![], 1, 1));
+    damage(&|bytes| bytes == object);
+    assert_eq!(rebuild().ran(), ["device back end", "device pass", "packaging"]);
 }
 
 #[test]

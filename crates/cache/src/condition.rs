@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use borsh::{BorshDeserialize, BorshSerialize};
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 
 use crate::files::{Sort, Stamp};
 use crate::marks::bytes_of;
@@ -112,20 +112,5 @@ impl Cache {
         let has_moved = matches!(&condition.state, State::Contents(file)
             if file.inode.is_some_and(|inode| inode != now.inode));
         !has_moved && (*stamp == Some(now.stamp) || self.digest_of(path) == Some(*digest))
-    }
-
-    /// Which of the paths lead to the same file. `#pragma once` and search paths go by that.
-    pub(crate) fn aliases(&mut self, conditions: &[Condition]) -> Vec<(u32, u32)> {
-        let mut first_of = HashMap::default();
-        let mut pairs = Vec::new();
-        for (number, condition) in (0..).zip(conditions) {
-            if (condition.data().is_some() || condition.state == State::Folder)
-                && let Some(status) = self.files.status(condition.path())
-            {
-                let first = *first_of.entry(status.inode).or_insert(number);
-                pairs.extend((first != number).then_some((first, number)));
-            }
-        }
-        pairs
     }
 }

@@ -3,23 +3,30 @@
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Output};
+use std::sync::Arc;
 use std::time::Duration;
 use std::{fs, io, mem};
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use bstr::ByteSlice;
 
+use crate::grounds::Grounds;
+use crate::key::Key;
 use crate::marks::{Base, Marks, bytes_of};
 use crate::store::Shelf;
-use crate::{Cache, Condition, Digest, Evidence, Miss, Task};
+use crate::{Cache, Digest, Evidence, Miss, Task};
 
 /// How many results one key can have, for different headers and tools.
 pub(crate) const VARIANTS: u8 = 8;
 
 #[derive(Clone, BorshSerialize, BorshDeserialize)]
 pub struct Entry {
-    pub(crate) conditions: Vec<Condition>,
-    pub(crate) aliases: Vec<(u32, u32)>,
+    pub(crate) grounds: Arc<Grounds>,
+    pub(crate) product: Product,
+}
+
+#[derive(Clone, BorshSerialize, BorshDeserialize)]
+pub(crate) struct Product {
     /// The names of the private files, if they reach an output.
     names: Option<Digest>,
     /// For each of the task's outputs that was written, its contents and whether it is executable.
@@ -31,12 +38,23 @@ pub struct Entry {
 
 impl Entry {
     pub fn evidence(&self) -> Evidence {
-        Evidence { conditions: self.conditions.clone(), flaw: None }
+        Evidence { conditions: self.grounds.conditions.clone(), flaw: None }
     }
 
     /// How long the work took.
     pub fn time(&self) -> Duration {
-        Duration::from_millis(self.milliseconds)
+        Duration::from_millis(self.product.milliseconds)
+    }
+
+    pub(crate) fn printed(&self, task: &Task) -> Output {
+        let (marks, Product { stdout, stderr, .. }) = (Marks::new(task), &self.product);
+        let [stdout, stderr] = [stdout, stderr].map(|text| marks.fill(text));
+        Output { status: ExitStatus::default(), stdout, stderr }
+    }
+
+    fn check_names(&self, task: &Task) -> Result<(), Miss> {
+        let has_other_names = |names| names != Digest::of_parts(Marks::new(task).names());
+        if self.product.names.is_some_and(has_other_names) { Err(Miss::Names) } else { Ok(()) }
     }
 }
 
@@ -44,19 +62,23 @@ impl Cache {
     /// The stored result of `task` whose conditions hold now.
     pub fn find(&mut self, task: &Task) -> Result<Entry, Miss> {
         let key = self.key(task).map_err(|input| Miss::Unreadable(input.into()))?;
-        let names = [key.shared_name(), self.local_name(key.shared_name())];
+        self.find_by(&key, task)
+    }
+
+    pub(crate) fn find_by(&mut self, key: &Key, task: &Task) -> Result<Entry, Miss> {
+        let shared_name = key.shared_name();
+        let names = [shared_name, self.local_name(shared_name)];
         let mut miss = None;
         for (variant, name) in (0..VARIANTS).flat_map(|variant| names.map(|name| (variant, name))) {
-            let Some(mut entry) = self.store.peek_record(name, Shelf::Entry(variant)) else {
-                continue;
-            };
-            match self.check(task, &mut entry) {
-                Ok(()) => {
-                    self.store.mark_used(name, Shelf::Entry(variant));
+            let shelf = Shelf::Entry(variant);
+            match self.store.peek(name, shelf).and_then(|record| self.admit(task, record)) {
+                None => {}
+                Some(Ok(entry)) => {
+                    self.store.mark_used(name, shelf);
                     return Ok(entry);
                 }
-                Err(cause) => {
-                    let date = self.store.last_use(name, Shelf::Entry(variant));
+                Some(Err(cause)) => {
+                    let date = self.store.last_use(name, shelf);
                     miss = miss.into_iter().chain([(date, cause)]).max_by_key(|(date, _)| *date);
                 }
             }
@@ -64,40 +86,38 @@ impl Cache {
         Err(miss.map_or(Miss::NoEntry, |(_, cause)| cause))
     }
 
-    pub(crate) fn check(&mut self, task: &Task, entry: &mut Entry) -> Result<(), Miss> {
-        let base = Base::new(&self.settings);
-        for condition in &mut entry.conditions {
-            if condition.path.starts_with(b"\0") {
-                condition.path = base.fill(&condition.path).into_owned();
-            }
-            if !self.holds(condition) {
-                return Err(Miss::Broken(condition.clone().into()));
-            }
-        }
-        let (now, then) = (self.aliases(&entry.conditions), &entry.aliases);
-        let changed =
-            now.iter().chain(then).find(|pair| !now.contains(pair) || !then.contains(pair));
-        if let Some((_, path)) = changed.filter(|_| now != *then) {
-            return Err(Miss::Alias(entry.conditions[*path as usize].path().into()));
-        }
-        let has_other_names = |names| names != Digest::of_parts(Marks::new(task).names());
-        if entry.names.is_some_and(has_other_names) { Err(Miss::Names) } else { Ok(()) }
+    /// `None` if the record is no entry.
+    fn admit(&mut self, task: &Task, mut record: Vec<u8>) -> Option<Result<Entry, Miss>> {
+        let grounds = match self.take_grounds(&mut record)? {
+            Ok(grounds) => grounds,
+            Err(miss) => return Some(Err(miss)),
+        };
+        let entry = Entry { grounds, product: borsh::from_slice(&record).ok()? };
+        Some(entry.check_names(task).map(|()| entry))
+    }
+
+    pub(crate) fn check(&mut self, task: &Task, entry: &Entry) -> Result<(), Miss> {
+        self.check_grounds(&mut Grounds::clone(&entry.grounds))?;
+        entry.check_names(task)
     }
 
     /// Writes the outputs of `task`. `None` if one is lost or damaged, and then it writes none.
     pub fn replay(&mut self, task: &Task, entry: &Entry) -> Option<Output> {
         for (number, path) in task.outputs.iter().enumerate() {
-            if self.deliver(task, path, *entry.outputs.get(number)?).is_none() {
+            if self.deliver(task, path, *entry.product.outputs.get(number)?).is_none() {
                 task.outputs[..=number].iter().for_each(|path| drop(fs::remove_file(path)));
                 return None;
             }
         }
-        let marks = Marks::new(task);
-        let [stdout, stderr] = [&entry.stdout, &entry.stderr].map(|text| marks.fill(text));
-        Some(Output { status: ExitStatus::default(), stdout, stderr })
+        Some(entry.printed(task))
     }
 
-    fn deliver(&self, task: &Task, path: &Path, stored: Option<(Digest, bool)>) -> Option<()> {
+    pub(crate) fn deliver(
+        &self,
+        task: &Task,
+        path: &Path,
+        stored: Option<(Digest, bool)>,
+    ) -> Option<()> {
         let Some((digest, is_executable)) = stored else { return Some(()) };
         if task.path_list.as_deref() == Some(path) {
             let list = self.store.read_blob(digest)?;
@@ -108,7 +128,7 @@ impl Cache {
 
     /// The cache's own copy of an output, checked, for a reader that can bear its going away.
     pub fn stored_output(&self, entry: &Entry, number: usize) -> Option<PathBuf> {
-        self.store.checked_blob(entry.outputs.get(number)?.as_ref()?.0)
+        self.store.checked_blob(entry.product.outputs.get(number)?.as_ref()?.0)
     }
 
     /// Stores a result that succeeded, and counts it as a miss or, with a flaw, as uncached.
@@ -124,16 +144,16 @@ impl Cache {
         is_local: bool,
     ) {
         let flaw = evidence.flaw.clone().or_else(|| {
-            let entry = Entry {
-                conditions: evidence.conditions.clone(),
-                aliases: self.aliases(&evidence.conditions),
+            let aliases = self.aliases(&evidence.conditions);
+            let grounds = Grounds { conditions: evidence.conditions.clone(), aliases };
+            let product = Product {
                 names: None,
                 outputs: Vec::new(),
                 stdout: Marks::new(task).put(&output.stdout),
                 stderr: Marks::new(task).put(&output.stderr),
                 milliseconds: time.as_millis() as u64,
             };
-            let error = self.add(task, entry, is_local).err()?;
+            let error = self.add(task, grounds, product, is_local).err()?;
             Some(format!("its result could not be stored: {error}"))
         });
         self.note_attempt(task, flaw.as_deref());
@@ -143,16 +163,22 @@ impl Cache {
         }
     }
 
-    fn add(&mut self, task: &Task, mut entry: Entry, mut is_local: bool) -> io::Result<()> {
+    fn add(
+        &mut self,
+        task: &Task,
+        mut grounds: Grounds,
+        mut product: Product,
+        mut is_local: bool,
+    ) -> io::Result<()> {
         let key = self.key(task).map_err(|_| io::Error::other("an input is no regular file"))?;
         let (base, names) = (Base::new(&self.settings), Marks::new(task).names());
         let folders = self.settings.base_dir.iter().chain([&self.settings.working_dir]);
         let folders: Vec<_> = folders.map(|folder| bytes_of(folder)).collect();
         let names_a_folder = |bytes: &[u8]| folders.iter().any(|folder| bytes.contains_str(folder));
-        is_local |= names_a_folder(&entry.stdout) || names_a_folder(&entry.stderr);
+        is_local |= names_a_folder(&product.stdout) || names_a_folder(&product.stderr);
         for path in &task.outputs {
             let Ok(metadata) = fs::metadata(path) else {
-                entry.outputs.push(None);
+                product.outputs.push(None);
                 continue;
             };
             let mut bytes = fs::read(path)?;
@@ -162,16 +188,16 @@ impl Cache {
             is_local |= names_a_folder(&bytes);
             // A link has too many inputs to search for, and treats them alike.
             if names.iter().take(4).chain(names.last()).any(|name| bytes.contains_str(name)) {
-                entry.names = Some(Digest::of_parts(&names));
+                product.names = Some(Digest::of_parts(&names));
             }
             let is_executable = metadata.permissions().mode() & 0o100 != 0;
-            entry.outputs.push(Some((self.store.write_blob(&bytes)?, is_executable)));
+            product.outputs.push(Some((self.store.write_blob(&bytes)?, is_executable)));
         }
-        for condition in entry.conditions.iter_mut().filter(|it| it.path.starts_with(b"/")) {
+        for condition in grounds.conditions.iter_mut().filter(|it| it.path.starts_with(b"/")) {
             condition.path = base.put(&mem::take(&mut condition.path)).into_owned();
         }
         let name = if is_local { self.local_name(key.shared_name()) } else { key.shared_name() };
-        self.shelve(name, &entry)
+        self.shelve(name, &Entry { grounds: grounds.into(), product })
     }
 
     /// Stores `entry` in place of the variant that was used least recently.

@@ -1,14 +1,16 @@
 //! The present state of paths. Each is looked at once, and hashed at most once.
 
-use std::fs::{self, File, Metadata};
-use std::os::unix::fs::MetadataExt;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use bstr::ByteSlice;
 use foldhash::HashMap;
+use rustix::fs::{AtFlags, FileType, Mode, OFlags, Stat, open, stat, statat};
 
 use crate::Digest;
 use crate::condition::State;
+use crate::grounds::Held;
 use crate::marks::bytes_of;
 use crate::store::{Shelf, Store};
 
@@ -16,6 +18,8 @@ use crate::store::{Shelf, Store};
 const SETTLING_TIME: Duration = Duration::from_secs(2);
 /// Above this size, finding a remembered digest is quicker than hashing.
 const WORTH_REMEMBERING: u64 = 256 << 10;
+/// Opening a folder costs as much as walking to it this often.
+const FEW: usize = 3;
 
 /// Changes whenever a file or a folder's list of names does: it includes the inode's change time,
 /// which no program can set.
@@ -40,7 +44,7 @@ pub(crate) struct Status {
 
 impl Status {
     pub(crate) fn of(path: &Path) -> Option<Self> {
-        fs::metadata(path).ok().as_ref().map(Self::from)
+        stat(path).ok().map(Self::from)
     }
 
     pub(crate) fn dated(&self) -> State {
@@ -71,24 +75,24 @@ impl Status {
     }
 }
 
-impl From<&Metadata> for Status {
-    fn from(file: &Metadata) -> Self {
-        let time =
-            |seconds: i64, nanoseconds: i64| Duration::new(seconds as u64, nanoseconds as u32);
-        let changed = time(file.ctime(), file.ctime_nsec());
-        let modified = time(file.mtime(), file.mtime_nsec()).as_nanos() as u64;
-        let sort = match file.file_type() {
-            kind if kind.is_file() => Sort::File,
-            kind if kind.is_dir() => Sort::Folder,
+impl From<Stat> for Status {
+    #[allow(clippy::unnecessary_cast, reason = "the fields' types differ between processors")]
+    fn from(file: Stat) -> Self {
+        let changed = Duration::new(file.st_ctime as u64, file.st_ctime_nsec as u32);
+        let modified = Duration::new(file.st_mtime as u64, file.st_mtime_nsec as u32);
+        let sort = match FileType::from_raw_mode(file.st_mode) {
+            FileType::RegularFile => Sort::File,
+            FileType::Directory => Sort::Folder,
             _ => Sort::Special,
         };
-        let place = file.ino() ^ file.dev().rotate_left(40);
+        let (device, inode, size) = (file.st_dev as u64, file.st_ino as u64, file.st_size as u64);
+        let place = inode ^ device.rotate_left(40);
         Self {
             sort,
-            is_executable: file.mode() & 0o111 != 0,
-            inode: (file.dev(), file.ino()),
-            size: file.len(),
-            stamp: [place, file.len(), modified, changed.as_nanos() as u64],
+            is_executable: file.st_mode & 0o111 != 0,
+            inode: (device, inode),
+            size,
+            stamp: [place, size, modified.as_nanos() as u64, changed.as_nanos() as u64],
             changed,
         }
     }
@@ -107,6 +111,7 @@ pub(crate) struct Files {
     statuses: HashMap<Vec<u8>, Option<Status>>,
     digests: HashMap<Vec<u8>, Option<Digest>>,
     links: HashMap<Vec<u8>, Option<PathBuf>>,
+    pub(crate) held: Held,
 }
 
 impl Files {
@@ -120,8 +125,31 @@ impl Files {
     /// Looks at `path` again, because a job may have written it since.
     pub(crate) fn refresh(&mut self, path: &Path) {
         let now = Status::of(path);
-        if self.statuses.insert(bytes_of(path).to_vec(), now) != Some(now) {
+        if self.statuses.insert(bytes_of(path).to_vec(), now).is_some_and(|then| then != now) {
             self.digests.remove(bytes_of(path));
+            self.held.clear();
+        }
+    }
+
+    /// Looks at many paths, and walks to each of their folders only once.
+    pub(crate) fn survey<'p>(&mut self, paths: impl Iterator<Item = &'p Path>) {
+        let mut by_folder: HashMap<&[u8], Vec<&[u8]>> = HashMap::default();
+        let mut count = 0;
+        for path in paths.map(bytes_of).filter(|path| !self.statuses.contains_key(*path)) {
+            if let Some(slash) = path.rfind_byte(b'/').filter(|at| at + 1 < path.len()) {
+                by_folder.entry(&path[..=slash]).or_default().push(path);
+                count += 1;
+            }
+        }
+        self.statuses.reserve(count);
+        for (name, paths) in by_folder.into_iter().filter(|(_, paths)| paths.len() > FEW) {
+            let Ok(folder) = open(name, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()) else {
+                continue;
+            };
+            for path in paths {
+                let status = statat(&folder, &path[name.len()..], AtFlags::empty());
+                self.statuses.insert(path.into(), status.ok().map(Status::from));
+            }
         }
     }
 

@@ -29,11 +29,21 @@ impl Key {
 impl Cache {
     /// Fails with an input that is no regular file.
     pub(crate) fn key<'t>(&mut self, task: &'t Task) -> Result<Key, &'t Path> {
+        self.key_given(task, |_| None)
+    }
+
+    /// `known` has the digests of inputs that have not been written.
+    pub(crate) fn key_given<'t>(
+        &mut self,
+        task: &'t Task,
+        known: impl Fn(&Path) -> Option<Digest>,
+    ) -> Result<Key, &'t Path> {
         let (marks, base) = (Marks::new(task), Base::new(&self.settings));
         let mark = |word: &[u8]| base.put(&marks.put(word)).into_owned();
         let mut inputs = Vec::new();
         for path in &task.inputs {
-            inputs.push((mark(bytes_of(path)), self.fresh_digest_of(path).ok_or(path.as_path())?));
+            let digest = known(path).or_else(|| self.fresh_digest_of(path));
+            inputs.push((mark(bytes_of(path)), digest.ok_or(path.as_path())?));
         }
         let variables = self.settings.variables.iter().map(|it| it.as_encoded_bytes().to_vec());
         Ok(Key {

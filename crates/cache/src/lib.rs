@@ -4,11 +4,13 @@
 //! is replayed only while all of those hold. This crate knows nothing of GPUs or flags, and no
 //! fault of the cache's folder is an error: it costs time. `docs/cache.md` has the rules.
 
+mod chain;
 mod condition;
 mod digest;
 mod entry;
 mod evict;
 mod files;
+mod grounds;
 mod key;
 mod marks;
 mod miss;

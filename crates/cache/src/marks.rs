@@ -5,7 +5,7 @@
 use std::borrow::Cow;
 use std::path::Path;
 
-use bstr::ByteSlice;
+use bstr::{ByteSlice, Finder};
 
 use crate::{Settings, Task};
 
@@ -18,7 +18,7 @@ pub(crate) fn bytes_of(path: &Path) -> &[u8] {
 
 /// The marks for one task's private files.
 pub(crate) struct Marks<'a> {
-    folder: &'a [u8],
+    folder: Finder<'a>,
     /// Each path with its mark, the longest first.
     files: Vec<(&'a [u8], Vec<u8>)>,
 }
@@ -33,14 +33,15 @@ impl<'a> Marks<'a> {
         let mut files: Vec<_> =
             paths.filter(|(_, path)| path.starts_with(&task.private)).map(mark).collect();
         files.sort_by_key(|(path, _)| std::cmp::Reverse(path.len()));
-        Self { folder: bytes_of(&task.private), files }
+        Self { folder: Finder::new(bytes_of(&task.private)), files }
     }
 
     pub(crate) fn put(&self, text: &[u8]) -> Vec<u8> {
         let (mut marked, mut rest) = (Vec::with_capacity(text.len()), text);
-        while let Some(start) = rest.find(self.folder) {
+        while let Some(start) = self.folder.find(rest) {
             let file = self.files.iter().find(|(path, _)| rest[start..].starts_with(path));
-            let (path, mark) = file.map_or((self.folder, PRIVATE), |(path, mark)| (path, mark));
+            let (path, mark) =
+                file.map_or((self.folder.needle(), PRIVATE), |(path, mark)| (path, mark));
             marked.extend([&rest[..start], mark].concat());
             rest = &rest[start + path.len()..];
         }
@@ -49,7 +50,7 @@ impl<'a> Marks<'a> {
     }
 
     pub(crate) fn fill(&self, text: &[u8]) -> Vec<u8> {
-        let mut text = text.replace(PRIVATE, self.folder);
+        let mut text = text.replace(PRIVATE, self.folder.needle());
         for (path, mark) in &self.files {
             if text.contains(&0) {
                 text = text.replace(mark, path);

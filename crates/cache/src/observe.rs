@@ -47,7 +47,7 @@ impl Cache {
     pub fn witness<'p>(&self, task: &Task, paths: impl Iterator<Item = &'p Path>) -> Evidence {
         let mut sightings = Sightings::new(task, &self.store, &self.settings.working_dir);
         paths.for_each(|path| sightings.look(path.into(), Look::Probe));
-        sightings.into_evidence()
+        sightings.into_evidence(&self.known_digests())
     }
 
     /// Runs `command`, which does the work of `task` or a part of it. Where the kernel cannot show
@@ -93,7 +93,8 @@ impl Cache {
         })?;
 
         let checkpoint = watch.reached.map(|(count, time)| (count, time - started));
-        let (time, evidence) = (started.elapsed(), watch.sightings.into_evidence());
+        let (time, evidence) =
+            (started.elapsed(), watch.sightings.into_evidence(&self.known_digests()));
         self.store.grow(store.take_growth());
         let output = Output { status, stdout: contents(&stdout)?, stderr: contents(&stderr)? };
         Ok(Run { output, evidence, time, checkpoint })

@@ -1,5 +1,7 @@
 //! Results on their way to and from the caches of other machines.
 
+use std::sync::Arc;
+
 use crate::condition::State;
 use crate::entry::VARIANTS;
 use crate::files::Stamp;
@@ -30,10 +32,11 @@ impl Cache {
         let mut places = (0..VARIANTS).flat_map(|it| names.map(|name| (name, Shelf::Entry(it))));
         let (name, mut entry) = places.find_map(|(name, shelf)| {
             let entry: Entry = self.store.peek_record(name, shelf)?;
-            self.check(task, &mut entry.clone()).ok().map(|()| (name, entry))
+            self.check(task, &entry).ok().map(|()| (name, entry))
         })?;
         forget_this_machine(&mut entry)?;
-        let outputs = entry.outputs.iter().flatten().map(|(it, _)| self.store.read_blob(*it));
+        let outputs =
+            entry.product.outputs.iter().flatten().map(|(it, _)| self.store.read_blob(*it));
         let (outputs, entry) = (outputs.collect::<Option<_>>()?, borsh::to_vec(&entry).ok()?);
         Some(Parcel { name: parcel_name(name), entry, outputs })
     }
@@ -50,14 +53,14 @@ impl Cache {
         let name = self.entry_names(task)?.into_iter().find(|&it| parcel_name(it) == name)?;
         let mut entry: Entry = borsh::from_slice(entry).ok()?;
         forget_this_machine(&mut entry)?;
-        let is_known = |(_, path): &(u32, u32)| (*path as usize) < entry.conditions.len();
-        if !entry.aliases.iter().all(is_known) {
+        let is_known = |(_, path): &(u32, u32)| (*path as usize) < entry.grounds.conditions.len();
+        if !entry.grounds.aliases.iter().all(is_known) {
             return None;
         }
-        self.check(task, &mut entry.clone()).ok()?;
+        self.check(task, &entry).ok()?;
         // With this machine's stamps, later hits need not hash the files.
         let base = Base::new(&self.settings);
-        for condition in &mut entry.conditions {
+        for condition in &mut Arc::make_mut(&mut entry.grounds).conditions {
             let mut filled = condition.clone();
             filled.path = base.fill(&condition.path).into_owned();
             if let Some(stamp) = stamp_of(&mut condition.state) {
@@ -65,7 +68,7 @@ impl Cache {
             }
         }
         let outputs = outputs()?;
-        let expected = entry.outputs.iter().flatten().map(|(digest, _)| *digest);
+        let expected = entry.product.outputs.iter().flatten().map(|(digest, _)| *digest);
         if !outputs.iter().map(Digest::of).eq(expected) {
             return None;
         }
@@ -86,7 +89,7 @@ fn parcel_name(entry_name: Digest) -> Digest {
 
 /// `None` if the result cannot do without it.
 fn forget_this_machine(entry: &mut Entry) -> Option<()> {
-    for condition in &mut entry.conditions {
+    for condition in &mut Arc::make_mut(&mut entry.grounds).conditions {
         if matches!(&condition.state, State::Contents(file) if file.inode.is_some()) {
             return None;
         }

@@ -8,16 +8,18 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_NOW, utimensat};
 
 use crate::Digest;
+use crate::files::Status;
 
 /// The layout of the folder and of its records. Another layout gets another folder.
 const FORMAT: &str = "v1";
 const BLOCK_SIZE: u64 = 4096;
+const REDATING_TIME: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy)]
 pub(crate) enum Shelf {
@@ -104,10 +106,15 @@ impl Store {
     }
 
     /// Does not count as a use.
+    pub(crate) fn peek(&self, name: Digest, shelf: Shelf) -> Option<Vec<u8>> {
+        let (mut file, mut sum) = (File::open(self.path(name, shelf)).ok()?, Digest([0; 32]));
+        let mut bytes = Vec::new();
+        file.read_exact(&mut sum.0).and_then(|()| file.read_to_end(&mut bytes)).ok()?;
+        (seal(name, &bytes) == sum).then_some(bytes)
+    }
+
     pub(crate) fn peek_record<T: BorshDeserialize>(&self, name: Digest, shelf: Shelf) -> Option<T> {
-        let bytes = fs::read(self.path(name, shelf)).ok()?;
-        let (sum, bytes) = bytes.split_first_chunk()?;
-        (seal(name, bytes) == Digest(*sum)).then(|| borsh::from_slice(bytes).ok())?
+        borsh::from_slice(&self.peek(name, shelf)?).ok()
     }
 
     pub(crate) fn read_record<T: BorshDeserialize>(&self, name: Digest, shelf: Shelf) -> Option<T> {
@@ -125,10 +132,15 @@ impl Store {
         fs::read(self.path(digest, Shelf::Blob)).ok().filter(|bytes| Digest::of(bytes) == digest)
     }
 
+    /// A new date means hashing it again, so it gets one only now and then.
     pub(crate) fn checked_blob(&self, digest: Digest) -> Option<PathBuf> {
-        self.mark_used(digest, Shelf::Blob);
         let path = self.path(digest, Shelf::Blob);
-        (Digest::of_file(&File::open(&path).ok()?).ok()? == digest).then_some(path)
+        // Another process may give it one meanwhile.
+        let found = (0..2).find_map(|_| Status::of(&path)?.digest(&path, self))?;
+        if self.last_use(digest, Shelf::Blob)?.elapsed().is_ok_and(|age| age > REDATING_TIME) {
+            self.mark_used(digest, Shelf::Blob);
+        }
+        (found == digest).then_some(path)
     }
 
     pub(crate) fn copy_blob(&self, digest: Digest, destination: &Path, mode: u32) -> Option<()> {

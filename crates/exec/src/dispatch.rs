@@ -26,6 +26,14 @@ pub enum Start {
 
 pub trait Dispatch: Send + Sync {
     fn start(&self, call: Call<'_>) -> Start;
+
+    /// Does all of a plan's jobs at once, or none of them. It need not write what one of them reads.
+    fn finish_all(
+        &self,
+        _calls: &mut dyn Iterator<Item = Option<Call<'_>>>,
+    ) -> Option<Vec<Output>> {
+        None
+    }
 }
 
 /// Runs each job as it is.

@@ -42,6 +42,7 @@ pub(crate) struct Schedule<'a> {
     /// Later jobs wait behind it, or small ones would keep a large one out.
     short_of_memory: Option<Prepared>,
     retries: VecDeque<Retry>,
+    done_at_once: BTreeMap<usize, Output>,
     running: BTreeMap<usize, Running>,
     unreported: BTreeMap<usize, Finished>,
     next_to_report: usize,
@@ -80,6 +81,7 @@ impl<'a> Schedule<'a> {
             files,
             short_of_memory: None,
             retries: VecDeque::new(),
+            done_at_once: BTreeMap::new(),
             running: BTreeMap::new(),
             unreported: BTreeMap::new(),
             next_to_report: 0,
@@ -87,6 +89,7 @@ impl<'a> Schedule<'a> {
     }
 
     pub(crate) fn run(mut self, report: Reporter) -> Result<()> {
+        self.offer_whole_plan();
         let result = self.run_until_error(report);
         self.watch.running(&[]);
         let Err(error) = result else { return Ok(()) };

@@ -15,6 +15,7 @@ mod rules;
 mod verify;
 
 use std::process::Output;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use offcc_cache::Cache;
@@ -41,6 +42,15 @@ pub fn replay(cache: &mut Cache, order: &Order) -> Option<Output> {
     let output = cache.replay(&task, &entry)?;
     cache.count_hit(task.kind, entry.time());
     Some(output)
+}
+
+/// The same for all of `orders` or none, with the time that each has saved. What one writes for a
+/// later one is left out.
+pub fn replay_all(cache: &mut Cache, orders: &[Order]) -> Option<Vec<(Output, Duration)>> {
+    let tasks = Vec::from_iter(orders.iter().map(rules::task));
+    let results = cache.replay_chain(&tasks)?;
+    tasks.iter().zip(&results).for_each(|(task, (_, time))| cache.count_hit(task.kind, *time));
+    Some(results)
 }
 
 /// The same as [`replay`] without counting, or else why it has to run, as a clause.

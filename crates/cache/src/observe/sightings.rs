@@ -10,6 +10,7 @@ use foldhash::HashMap;
 
 use crate::condition::{Contents, State};
 use crate::files::{Sort, Status};
+use crate::grounds::Known;
 use crate::marks::bytes_of;
 use crate::store::Store;
 use crate::{Condition, Digest, Evidence, Task};
@@ -111,12 +112,12 @@ impl<'a> Sightings<'a> {
         self.all.splice(position..self.all.len().min(position + 1), [sighting]);
     }
 
-    /// One condition for each sighting, in order.
-    pub(super) fn into_evidence(self) -> Evidence {
-        self.hash_large_files();
+    /// One condition for each sighting, in order. A file with the stamp of a `known` one is not read.
+    pub(super) fn into_evidence(self, known: &Known) -> Evidence {
+        self.hash_large_files(known);
         let mut evidence = Evidence { conditions: Vec::new(), flaw: self.flaw.clone() };
         for sighting in &self.all {
-            let state = self.state(sighting).unwrap_or_else(|| {
+            let state = self.state(sighting, known).unwrap_or_else(|| {
                 let is_special = sighting.status.is_some_and(|it| it.sort == Sort::Special);
                 let fault = if is_special { "is no regular file" } else { "changed while it ran" };
                 evidence.flaw.get_or_insert(format!("'{}' {fault}", sighting.path.display()));
@@ -128,11 +129,12 @@ impl<'a> Sightings<'a> {
     }
 
     /// A first compile waits for LLVM's libraries to be hashed, while the other cores are idle.
-    fn hash_large_files(&self) {
+    fn hash_large_files(&self, known: &Known) {
         let read = self.all.iter().filter(|sighting| sighting.look == Look::Read);
         let files = read.filter_map(|sighting| Some((&sighting.path, sighting.status?)));
-        let large =
-            files.filter(|(_, it)| it.size > WORTH_A_THREAD && it.settled_stamp().is_some());
+        let is_new =
+            |it: &Status| it.settled_stamp().is_some_and(|stamp| !known.contains_key(&stamp));
+        let large = files.filter(|(_, it)| it.size > WORTH_A_THREAD && is_new(it));
         thread::scope(|scope| {
             for (path, status) in large {
                 let store = self.store;
@@ -143,7 +145,7 @@ impl<'a> Sightings<'a> {
     }
 
     /// `None` if the tool may have seen something else.
-    fn state(&self, sighting: &Sighting) -> Option<State> {
+    fn state(&self, sighting: &Sighting, known: &Known) -> Option<State> {
         let Sighting { path, look, status, early_digest } = sighting;
         if *look == Look::Link {
             return Some(State::Link(fs::read_link(path).ok().map(|to| bytes_of(&to).into())));
@@ -159,7 +161,8 @@ impl<'a> Sightings<'a> {
             return Some(if then.sort == Sort::Folder { State::Folder } else { present });
         }
         let stamp = now.filter(|now| now == then)?.settled_stamp();
-        let digest = then.digest(path, self.store)?;
+        let known = stamp.and_then(|stamp| known.get(&stamp));
+        let digest = known.copied().or_else(|| then.digest(path, self.store))?;
         if early_digest.is_some_and(|early| early != digest) {
             return None;
         }

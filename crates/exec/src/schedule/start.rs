@@ -4,7 +4,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use offcc_job::Access;
+use offcc_job::{Access, Artifact};
 
 use super::{Finished, Running, Schedule};
 use crate::launcher::Stdin;
@@ -90,9 +90,27 @@ impl Schedule<'_> {
         Ok(true)
     }
 
+    /// Offers the dispatch the whole plan, unless a job waits for the user's own files or input.
+    pub(super) fn offer_whole_plan(&mut self) {
+        let is_private = |id| {
+            use Artifact::{Generated, Input, Temporary};
+            matches!(self.plan.artifact(id), Input(_) | Temporary { .. } | Generated { .. })
+        };
+        let mut calls = self.plan.jobs().iter().map(|job| {
+            let is_ready =
+                job.inputs().into_iter().all(is_private) && self.files.prepare(job).is_ok();
+            is_ready.then(|| self.files.call(job))
+        });
+        let outputs = self.dispatch.finish_all(&mut calls);
+        self.done_at_once = outputs.into_iter().flatten().enumerate().collect();
+    }
+
     /// `None` if the dispatch has done the job.
     fn prepare(&mut self, index: usize) -> Result<Option<Prepared>> {
         let (job, started) = (&self.plan.jobs()[index], Instant::now());
+        if let Some(output) = self.done_at_once.remove(&index) {
+            return self.finish(index, output, started, None).map(|()| None);
+        }
         self.files.prepare(job)?;
         match self.dispatch.start(self.files.call(job)) {
             Start::Run(command) => Ok(Some(Prepared { index, command, may_leave: false })),

@@ -1,0 +1,106 @@
+//! All that must hold for a stored result to be replayed.
+
+use std::sync::Arc;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+use foldhash::{HashMap, HashMapExt};
+
+use crate::condition::State;
+use crate::files::Stamp;
+use crate::marks::Base;
+use crate::{Cache, Condition, Digest, Miss};
+
+/// Passes come in turn, so older grounds are another source's.
+const MOST_REMEMBERED: usize = 4;
+
+#[derive(Clone, BorshSerialize, BorshDeserialize)]
+pub(crate) struct Grounds {
+    pub(crate) conditions: Vec<Condition>,
+    /// The positions of conditions whose paths lead to the same file.
+    pub(crate) aliases: Vec<(u32, u32)>,
+}
+
+impl Grounds {
+    /// As `deserialize` does, which would move the list each time that it doubles.
+    fn read(bytes: &mut &[u8]) -> Option<Self> {
+        let count = u32::deserialize(bytes).ok()? as usize;
+        let mut conditions = Vec::with_capacity(count.min(bytes.len()));
+        for _ in 0..count {
+            conditions.push(Condition::deserialize(bytes).ok()?);
+        }
+        Some(Self { conditions, aliases: Vec::deserialize(bytes).ok()? })
+    }
+}
+
+/// Grounds that held, with their stored form. A source's device passes mostly have the same ones.
+pub(crate) type Held = Vec<(Vec<u8>, Arc<Grounds>)>;
+
+pub(crate) type Known = HashMap<Stamp, Digest>;
+
+impl Cache {
+    /// The digests in the grounds that held lately, such as those of a pass's preamble.
+    pub(crate) fn known_digests(&self) -> Known {
+        let conditions = self.files.held.iter().flat_map(|(_, grounds)| &grounds.conditions);
+        let stamped = conditions.filter_map(|condition| match &condition.state {
+            State::Contents(file) => Some((file.stamp?, file.digest)),
+            _ => None,
+        });
+        stamped.collect()
+    }
+
+    /// Takes the grounds off the start of `record`, and checks them. `None` if there are none.
+    pub(crate) fn take_grounds(
+        &mut self,
+        record: &mut Vec<u8>,
+    ) -> Option<Result<Arc<Grounds>, Miss>> {
+        if let Some((stored, grounds)) = self.files.held.iter().find(|it| record.starts_with(&it.0))
+        {
+            record.drain(..stored.len());
+            return Some(Ok(grounds.clone()));
+        }
+        let mut rest = &record[..];
+        let mut grounds = Grounds::read(&mut rest)?;
+        let rest = rest.to_vec();
+        let mut stored = std::mem::replace(record, rest);
+        stored.truncate(stored.len() - record.len());
+        Some(self.check_grounds(&mut grounds).map(|()| {
+            let grounds = Arc::new(grounds);
+            self.files.held.truncate(MOST_REMEMBERED - 1);
+            self.files.held.insert(0, (stored, grounds.clone()));
+            grounds
+        }))
+    }
+
+    /// Fills in the checkout's path as well.
+    pub(crate) fn check_grounds(&mut self, grounds: &mut Grounds) -> Result<(), Miss> {
+        let base = Base::new(&self.settings);
+        for condition in grounds.conditions.iter_mut().filter(|it| it.path.starts_with(b"\0")) {
+            condition.path = base.fill(&condition.path).into_owned();
+        }
+        self.files.survey(grounds.conditions.iter().map(Condition::path));
+        if let Some(broken) = grounds.conditions.iter().find(|condition| !self.holds(condition)) {
+            return Err(Miss::Broken(broken.clone().into()));
+        }
+        let (now, then) = (self.aliases(&grounds.conditions), &grounds.aliases);
+        let changed =
+            now.iter().chain(then).find(|pair| !now.contains(pair) || !then.contains(pair));
+        changed.map_or(Ok(()), |(_, path)| {
+            Err(Miss::Alias(grounds.conditions[*path as usize].path().into()))
+        })
+    }
+
+    /// Which of the paths lead to the same file. `#pragma once` and search paths go by that.
+    pub(crate) fn aliases(&mut self, conditions: &[Condition]) -> Vec<(u32, u32)> {
+        let mut first_of = HashMap::with_capacity(conditions.len() / 2);
+        let mut pairs = Vec::new();
+        for (number, condition) in (0..).zip(conditions) {
+            if (condition.data().is_some() || condition.state == State::Folder)
+                && let Some(status) = self.files.status(condition.path())
+            {
+                let first = *first_of.entry(status.inode).or_insert(number);
+                pairs.extend((first != number).then_some((first, number)));
+            }
+        }
+        pairs
+    }
+}
