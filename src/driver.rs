@@ -1,23 +1,24 @@
 //! The compiler driver: from a command line to a plan, and on to its outputs.
 
 mod execute;
+mod question;
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::{env, fs};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use offcc_exec::Runner;
-use offcc_job::{Arg, Job, Role};
 use offcc_options::{Invocation, Look, Phase, expand_response_files};
 use offcc_plan::{Actions, Offloading, Order, Steps, Unplanned};
 use offcc_toolchain::{Answer, Clang};
 
 use crate::cache::explain;
 use crate::compiler::Compiler;
-use crate::console::{self, Reported};
+use crate::console;
 use crate::{dispatch, link, site};
+use question::{ask, ask_for_any_source};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Goal {
@@ -95,7 +96,9 @@ fn names_a_pipe(arg: &OsString) -> bool {
 fn drive(goal: Goal, invocation: &Invocation, clang: &Clang) -> Result<()> {
     let builds = goal == Goal::Build && invocation.look.is_none();
     let runner = if builds { dispatch::runner } else { Runner::new }(invocation.max_jobs)?;
-    let answer = ask(&runner, clang, invocation.settings_query())?;
+    let is_cached = builds && dispatch::is_enabled()?;
+    let shared = if is_cached { ask_for_any_source(&runner, clang, invocation)? } else { None };
+    let answer = shared.map_or_else(|| ask(&runner, clang, invocation.settings_query()), Ok)?;
     let offloading = Offloading::resolve(invocation, &answer)?;
     let actions = Actions::build(&offloading);
     let steps = Steps::bind(&actions);
@@ -130,28 +133,6 @@ fn drive(goal: Goal, invocation: &Invocation, clang: &Clang) -> Result<()> {
     };
     show(invocation, &answer, &text);
     Ok(())
-}
-
-/// Clang also judges the flags here, so its errors about them reach the user once.
-fn ask(runner: &Runner, clang: &Clang, mut args: Vec<OsString>) -> Result<Answer> {
-    if console::wants_colour() {
-        args.insert(0, "-fcolor-diagnostics".into());
-    }
-    let command = clang.settings_command(&args);
-    let job = Job::new("asking Clang", clang.path(), command.get_args().map(Arg::text).collect());
-    let output = runner.ask(&job.with_role(Role::Settings))?;
-    let mut answer = Answer::parse(&output.stderr);
-    // Clang judges the flags again for each pass.
-    answer.diagnostics = console::without_repeats(&answer.diagnostics);
-    if output.status.success() {
-        return Ok(answer);
-    }
-    console::to_stderr(&answer.diagnostics);
-    if output.status.code() != Some(1) || answer.diagnostics.is_empty() {
-        bail!("'{} -###' failed with {}", clang.path().display(), output.status);
-    }
-    crate::suggest::architectures(runner, clang, &answer.diagnostics);
-    Err(Reported.into())
 }
 
 fn show(invocation: &Invocation, answer: &Answer, text: &[u8]) {

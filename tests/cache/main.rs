@@ -5,6 +5,7 @@ mod cutoff;
 mod preamble_files;
 mod preamble_state;
 mod project;
+mod question;
 mod stale;
 mod store;
 mod trap;

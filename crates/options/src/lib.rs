@@ -10,6 +10,7 @@ mod invocation;
 mod response_file;
 mod sdk;
 mod selection;
+mod stand_in;
 mod table;
 mod word;
 
@@ -18,4 +19,5 @@ pub use hipcc::Hipcc;
 pub use invocation::{ArchChange, ArchScope, Input, Invocation, Look, SaveTemps, Sides};
 pub use response_file::{expand_response_files, response_file_text};
 pub use sdk::SdkFlags;
+pub use stand_in::{STAND_IN, StandIns};
 pub use word::{joined, split_once, strip_prefix};

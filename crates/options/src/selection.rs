@@ -118,7 +118,7 @@ impl Invocation {
 }
 
 /// Flags that offcc answers in Clang's place.
-fn is_ours(meaning: Meaning) -> bool {
+pub(crate) fn is_ours(meaning: Meaning) -> bool {
     matches!(
         meaning,
         Meaning::Jobs | Meaning::PrintCommands | Meaning::PrintPhases | Meaning::PrintBindings

@@ -2,7 +2,7 @@
 //!
 //! A flag with no row is one word that reaches Clang as it is.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 /// Where a flag's value is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,6 +47,7 @@ pub(crate) enum Meaning {
     ListDependencies,
     WriteDependencies,
     DependencyFile,
+    DependencyTarget,
     KeepSourceType(bool),
     SyntaxOnly,
     StopAtAssembly,
@@ -107,6 +108,7 @@ const ROWS: &[(&str, Shape, Meaning)] = &[
     ("-MD -MMD --write-dependencies --write-user-dependencies", Flag, WriteDependencies),
     ("-Wp,-MD -Wp,-MMD", Joined, WriteDependencies),
     ("-MF", JoinedOrSeparate, DependencyFile),
+    ("-MQ -MT", JoinedOrSeparate, DependencyTarget),
     ("-frewrite-includes -fdirectives-only", Flag, KeepSourceType(true)),
     ("-fno-rewrite-includes -fno-directives-only", Flag, KeepSourceType(false)),
     ("-fsyntax-only", Flag, SyntaxOnly),
@@ -199,7 +201,7 @@ const ROWS: &[(&str, Shape, Meaning)] = &[
     // Settings whose value may be the next word.
     ("-Xoffload-linker", JoinedAndSeparate, Setting),
     (
-        "-A -B -F -G -I -MQ -MT -V -u -cxx-isystem -idirafter -iframework -imacros --imacros \
+        "-A -B -F -G -I -V -u -cxx-isystem -idirafter -iframework -imacros --imacros \
          -iframeworkwithsysroot -include --include -iprefix -iquote -isysroot -isystem \
          -isystem-after -ivfsoverlay -vfsoverlay --vfsoverlay -iwithprefix -iwithprefixbefore \
          -iwithsysroot -iapinotes-modules -stdlib++-isystem --analyzer-output -client_name \

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 
-use crate::settings::Extractor;
+use crate::settings::{Extractor, has_stand_in};
 use crate::{Dialect, Settings, Tool};
 
 /// Starts of the lines with which Clang describes itself, after the version line.
@@ -56,6 +56,14 @@ impl Answer {
             answer.settings.clear();
         }
         answer
+    }
+
+    /// The answer for the real `names`, from that for their stand-ins. `None` if Clang has made
+    /// anything else of one, such as the name of a side output.
+    pub fn with_real_names(mut self, names: &[(OsString, OsString)]) -> Option<Self> {
+        let is_real = self.settings.iter_mut().all(|settings| settings.restore_names(names));
+        let is_clear = is_real && !self.settings.is_empty() && !has_stand_in(&self.diagnostics);
+        is_clear.then_some(self)
     }
 
     fn is_from_the_future(&self) -> bool {

@@ -1,6 +1,7 @@
 //! One command of Clang's answer, reduced to its settings.
 
 mod compiler;
+mod names;
 
 use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
@@ -8,6 +9,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use offcc_options::strip_prefix;
+
+pub(crate) use names::has_stand_in;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Tool {

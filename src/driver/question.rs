@@ -1,0 +1,58 @@
+//! Asks Clang for the settings of a command's tools.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::path::Path;
+use std::process::ExitStatus;
+
+use anyhow::{Result, bail};
+use offcc_exec::Runner;
+use offcc_job::{Arg, Job, Role};
+use offcc_options::Invocation;
+use offcc_toolchain::{Answer, Clang};
+
+use crate::console::{self, Reported};
+
+/// Clang also judges the flags here, so its errors about them reach the user once.
+pub(super) fn ask(runner: &Runner, clang: &Clang, args: Vec<OsString>) -> Result<Answer> {
+    let (status, answer) = hear(runner, clang, args)?;
+    if status.success() {
+        return Ok(answer);
+    }
+    console::to_stderr(&answer.diagnostics);
+    if status.code() != Some(1) || answer.diagnostics.is_empty() {
+        bail!("'{} -###' failed with {status}", clang.path().display());
+    }
+    crate::suggest::architectures(runner, clang, &answer.diagnostics);
+    Err(Reported.into())
+}
+
+/// Asks with stand-ins for the names of files, so that one stored answer serves a whole project.
+/// `None` if the real question might get another answer.
+pub(super) fn ask_for_any_source(
+    runner: &Runner,
+    clang: &Clang,
+    invocation: &Invocation,
+) -> Result<Option<Answer>> {
+    let are_files = invocation.inputs.iter().all(|input| Path::new(&input.name).is_file());
+    let stand_ins = invocation.with_stand_ins(runner.temp_dir());
+    let Some(stand_ins) = stand_ins.filter(|it| are_files && File::create(&it.source).is_ok())
+    else {
+        return Ok(None);
+    };
+    let (status, answer) = hear(runner, clang, stand_ins.query)?;
+    Ok(answer.with_real_names(&stand_ins.names).filter(|_| status.success()))
+}
+
+fn hear(runner: &Runner, clang: &Clang, mut args: Vec<OsString>) -> Result<(ExitStatus, Answer)> {
+    if console::wants_colour() {
+        args.insert(0, "-fcolor-diagnostics".into());
+    }
+    let command = clang.settings_command(&args);
+    let job = Job::new("asking Clang", clang.path(), command.get_args().map(Arg::text).collect());
+    let output = runner.ask(&job.with_role(Role::Settings))?;
+    let mut answer = Answer::parse(&output.stderr);
+    // Clang judges the flags again for each pass.
+    answer.diagnostics = console::without_repeats(&answer.diagnostics);
+    Ok((output.status, answer))
+}

@@ -1,0 +1,72 @@
+//! Files with the same flags share Clang's answer about them.
+
+use std::fs;
+
+use offcc_testkit::{Finished, Llvm};
+
+use crate::project::{CUDA, HIP, OFFCC, OPENMP, Project};
+
+/// Builds `line` for the files `a` and `b`, which stand in it as `@`, and holds the second's
+/// `outputs` to those without a cache. Returns how often Clang had to be asked about the second.
+#[track_caller]
+fn questions(project: &Project, line: &str, outputs: &[&str]) -> u64 {
+    let [first, second] = ["a", "b"].map(|name| line.replace('@', name));
+    let take = || {
+        let take = |name: &&str| {
+            let bytes = project.read(name);
+            fs::remove_file(project.path(name)).unwrap();
+            bytes
+        };
+        Vec::from_iter(outputs.iter().map(take))
+    };
+    project.build(&first);
+    let (tally, cached) = (project.build(&second), take());
+    Finished::of(project.start(OFFCC).env("OFFCC_CACHE", "off").args(project.words(&second))).ok();
+    assert!(cached == take(), "{line}");
+    tally.runs("settings")
+}
+
+fn project(llvm: Llvm) -> Project {
+    let project = Project::with(llvm);
+    for name in ["a", "b"] {
+        project.source(&format!("src/{name}.cu"), "int f() { return 1; }");
+    }
+    project.write("objects/.keep", "");
+    project
+}
+
+#[test]
+fn names_of_files_need_no_new_question() {
+    for llvm in Llvm::ALL {
+        let project = project(llvm);
+        for (flags, names) in [
+            (CUDA, "-MD -MT @.o -MF objects/b.d -o objects/@.o"),
+            (HIP, "-g -MMD -MP -MQ@.o -MT other/@ -oobjects/@.o -cuid=@"),
+            (OPENMP, "-MD --output=objects/@.o"),
+        ] {
+            let line = format!("{flags} {names} src/@.cu");
+            assert_eq!(questions(&project, &line, &["objects/b.o", "objects/b.d"]), 0, "{line}");
+        }
+    }
+}
+
+#[test]
+fn a_name_that_clang_changes_or_builds_on_is_asked_about() {
+    let project = project(Llvm::V22);
+    for (flags, outputs) in [
+        ("-MD -o '@ $#.o'", &["b $#.o", "b $#.d"][..]),
+        ("-g -gsplit-dwarf -o objects/@.o", &["objects/b.o", "objects/b.dwo"]),
+        ("-fstack-usage -o objects/@.o", &["objects/b.o", "objects/b.su"]),
+        ("-frecord-command-line -o @.o", &["b.o"]),
+    ] {
+        assert_eq!(questions(&project, &format!("{CUDA} {flags} src/@.cu"), outputs), 1, "{flags}");
+    }
+}
+
+#[test]
+fn a_source_that_is_gone_is_clangs_error() {
+    let project = project(Llvm::V22);
+    project.build(&format!("{CUDA} src/a.cu -o a.o"));
+    let line = format!("{CUDA} src/c.cu -o c.o");
+    project.offcc(&line).fails_with("no such file or directory: 'src/c.cu'");
+}
