@@ -34,6 +34,7 @@ pub use store::Lock;
 pub use tally::Tallies;
 pub use task::{Rules, Task};
 
+use std::mem;
 use std::path::Path;
 
 use borsh::{BorshDeserialize, BorshSerialize};
@@ -89,5 +90,7 @@ impl Cache {
 impl Drop for Cache {
     fn drop(&mut self) {
         self.save_counts();
+        // The process ends next, and freeing each path would add 3% to a hit.
+        mem::forget(mem::take(&mut self.files));
     }
 }
