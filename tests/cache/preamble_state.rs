@@ -57,6 +57,27 @@ fn errors_that_wait_for_a_function_to_be_used() {
 }
 
 #[test]
+fn an_emitted_function_in_a_header_still_leads_to_the_sources_errors() {
+    for llvm in Llvm::ALL {
+        let traps = Traps::with(llvm);
+        let both = "inline __attribute__((host)) __device__ int both(int n)";
+        let header = format!("{both}; __global__ void k(int *p) {{ *p = both(*p); }}");
+        let body = format!("{both} {{ int varying[n]; return sizeof varying; }}");
+        traps.header("array", &format!("{PTX} -w"), &header, &body, Error);
+    }
+}
+
+#[test]
+fn an_inline_function_that_is_called_by_its_symbol_alone() {
+    let traps = Traps::with(Llvm::V22);
+    let header = "extern \"C\" inline __attribute__((host)) __device__ int hidden() { return 1; }";
+    let body =
+        |side| format!("{side} int alias() asm(\"hidden\"); {side} int f() {{ return alias(); }}");
+    traps.header("device", &format!("{PTX} -fgpu-rdc"), header, &body("__device__"), Declined);
+    traps.header("host", HOST, header, &body(""), Used);
+}
+
+#[test]
 fn a_variable_called_device_marks_no_function() {
     let traps = Traps::with(Llvm::V22);
     let header = "int count(); inline int pick(int device) { return device % count(); }";

@@ -1,5 +1,7 @@
 //! Runs one compiler pass by the cheapest way that gives the plain pass's result.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::process::{ExitStatus, Output};
@@ -46,7 +48,14 @@ pub(crate) fn run(
     let finder = Finder::new(pass, task, scope, showing.is_some());
     let mut preamble = finder.as_ref().and_then(|finder| finder.prepare(cache, scratch.path()));
     let showing = showing.as_deref();
-    let attempt = Attempt { pass, task, showing, code_folder: &code_folder, cluster };
+    let attempt = Attempt {
+        pass,
+        task,
+        showing,
+        code_folder: &code_folder,
+        cluster,
+        undefined: RefCell::default(),
+    };
 
     if let Some(preamble) = &mut preamble
         && let Ok(Some(done)) = attempt.run(cache, Some(preamble))
@@ -61,7 +70,7 @@ pub(crate) fn run(
     };
     match preamble {
         _ if !done.output.status.success() => {}
-        Some(preamble) => preamble.note_plain_success(cache),
+        Some(preamble) => preamble.note_plain_success(cache, &attempt.undefined.borrow()),
         None => drop(finder.inspect(|finder| finder.note_parse(cache, &done.evidence, None))),
     }
     Ok(done)
@@ -73,6 +82,8 @@ struct Attempt<'a> {
     showing: Option<&'a [OsString]>,
     code_folder: &'a Path,
     cluster: Option<&'a Cluster>,
+    /// In the code of the latest run without a preamble.
+    undefined: RefCell<BTreeSet<Vec<u8>>>,
 }
 
 /// What was found at the checkpoint.
@@ -207,8 +218,9 @@ impl Attempt<'_> {
         printed: &[u8],
         preamble: Option<&mut Preamble>,
     ) -> Option<Seen> {
-        if preamble.is_some_and(|preamble| !preamble.suits(cache, self.pass, ir, printed)) {
-            return None;
+        match preamble {
+            Some(preamble) => preamble.suits(cache, self.pass, ir, printed).then_some(())?,
+            None => *self.undefined.borrow_mut() = ir.undefined().map(Vec::from).collect(),
         }
         let base = cache.settings().base_dir.as_deref();
         let is_placeless = base.is_some_and(|base| !ir.holds(base.as_os_str().as_encoded_bytes()));

@@ -70,7 +70,10 @@ impl Ir {
 
     /// Whether `text` occurs other than in the module's own name.
     pub(crate) fn holds(&self, text: &[u8]) -> bool {
-        self.lines().any(|line| !line.starts_with(SOURCE_NAME) && line.contains_str(text))
+        self.0.find_iter(text).any(|at| {
+            let line = &self.0[self.0[..at].rfind_byte(b'\n').map_or(0, |end| end + 1)..];
+            !line.starts_with(SOURCE_NAME) && !line.starts_with(b";")
+        })
     }
 
     /// Each with whether it is external. The others are the host's stand-ins for device variables.

@@ -93,7 +93,9 @@ impl Preamble {
             || text::function_name(symbol).is_some_and(|name| self.facts.text.is_device_name(name))
     }
 
-    pub(crate) fn note_plain_success(mut self, cache: &Cache) {
+    /// Clears the suspects that a plain pass, which has succeeded, left `undefined` too.
+    pub(crate) fn note_plain_success(mut self, cache: &Cache, undefined: &BTreeSet<Vec<u8>>) {
+        self.suspects.retain(|symbol| undefined.contains(symbol));
         if !self.suspects.is_empty() {
             self.suspects.append(&mut cache.recall(self.note).unwrap_or_default());
             cache.remember(self.note, &self.suspects);

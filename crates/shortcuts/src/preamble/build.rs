@@ -68,7 +68,14 @@ impl Builder<'_> {
         );
         let parse_milliseconds = self.last_time.as_millis() as u64;
 
-        let respelled = self.restore_names(file)?;
+        let mut bytes = fs::read(file)?;
+        let respelled = self.restore_names(&mut bytes)?;
+        // It saves a sixth of a pass, and on a device any function that it loses is a suspect.
+        if self.pass.order.has("-fcuda-is-device") && self.pass.order.find(&["-fopenmp"]).is_none()
+        {
+            precompiled::drop_idle_checks(&mut bytes)?;
+        }
+        fs::write(file, bytes)?;
         let mut survey = Survey::default();
         for path in
             self.evidence.data_files().map(|file| file.path()).filter(|path| !is_bitcode(path))
@@ -133,15 +140,15 @@ impl Builder<'_> {
 
     /// Clang stores each header under a tidied absolute name, which would then reach
     /// `__builtin_FILE`, the names of lambdas and line tables. Returns the names put back.
-    fn restore_names(&self, file: &Path) -> Result<Vec<Vec<u8>>> {
+    fn restore_names(&self, file: &mut Vec<u8>) -> Result<Vec<Vec<u8>>> {
         let tidy = |path: &Path| PathBuf::from_iter(Path::new(ANY_FOLDER).join(path).components());
         let mut spellings = HashMap::new();
         for path in self.evidence.data_files().map(|file| file.path()) {
             spellings.entry(tidy(path)).or_insert(path.as_os_str().as_bytes());
         }
-        let (own_name, mut bytes) = (tidy(&self.source_name()), fs::read(file)?);
+        let own_name = tidy(&self.source_name());
         let (mut respelled, mut all_known) = (Vec::new(), true);
-        precompiled::change_sources(&mut bytes, |source| {
+        precompiled::change_sources(file, |source| {
             let stored = Path::new(OsStr::from_bytes(&source.name));
             match spellings.get(stored) {
                 _ if stored == own_name => (source.name, source.size) = (NO_FILE.into(), 0),
@@ -155,7 +162,6 @@ impl Builder<'_> {
         })
         .context("this Clang's precompiled headers have an unknown layout")?;
         ensure!(all_known, "Clang names a header that it was not seen to read");
-        fs::write(file, bytes)?;
         Ok(respelled)
     }
 }

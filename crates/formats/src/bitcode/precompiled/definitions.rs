@@ -1,4 +1,6 @@
-//! The definitions that every user of a precompiled header emits, whether it needs them or not.
+//! The lists of definitions that every user of a precompiled header loads, needed or not.
+
+use std::collections::BTreeSet;
 
 use super::MAGIC;
 use crate::bitcode::stream::{self, BlockInfo, Record};
@@ -8,6 +10,7 @@ const AST_BLOCK: u64 = 8;
 const DECLARATION_OFFSETS: u64 = 2;
 const EAGER_DECLARATIONS: u64 = 6;
 const TOP_LEVEL_DECLARATIONS: u64 = 22;
+const DECLARATIONS_TO_CHECK: u64 = 64;
 /// Both tables have rows of two 64-bit numbers.
 const ROW: usize = 16;
 
@@ -19,7 +22,8 @@ const ROW: usize = 16;
 pub fn sort_definitions(file: &mut [u8]) -> Result<bool> {
     let whole = Region::new(file);
     let unknown = || whole.error(0, "not a precompiled header of a known layout");
-    let [Some(offsets), Some(top_level), eager] = find_records(whole)? else {
+    let codes = [DECLARATION_OFFSETS, TOP_LEVEL_DECLARATIONS, EAGER_DECLARATIONS];
+    let [Some(offsets), Some(top_level), eager] = find_records(whole, codes)? else {
         return Err(unknown());
     };
     let Some(eager) = eager else { return Ok(false) };
@@ -34,13 +38,33 @@ pub fn sort_definitions(file: &mut [u8]) -> Result<bool> {
         return Ok(false);
     }
     located.sort_unstable();
-    overwrite(file, start, located.into_iter().map(|(_, id)| id));
+    // The same numbers in another order take the same room.
+    overwrite(file, start, located.into_iter().map(|(_, id)| (id, chunks_of(id))));
     Ok(true)
 }
 
-fn find_records(file: Region<'_>) -> Result<[Option<Record<'_>>; 3]> {
-    let codes = [DECLARATION_OFFSETS, TOP_LEVEL_DECLARATIONS, EAGER_DECLARATIONS];
-    let mut found = [None, None, None];
+/// Of the functions from which CUDA and HIP look for deferred errors, keeps those that `file` emits.
+///
+/// The search starts at no other, but Clang loads them all to find that out. It is then no longer
+/// sure to know an inline function that its code generator calls by name alone.
+pub fn drop_idle_checks(file: &mut [u8]) -> Result<()> {
+    let codes = [DECLARATIONS_TO_CHECK, EAGER_DECLARATIONS];
+    let [checked, eager] = find_records(Region::new(file), codes)?.map(Option::unwrap_or_default);
+    let (ids, emitted) = (checked.numbers, BTreeSet::from_iter(eager.numbers));
+    // Zero names no declaration.
+    let kept =
+        ids.into_iter().map(|id| (if emitted.contains(&id) { id } else { 0 }, chunks_of(id)));
+    if let Some(start) = checked.plain_numbers_at {
+        overwrite(file, start, kept);
+    }
+    Ok(())
+}
+
+fn find_records<const N: usize>(
+    file: Region<'_>,
+    codes: [u64; N],
+) -> Result<[Option<Record<'_>>; N]> {
+    let mut found = codes.map(|_| None);
     if file.bytes().starts_with(MAGIC) {
         for block in stream::top_level(file.after(4))?.iter().filter(|it| it.id == AST_BLOCK) {
             block.records(&BlockInfo::default(), |record| {
@@ -65,19 +89,21 @@ fn first_own_id(top_level: Region<'_>) -> Option<u64> {
     )
 }
 
-/// The same numbers in another order take the same room.
-fn overwrite(file: &mut [u8], mut bit: u64, numbers: impl Iterator<Item = u64>) {
-    for mut number in numbers {
-        let mut has_more = true;
-        while has_more {
-            has_more = number >= 32;
-            let chunk = number & 31 | u64::from(has_more) << 5;
+/// A chunk has five bits of a number, and one that says whether another chunk follows.
+fn chunks_of(number: u64) -> u32 {
+    number.checked_ilog2().unwrap_or(0) / 5 + 1
+}
+
+/// Writes each number in as many chunks as it comes with.
+fn overwrite(file: &mut [u8], mut bit: u64, numbers: impl Iterator<Item = (u64, u32)>) {
+    for (number, chunks) in numbers {
+        for at in 0..chunks {
+            let chunk = number >> (5 * at) & 31 | u64::from(at + 1 < chunks) << 5;
             for place in 0..6 {
                 let (byte, mask) = (&mut file[(bit / 8) as usize], 1 << (bit % 8));
                 *byte = if chunk >> place & 1 == 1 { *byte | mask } else { *byte & !mask };
                 bit += 1;
             }
-            number >>= 5;
         }
     }
 }
