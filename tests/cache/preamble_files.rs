@@ -99,6 +99,19 @@ fn warnings_are_those_of_a_plain_pass() {
     traps.header("in source", HOST, "", "int f() {}", Used);
     let all = format!("{HOST} -Wall");
     traps.header("unused", &all, "static int f() { return 1; }", "int a;", Declined);
+    let (unused, calls) =
+        ("static __device__ int f() { return 1; }", "__device__ int g() { return f(); }");
+    traps.header("unused on a device", &format!("{PTX} -Wall"), unused, "int a;", Declined);
+    traps.write("strict.h", padded(unused));
+    let strict = format!("{PTX} -Werror=most strict.cu");
+    for end in ["", "int a;"] {
+        traps.write("strict.cu", format!("#include \"strict.h\"\n{calls}{end}"));
+        assert_eq!(traps.check(&strict).hits("preamble"), u64::from(!end.is_empty()));
+    }
+    traps.write("strict.cu", "#include \"strict.h\"");
+    traps.offcc(&strict).fails_with("unused function 'f'");
+    let unneeded = format!("{PTX} -Wunneeded-internal-declaration");
+    traps.header("unneeded", &unneeded, unused, "decltype(f()) a;", Declined);
 }
 
 #[test]

@@ -2,18 +2,17 @@
 //! compiler's state.
 
 use std::collections::{BTreeSet, HashMap};
-use std::ffi::OsStr;
-use std::fs;
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use anyhow::{Result, ensure};
 use bstr::ByteSlice;
 use offcc_formats::bitcode::precompiled;
 
-use super::build::Builder;
+use super::build::{Builder, amend};
 use crate::ir::{Counted, Ir};
 use crate::order::starts_with_any;
-use crate::pass::words;
+use crate::pass::{Pass, words};
 
 /// Shows pragmas that are still in force: packing, visibility, sections, arithmetic, targets.
 const SAMPLE: &str = r#"
@@ -48,9 +47,12 @@ pub(super) fn check(
     body.extend(b"#pragma clang diagnostic pop\n");
 
     let (code, warnings, _) = compile(builder, &[], &body)?;
+    lighten(builder.pass, file, &warnings)?;
     let with_header = words!["-include-pch", file, "-H", "-sys-header-deps"];
     let (mut code_with, mut warnings_with, read_again) = compile(builder, &with_header, &body)?;
-    if code != code_with && sort_definitions(file)? {
+    // HIP's weak functions, such as `__assert_fail`, come out in another order.
+    let sort = |bytes: &mut Vec<u8>| Ok(precompiled::sort_definitions(bytes).unwrap_or(false));
+    if code != code_with && amend(file, sort)? {
         (code_with, warnings_with, _) = compile(builder, &with_header, &body)?;
     }
     ensure!(code == code_with, "its headers give other code when they are precompiled");
@@ -64,12 +66,23 @@ pub(super) fn check(
     Ok(())
 }
 
-/// Mends the order of weak functions such as HIP's `__assert_fail`. Returns whether it changed.
-fn sort_definitions(file: &Path) -> Result<bool> {
-    let mut bytes = fs::read(file)?;
-    let has_changed = precompiled::sort_definitions(&mut bytes).unwrap_or(false);
-    has_changed.then(|| fs::write(file, bytes)).transpose()?;
-    Ok(has_changed)
+/// Spares a device pass a fifth of its time, in which it would load functions that it has no use for.
+///
+/// The code generator then misses an inline function that it calls by its symbol alone. Only on a
+/// device does every undefined symbol lead to a plain pass.
+fn lighten(pass: &Pass, file: &Path, warnings: &BTreeSet<Vec<u8>>) -> Result<()> {
+    if !pass.order.has("-fcuda-is-device") || pass.order.find(&["-fopenmp"]).is_some() {
+        return Ok(());
+    }
+    // The sample uses none of them, so no source gets more of these warnings.
+    let warns_of_unused = warnings.iter().any(|line| line.contains_str("unused"))
+        || pass.order.find(&["-Wunneeded", "-Werror=unneeded"]).is_some();
+    amend(file, |bytes| {
+        if !warns_of_unused {
+            precompiled::drop_unused_list(bytes)?;
+        }
+        Ok(precompiled::drop_idle_checks(bytes)?)
+    })
 }
 
 /// The code's digest, the warnings, and whether `-H` listed a header.
@@ -79,9 +92,11 @@ fn compile(
     body: &[u8],
 ) -> Result<(offcc_cache::Digest, BTreeSet<Vec<u8>>, bool)> {
     // The sample uses none of the headers' functions, which may be an error to a real source.
-    let is_lenient =
-        |word: &&_| !starts_with_any(word as &std::ffi::OsString, &["-Werror", "-pedantic-errors"]);
-    let settings = Vec::from_iter(builder.settings.iter().filter(is_lenient).cloned());
+    let lenient = |word: &OsString| match word.to_str().and_then(|it| it.strip_prefix("-Werror=")) {
+        Some(group) => Some(format!("-W{group}").into()),
+        None => (!starts_with_any(word, &["-Werror", "-pedantic-errors"])).then(|| word.clone()),
+    };
+    let settings = Vec::from_iter(builder.settings.iter().filter_map(lenient));
     let action = words![
         "-emit-llvm",
         "-disable-llvm-passes",

@@ -9,6 +9,7 @@ use crate::{Region, Result};
 const AST_BLOCK: u64 = 8;
 const DECLARATION_OFFSETS: u64 = 2;
 const EAGER_DECLARATIONS: u64 = 6;
+const UNUSED_DECLARATIONS: u64 = 21;
 const TOP_LEVEL_DECLARATIONS: u64 = 22;
 const DECLARATIONS_TO_CHECK: u64 = 64;
 /// Both tables have rows of two 64-bit numbers.
@@ -44,20 +45,30 @@ pub fn sort_definitions(file: &mut [u8]) -> Result<bool> {
 }
 
 /// Of the functions from which CUDA and HIP look for deferred errors, keeps those that `file` emits.
-///
-/// The search starts at no other, but Clang loads them all to find that out. It is then no longer
-/// sure to know an inline function that its code generator calls by name alone.
+/// The search starts at no other, but Clang loads them all to find that out.
 pub fn drop_idle_checks(file: &mut [u8]) -> Result<()> {
     let codes = [DECLARATIONS_TO_CHECK, EAGER_DECLARATIONS];
     let [checked, eager] = find_records(Region::new(file), codes)?.map(Option::unwrap_or_default);
-    let (ids, emitted) = (checked.numbers, BTreeSet::from_iter(eager.numbers));
-    // Zero names no declaration.
-    let kept =
-        ids.into_iter().map(|id| (if emitted.contains(&id) { id } else { 0 }, chunks_of(id)));
-    if let Some(start) = checked.plain_numbers_at {
-        overwrite(file, start, kept);
-    }
+    let (ids, start) = (checked.numbers, checked.plain_numbers_at);
+    let emitted = BTreeSet::from_iter(eager.numbers);
+    retain(file, start, &ids, &emitted);
     Ok(())
+}
+
+/// Forgets which static functions the headers leave unused. Clang loads each to warn about it.
+pub fn drop_unused_list(file: &mut [u8]) -> Result<()> {
+    let [unused] = find_records(Region::new(file), [UNUSED_DECLARATIONS])?;
+    let Record { numbers, plain_numbers_at, .. } = unused.unwrap_or_default();
+    retain(file, plain_numbers_at, &numbers, &BTreeSet::new());
+    Ok(())
+}
+
+/// Zero takes the place of the other `ids`, and names no declaration.
+fn retain(file: &mut [u8], start: Option<u64>, ids: &[u64], kept: &BTreeSet<u64>) {
+    let numbers = ids.iter().map(|id| (*kept.get(id).unwrap_or(&0), chunks_of(*id)));
+    if let Some(start) = start {
+        overwrite(file, start, numbers);
+    }
 }
 
 fn find_records<const N: usize>(
