@@ -1,6 +1,7 @@
 //! Where each artifact of a running plan lives, from before its first use to after its last.
 
-use std::ffi::OsString;
+use std::collections::HashSet;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -22,6 +23,8 @@ pub(crate) struct Files<'a> {
     destinations: Vec<Option<Destination>>,
     /// By artifact: the reads that jobs have yet to finish, and one for the producer's hand-over.
     uses_left: Vec<usize>,
+    /// The last names that several of the plan's files have, in lower case for the likes of NTFS.
+    shared_names: HashSet<OsString>,
 }
 
 impl<'a> Files<'a> {
@@ -37,7 +40,10 @@ impl<'a> Files<'a> {
         }
         let folder = private.fresh_path("plan");
         fs::create_dir(&folder).with_context(|| cannot_create(&folder))?;
-        Ok(Self { plan, private, folder, destinations, uses_left })
+        let mut seen = HashSet::new();
+        let names = plan.artifacts().iter().filter_map(last_name).map(OsStr::to_ascii_lowercase);
+        let shared_names = names.filter(|name| !seen.insert(name.clone())).collect();
+        Ok(Self { plan, private, folder, destinations, uses_left, shared_names })
     }
 
     /// Which of the user's regular files `id` is, if a job writes it.
@@ -54,12 +60,15 @@ impl<'a> Files<'a> {
             Artifact::Output(path) if access == Access::Read && self.identity(id).is_some() => {
                 path.clone()
             }
-            Artifact::Output(path) => self.stage(id).join(path.file_name().unwrap_or_default()),
+            Artifact::Output(path) => {
+                let stage = self.stage(id);
+                stage.as_ref().unwrap_or(&self.folder).join(path.file_name().unwrap_or_default())
+            }
             Artifact::Temporary { name } | Artifact::Generated { name, .. } => {
                 self.folder.join(name)
             }
             Artifact::Stdin => self.private.path().join(".stdin"),
-            Artifact::Stdout => self.stage(id),
+            Artifact::Stdout => self.folder.join(format!(".out-{}", id.index())),
         }
     }
 
@@ -94,11 +103,8 @@ impl<'a> Files<'a> {
                 _ => {}
             }
         }
-        for id in job.outputs() {
-            if let Artifact::Output(_) = self.plan.artifact(id) {
-                let stage = self.stage(id);
-                fs::create_dir_all(&stage).with_context(|| cannot_create(&stage))?;
-            }
+        for stage in job.outputs().into_iter().filter_map(|id| self.stage(id)) {
+            fs::create_dir_all(&stage).with_context(|| cannot_create(&stage))?;
         }
         Ok(())
     }
@@ -168,9 +174,14 @@ impl<'a> Files<'a> {
         }
     }
 
-    /// Temporaries start with a digit, so these names are free.
-    fn stage(&self, id: ArtifactId) -> PathBuf {
-        self.folder.join(format!("out-{}", id.index()))
+    /// An output is written under its own last name. Where that may be taken, it gets this folder.
+    fn stage(&self, id: ArtifactId) -> Option<PathBuf> {
+        let Artifact::Output(path) = self.plan.artifact(id) else { return None };
+        let is_free = path.file_name().is_some_and(|name| {
+            !self.shared_names.contains(&name.to_ascii_lowercase())
+                && !name.as_encoded_bytes().starts_with(b".")
+        });
+        (!is_free).then(|| self.folder.join(format!(".out-{}", id.index())))
     }
 
     fn is_streamed(&self, id: ArtifactId) -> bool {
@@ -183,9 +194,9 @@ impl<'a> Files<'a> {
     fn finish_use(&mut self, id: ArtifactId) {
         self.uses_left[id.index()] -= 1;
         if self.uses_left[id.index()] == 0 {
-            let _ = match self.plan.artifact(id) {
-                Artifact::Input(_) | Artifact::OutputInPlace(_) | Artifact::Stdin => Ok(()),
-                Artifact::Output(_) => fs::remove_dir_all(self.stage(id)),
+            let _ = match (self.plan.artifact(id), self.stage(id)) {
+                (Artifact::Input(_) | Artifact::OutputInPlace(_) | Artifact::Stdin, _) => Ok(()),
+                (_, Some(stage)) => fs::remove_dir_all(stage),
                 _ => fs::remove_file(self.path(id, Access::Write)),
             };
         }
@@ -195,6 +206,14 @@ impl<'a> Files<'a> {
 impl Drop for Files<'_> {
     fn drop(&mut self) {
         let _ = fs::remove_dir_all(&self.folder);
+    }
+}
+
+fn last_name(artifact: &Artifact) -> Option<&OsStr> {
+    match artifact {
+        Artifact::Output(path) => path.file_name(),
+        Artifact::Temporary { name } | Artifact::Generated { name, .. } => Some(name),
+        _ => None,
     }
 }
 
