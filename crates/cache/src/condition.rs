@@ -7,7 +7,7 @@ use std::path::Path;
 use borsh::{BorshDeserialize, BorshSerialize};
 use foldhash::HashSet;
 
-use crate::files::{Sort, Stamp};
+use crate::files::{Sort, Stamp, Status};
 use crate::marks::bytes_of;
 use crate::{Cache, Digest};
 
@@ -90,25 +90,27 @@ impl Evidence {
 
 impl Cache {
     pub fn holds(&mut self, condition: &Condition) -> bool {
+        let now = self.files.status(condition.path());
+        self.holds_for(condition, now.as_ref())
+    }
+
+    /// `now` is the status of its path.
+    pub(crate) fn holds_for(&mut self, condition: &Condition, now: Option<&Status>) -> bool {
         let path = condition.path();
         let (stamp, digest, sort) = match &condition.state {
             State::Link(target) => return self.files.link(path).map(bytes_of) == target.as_deref(),
-            State::Dated(..) => {
-                return self.files.status(path).is_some_and(|now| now.dated() == condition.state);
-            }
+            State::Dated(..) => return now.is_some_and(|now| now.dated() == condition.state),
             State::Listing(digest, stamp) => (stamp, digest, Sort::Folder),
             State::Contents(file) => (&file.stamp, &file.digest, Sort::File),
             state => {
-                return match self.files.status(path) {
+                return match now {
                     None => *state == State::Absent,
                     Some(now) if now.sort == Sort::Folder => *state == State::Folder,
                     Some(now) => *state == State::Present { is_executable: now.is_executable },
                 };
             }
         };
-        let Some(now) = self.files.status(path).filter(|now| now.sort == sort) else {
-            return false;
-        };
+        let Some(now) = now.filter(|now| now.sort == sort) else { return false };
         let has_moved = matches!(&condition.state, State::Contents(file)
             if file.inode.is_some_and(|inode| inode != now.inode));
         !has_moved && (*stamp == Some(now.stamp) || self.digest_of(path) == Some(*digest))

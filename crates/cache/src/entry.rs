@@ -144,8 +144,7 @@ impl Cache {
         is_local: bool,
     ) {
         let flaw = evidence.flaw.clone().or_else(|| {
-            let aliases = self.aliases(&evidence.conditions);
-            let grounds = Grounds { conditions: evidence.conditions.clone(), aliases };
+            let grounds = self.grounds_for(evidence.conditions.clone());
             let product = Product {
                 names: None,
                 outputs: Vec::new(),

@@ -131,26 +131,35 @@ impl Files {
         }
     }
 
-    /// Looks at many paths, and walks to each of their folders only once.
-    pub(crate) fn survey<'p>(&mut self, paths: impl Iterator<Item = &'p Path>) {
-        let mut by_folder: HashMap<&[u8], Vec<&[u8]>> = HashMap::default();
-        let mut count = 0;
-        for path in paths.map(bytes_of).filter(|path| !self.statuses.contains_key(*path)) {
-            if let Some(slash) = path.rfind_byte(b'/').filter(|at| at + 1 < path.len()) {
-                by_folder.entry(&path[..=slash]).or_default().push(path);
-                count += 1;
+    /// The status of each path. It walks to each of their folders only once.
+    pub(crate) fn survey(&mut self, paths: &[&Path]) -> Vec<Option<Status>> {
+        let (mut found, mut new) = (vec![None; paths.len()], 0);
+        let mut by_folder: HashMap<&[u8], Vec<usize>> = HashMap::default();
+        for (at, path) in paths.iter().map(|path| bytes_of(path)).enumerate() {
+            if let Some(status) = self.statuses.get(path) {
+                found[at] = *status;
+            } else {
+                let name =
+                    path.rfind_byte(b'/').map(|slash| slash + 1).filter(|it| *it < path.len());
+                by_folder.entry(&path[..name.unwrap_or(0)]).or_default().push(at);
+                new += 1;
             }
         }
-        self.statuses.reserve(count);
-        for (name, paths) in by_folder.into_iter().filter(|(_, paths)| paths.len() > FEW) {
-            let Ok(folder) = open(name, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()) else {
-                continue;
-            };
-            for path in paths {
-                let status = statat(&folder, &path[name.len()..], AtFlags::empty());
-                self.statuses.insert(path.into(), status.ok().map(Status::from));
+        self.statuses.reserve(new);
+        for (folder, members) in by_folder {
+            let opened = (members.len() > FEW)
+                .then(|| open(folder, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()));
+            for at in members {
+                let path = bytes_of(paths[at]);
+                let status = match &opened {
+                    Some(Ok(opened)) => statat(opened, &path[folder.len()..], AtFlags::empty()),
+                    _ => stat(path),
+                };
+                found[at] =
+                    *self.statuses.entry(path.into()).or_insert(status.ok().map(From::from));
             }
         }
+        found
     }
 
     pub(crate) fn digest(&mut self, path: &Path, store: &Store) -> Option<Digest> {

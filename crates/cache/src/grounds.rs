@@ -6,7 +6,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use foldhash::{HashMap, HashMapExt};
 
 use crate::condition::State;
-use crate::files::Stamp;
+use crate::files::{Stamp, Status};
 use crate::marks::Base;
 use crate::{Cache, Condition, Digest, Miss};
 
@@ -77,30 +77,38 @@ impl Cache {
         for condition in grounds.conditions.iter_mut().filter(|it| it.path.starts_with(b"\0")) {
             condition.path = base.fill(&condition.path).into_owned();
         }
-        self.files.survey(grounds.conditions.iter().map(Condition::path));
-        if let Some(broken) = grounds.conditions.iter().find(|condition| !self.holds(condition)) {
+        let conditions = &grounds.conditions;
+        let statuses = self.statuses(conditions);
+        let mut both = conditions.iter().zip(&statuses);
+        if let Some((broken, _)) = both.find(|(it, now)| !self.holds_for(it, now.as_ref())) {
             return Err(Miss::Broken(broken.clone().into()));
         }
-        let (now, then) = (self.aliases(&grounds.conditions), &grounds.aliases);
+        let (now, then) = (aliases(conditions, &statuses), &grounds.aliases);
         let changed =
             now.iter().chain(then).find(|pair| !now.contains(pair) || !then.contains(pair));
-        changed.map_or(Ok(()), |(_, path)| {
-            Err(Miss::Alias(grounds.conditions[*path as usize].path().into()))
-        })
+        changed.map_or(Ok(()), |(_, at)| Err(Miss::Alias(conditions[*at as usize].path().into())))
     }
 
-    /// Which of the paths lead to the same file. `#pragma once` and search paths go by that.
-    pub(crate) fn aliases(&mut self, conditions: &[Condition]) -> Vec<(u32, u32)> {
-        let mut first_of = HashMap::with_capacity(conditions.len() / 2);
-        let mut pairs = Vec::new();
-        for (number, condition) in (0..).zip(conditions) {
-            if (condition.data().is_some() || condition.state == State::Folder)
-                && let Some(status) = self.files.status(condition.path())
-            {
-                let first = *first_of.entry(status.inode).or_insert(number);
-                pairs.extend((first != number).then_some((first, number)));
-            }
-        }
-        pairs
+    pub(crate) fn grounds_for(&mut self, conditions: Vec<Condition>) -> Grounds {
+        Grounds { aliases: aliases(&conditions, &self.statuses(&conditions)), conditions }
     }
+
+    fn statuses(&mut self, conditions: &[Condition]) -> Vec<Option<Status>> {
+        self.files.survey(&Vec::from_iter(conditions.iter().map(Condition::path)))
+    }
+}
+
+/// Which of the paths lead to the same file. `#pragma once` and search paths go by that.
+fn aliases(conditions: &[Condition], statuses: &[Option<Status>]) -> Vec<(u32, u32)> {
+    let mut first_of = HashMap::with_capacity(conditions.len() / 2);
+    let mut pairs = Vec::new();
+    for (number, (condition, status)) in (0..).zip(conditions.iter().zip(statuses)) {
+        if (condition.data().is_some() || condition.state == State::Folder)
+            && let Some(status) = status
+        {
+            let first = *first_of.entry(status.inode).or_insert(number);
+            pairs.extend((first != number).then_some((first, number)));
+        }
+    }
+    pairs
 }

@@ -19,6 +19,8 @@ const FUTURE_RELEASES: u32 = 8;
 #[derive(Clone, Debug)]
 pub struct Clang {
     path: PathBuf,
+    /// With all links followed.
+    real_path: PathBuf,
 }
 
 impl Clang {
@@ -58,8 +60,10 @@ impl Clang {
         let mut found = which::which_all(name).ok().with_context(missing)?.peekable();
         ensure!(found.peek().is_some(), missing());
         let offcc = env::current_exe().ok();
-        let path = found.find(|path| path.canonicalize().ok() != offcc);
-        Ok(Self { path: path.with_context(|| format!("'{}' is offcc itself", name.display()))? })
+        found
+            .map(|path| Self { real_path: path.canonicalize().unwrap_or_default(), path })
+            .find(|clang| Some(&clang.real_path) != offcc.as_ref())
+            .with_context(|| format!("'{}' is offcc itself", name.display()))
     }
 
     pub fn path(&self) -> &Path {
@@ -73,7 +77,7 @@ impl Clang {
 
     /// The folder above the `bin` that really holds it.
     pub(crate) fn prefix(&self) -> Option<PathBuf> {
-        Some(self.path.canonicalize().ok()?.parent()?.parent()?.to_owned())
+        Some(self.real_path.parent()?.parent()?.to_owned())
     }
 
     /// Its resource folder, among those of any other releases in the same prefix.
@@ -84,7 +88,7 @@ impl Clang {
     /// Whether the program is Clang's GCC-style driver, judged by its name and its link's target.
     pub fn is_clang(&self) -> bool {
         let name = file_name(&self.path);
-        let target = self.path.canonicalize().map(|path| file_name(&path)).unwrap_or_default();
+        let target = file_name(&self.real_path);
         let other_driver = name.contains("clang-cl") || name.contains("clang-cpp");
         (name.contains("clang") || target.contains("clang")) && !other_driver
     }
