@@ -67,7 +67,8 @@ impl Report {
             Target::AtLeast(limit) => (value >= limit, format!("at least {limit}{unit}")),
             Target::AtMost(limit) => (value <= limit, format!("at most {limit}{unit}")),
         };
-        let measured = format!("{value:.2}{unit}");
+        let measured =
+            if value.is_nan() { "lost in the noise".into() } else { format!("{value:.2}{unit}") };
         let header = ["Figure", "Measured", "Target", "Verdict"];
         let table = self.targets.get_or_insert_with(|| Table::new(&header));
         table.row(&[what, &measured, &wanted, if met { "met" } else { "**missed**" }]);
