@@ -154,6 +154,8 @@ impl Dispatch for Cached {
 /// The worker. It prints and ends as its tool did.
 pub(crate) fn work(args: &[OsString]) -> Result<()> {
     let order = Order::from_words(args).context("this subcommand is for offcc's own use")?;
+    // Tools print elsewhere, but inherit this: the runner knows by its closing that all have ended.
+    let _leash = rustix::io::dup(io::stdout());
     let mut cache = open()?.context("there is no folder for the cache")?;
     let cluster = remote::cluster_for(&order)?;
     let output = offcc_shortcuts::work(&mut cache, &order, options()?, cluster.as_ref())?;
