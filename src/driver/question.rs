@@ -1,5 +1,6 @@
 //! Asks Clang for the settings of a command's tools.
 
+use std::env;
 use std::ffi::OsString;
 use std::fs::File;
 use std::path::Path;
@@ -34,6 +35,10 @@ pub(super) fn ask_for_any_source(
     clang: &Clang,
     invocation: &Invocation,
 ) -> Result<Option<Answer>> {
+    // Its edits go by the real arguments.
+    if env::var_os("CCC_OVERRIDE_OPTIONS").is_some() {
+        return Ok(None);
+    }
     let are_files = invocation.inputs.iter().all(|input| Path::new(&input.name).is_file());
     let stand_ins = invocation.with_stand_ins(runner.temp_dir());
     let Some(stand_ins) = stand_ins.filter(|it| are_files && File::create(&it.source).is_ok())

@@ -41,7 +41,7 @@ fn names_of_files_need_no_new_question() {
         let project = project(llvm);
         for (flags, names) in [
             (CUDA, "-MD -MT @.o -MF objects/b.d -o objects/@.o"),
-            (HIP, "-g -MMD -MP -MQ@.o -MT other/@ -oobjects/@.o -cuid=@"),
+            (HIP, "-g -MMD -MP -MQ@.o -MT other/@ -o objects/@.o -cuid=@"),
             (OPENMP, "-MD --output=objects/@.o"),
         ] {
             let line = format!("{flags} {names} src/@.cu");
@@ -61,6 +61,12 @@ fn a_name_that_clang_changes_or_builds_on_is_asked_about() {
     ] {
         assert_eq!(questions(&project, &format!("{CUDA} {flags} src/@.cu"), outputs), 1, "{flags}");
     }
+}
+
+#[test]
+fn a_misspelt_flag_that_reads_as_an_output_gets_clangs_warning() {
+    let line = format!("{HIP} -Werror -offload-arch=gfx906 src/a.cu -o a.o");
+    project(Llvm::V22).offcc(&line).fails_with("did you mean '--offload-arch=gfx906'");
 }
 
 #[test]

@@ -54,6 +54,8 @@ fn disguise(argument: &Argument, names: &mut Vec<(OsString, OsString)>) -> Optio
         return None;
     }
     if argument.meaning == Meaning::Output {
+        // Clang warns if that looks like a misspelt `--offload-arch`, say.
+        (argument.name() != "-o" || argument.words.len() > 1).then_some(())?;
         // Clang takes a leading dot for the start of an extension.
         let name = real.as_encoded_bytes().rsplit(|byte| *byte == b'/').next()?;
         let output = name.first().is_some_and(|it| *it != b'.').then_some(Path::new(real))?;
