@@ -94,6 +94,7 @@ fn guards() {
 fn warnings_are_those_of_a_plain_pass() {
     let traps = Traps::with(Llvm::V22);
     traps.header("in header", PTX, "#warning old", "", Used);
+    traps.header("in colour", &format!("{PTX} -fcolor-diagnostics"), "#warning old", "", Used);
     let template = "template <class T> int f(T) {}";
     traps.header("in template", HOST, template, "int a = f(1);", Declined);
     traps.header("in source", HOST, "", "int f() {}", Used);
@@ -165,9 +166,11 @@ fn a_few_lines_more_than_a_stored_preamble_are_not_worth_another() {
 fn the_real_runtimes_headers_get_preambles() {
     let hip = format!("{} {HIP}", Llvm::V22.hip_flags().join(" "));
     let openmp = "-x c++ -fopenmp -nogpulib --offload-arch=sm_80 -O2 -c".to_owned();
-    for (flags, header, start) in
-        [(hip, "hip/hip_runtime.h", "__device__"), (openmp, "omp.h", "#pragma omp declare target")]
-    {
+    for (flags, header, start) in [
+        (format!("{hip} -fgpu-rdc"), "hip/hip_runtime.h", "__device__"),
+        (hip, "hip/hip_runtime.h", "__device__"),
+        (openmp, "omp.h", "#pragma omp declare target"),
+    ] {
         let mut project = Project::new();
         project.flags.retain(|flag| !flag.starts_with("-nogpu"));
         let [_, second] = ["sinf", "expf"].map(|name| {

@@ -1,8 +1,9 @@
 //! What a precompiled header does not save of the compiler's state.
 
+use offcc_formats::bitcode::precompiled;
 use offcc_testkit::Llvm;
 
-use crate::project::{CUDA, GCN, HIP, HOST, OPENMP, PTX};
+use crate::project::{CUDA, GCN, HIP, HOST, OPENMP, PTX, Project};
 use crate::trap::Fate::{Declined, Error, Refused, Untried, Used};
 use crate::trap::{Traps, padded};
 
@@ -49,6 +50,9 @@ fn errors_that_wait_for_a_function_to_be_used() {
     let spelled_out =
         both("inline __attribute__((noinline, device)) int d() { return 1; }", "return d();");
     traps.header("device attribute", HOST, &spelled_out, "int f() { return both(1); }", Error);
+    let by_macro =
+        both("#define device __device__\n; inline device int d() { return 1; }", "return d();");
+    traps.header("device macro", HOST, &by_macro, "int f() { return both(1); }", Error);
     let method = both("struct S { __device__ int operator()(); };", "return S()();");
     traps.header("device operator", HOST, &method, "int f() { return both(1); }", Error);
     let elsewhere = both("__device__ int elsewhere();", "return n;");
@@ -64,17 +68,60 @@ fn an_emitted_function_in_a_header_still_leads_to_the_sources_errors() {
         let header = format!("{both}; __global__ void k(int *p) {{ *p = both(*p); }}");
         let body = format!("{both} {{ int varying[n]; return sizeof varying; }}");
         traps.header("array", &format!("{PTX} -w"), &header, &body, Error);
+        let header = format!(
+            "{both}; template <class T> __device__ auto f(T x) {{ return both(x); }}
+            inline __device__ int use() {{ return f(1); }}"
+        );
+        let body = format!("{body} template __device__ auto f<int>(int);");
+        traps.header("instance", &format!("{PTX} -w"), &header, &body, Error);
+    }
+}
+
+#[test]
+fn a_lightened_header_loads_only_the_functions_that_may_matter() {
+    for llvm in Llvm::ALL {
+        let project = Project::with(llvm);
+        project.write(
+            "a.h",
+            "#define D __attribute__((device))
+            inline D void idle() {} namespace n { inline D void nested() {} }
+            D void emitted() {} extern \"C\" { inline D void in_c() {} }
+            template <class T> D auto instance(T) {} inline D void user() { instance(1); }",
+        );
+        project.write("a.cu", "");
+        let compile = |flags: &str| {
+            let line = format!("-cc1 -triple nvptx64 -fcuda-is-device -x cuda {flags}");
+            project.run(llvm.tool("clang"), line.split(' ')).ok().stdout()
+        };
+        let loaded = || {
+            let text = compile("-include-pch a.pch -dump-deserialized-decls -emit-llvm-only a.cu");
+            let names = ["idle", "nested", "emitted", "in_c", "instance", "user"].into_iter();
+            Vec::from_iter(names.filter(|name| text.lines().any(|line| line.ends_with(name))))
+        };
+        compile("-emit-pch a.h -o a.pch");
+        assert_eq!(loaded().len(), 6);
+        let mut bytes = project.read("a.pch");
+        precompiled::drop_idle_checks(&mut bytes).unwrap();
+        project.write("a.pch", bytes);
+        assert_eq!(loaded(), ["emitted", "in_c", "instance"]);
     }
 }
 
 #[test]
 fn an_inline_function_that_is_called_by_its_symbol_alone() {
-    let traps = Traps::with(Llvm::V22);
-    let header = "extern \"C\" inline __attribute__((host)) __device__ int hidden() { return 1; }";
-    let body =
-        |side| format!("{side} int alias() asm(\"hidden\"); {side} int f() {{ return alias(); }}");
-    traps.header("device", &format!("{PTX} -fgpu-rdc"), header, &body("__device__"), Declined);
-    traps.header("host", HOST, header, &body(""), Used);
+    for llvm in Llvm::ALL {
+        let (traps, rdc) = (Traps::with(llvm), format!("{PTX} -fgpu-rdc"));
+        let header = "extern \"C\" inline __device__ double _Complex
+            __muldc3(double a, double b, double c, double d) { return {a * c, b * d}; }";
+        let body = "__device__ double _Complex square(double _Complex a) { return a * a; }";
+        traps.header("helper", &rdc, header, body, Used);
+        let header = "inline __attribute__((host)) __device__ int hidden() { return 1; }";
+        let body = |side| {
+            format!("{side} int alias() asm(\"_Z6hiddenv\"); {side} int f() {{ return alias(); }}")
+        };
+        traps.header("device", &rdc, header, &body("__device__"), Declined);
+        traps.header("host", HOST, header, &body(""), Used);
+    }
 }
 
 #[test]

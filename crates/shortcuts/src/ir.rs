@@ -7,6 +7,7 @@ use offcc_cache::Digest;
 
 const SOURCE_NAME: &[u8] = b"source_filename = \"";
 const LOCATION: &[u8] = b", !srcloc ";
+const LIBRARY_NAMES: [&str; 4] = ["__ockl_", "__ocml_", "__nv_", "__internal_"];
 
 pub(crate) struct Ir(pub(crate) Vec<u8>);
 
@@ -55,8 +56,15 @@ impl Ir {
         value.len() <= LONGEST_ALIGNMENT && self.0.find_iter(name).filter(ends_name).any(is_other)
     }
 
-    pub(crate) fn has_locations(&self) -> bool {
-        self.0.contains_str(LOCATION)
+    /// Those in the device libraries' functions are the same in every compile.
+    pub(crate) fn has_own_locations(&self) -> bool {
+        self.0.find_iter(LOCATION).any(|at| {
+            let heading = self.0[..at].rsplit_once_str("\ndefine ").unwrap_or_default().1;
+            let name = heading.split_once_str(" @").unwrap_or_default().1;
+            let is_library = LIBRARY_NAMES.iter().any(|start| name.starts_with_str(start));
+            // Clang itself leaves no function unnamed.
+            !is_library && !name.first().is_some_and(u8::is_ascii_digit)
+        })
     }
 
     /// NVPTX names the symbols for these after the source's whole path.

@@ -30,8 +30,8 @@ use build::Facts;
 use walk::Prefix;
 
 /// Starts of names that device code may leave to the code generator and the runtimes.
-const DEVICE_RUNTIME: [&str; 8] =
-    ["llvm.", "__nv_", "__nvvm_", "__ockl_", "__ocml_", "__oclc_", "__kmpc_", "__omp_"];
+const DEVICE_RUNTIME: [&str; 7] =
+    ["llvm.", "__nvvm_", "__ockl_", "__ocml_", "__oclc_", "__kmpc_", "__omp_"];
 /// Parts of the names of device functions whose declarations macros make.
 const DEVICE_BUILT_INS: [&str; 3] = ["__fetch_builtin", "__HIP_Coordinates", "__hip_builtin"];
 
@@ -59,6 +59,8 @@ impl Preamble {
     /// side. Such a use leaves a symbol undefined, so each new one is left to a plain pass.
     pub(crate) fn suits(&mut self, cache: &Cache, pass: &Pass, ir: &Ir, printed: &[u8]) -> bool {
         let is_suspect = |name: &&[u8]| match pass.is_device() {
+            // OpenMP's headers map the C library's functions to NVIDIA's.
+            true if !pass.is_cuda_or_hip() && name.starts_with(b"__nv_") => false,
             true => !DEVICE_RUNTIME.iter().any(|start| name.starts_with_str(start)),
             false => pass.is_cuda_or_hip() && self.may_be_for_devices(name),
         };
@@ -67,7 +69,7 @@ impl Preamble {
             self.suspects = &self.suspects - &cache.recall(self.note).unwrap_or_default();
         }
         // Offsets in the source are others with a preamble, and would show in bitcode.
-        let shows_offsets = pass.writes_ir() && ir.has_locations();
+        let shows_offsets = pass.writes_ir() && ir.has_own_locations();
         let registers_variables = pass.is_cuda_or_hip() && !pass.is_device();
         let loses_a_variable = registers_variables && self.may_lose_a_variable(ir);
         self.suspects.is_empty()

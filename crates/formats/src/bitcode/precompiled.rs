@@ -2,7 +2,7 @@
 
 mod definitions;
 
-pub use definitions::{drop_idle_checks, drop_unused_list, sort_definitions};
+pub use definitions::{drop_idle_checks, sort_definitions};
 
 use super::stream::{self, Block, BlockInfo, Item, Record, Writer};
 use crate::{Region, Result};

@@ -68,7 +68,14 @@ impl Builder<'_> {
         );
         let parse_milliseconds = self.last_time.as_millis() as u64;
 
-        let respelled = amend(file, |bytes| self.restore_names(bytes))?;
+        let mut bytes = fs::read(file)?;
+        let respelled = self.restore_names(&mut bytes)?;
+        // It saves a tenth of a pass. Only on a device would a function that it loses be a suspect.
+        if self.pass.order.has("-fcuda-is-device") && self.pass.order.find(&["-fopenmp"]).is_none()
+        {
+            let _ = precompiled::drop_idle_checks(&mut bytes);
+        }
+        fs::write(file, bytes)?;
         let mut survey = Survey::default();
         for path in
             self.evidence.data_files().map(|file| file.path()).filter(|path| !is_bitcode(path))
@@ -157,12 +164,6 @@ impl Builder<'_> {
         ensure!(all_known, "Clang names a header that it was not seen to read");
         Ok(respelled)
     }
-}
-
-pub(super) fn amend<T>(file: &Path, change: impl FnOnce(&mut Vec<u8>) -> Result<T>) -> Result<T> {
-    let mut bytes = fs::read(file)?;
-    let result = change(&mut bytes)?;
-    Ok(fs::write(file, bytes).map(|()| result)?)
 }
 
 /// Device libraries are read beside the headers, and are not parsed.

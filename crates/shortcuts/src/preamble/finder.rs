@@ -28,6 +28,8 @@ pub enum Scope {
     Off,
 }
 
+/// Changes when a release could not use another's preambles, or its notes about them.
+const EDITION: &str = "preamble 2";
 /// Less text than this parses sooner than a precompiled header loads.
 const LEAST_BYTES: u64 = 100_000;
 /// A smaller cache would evict one preamble to make room for the next.
@@ -141,11 +143,8 @@ impl<'a> Finder<'a> {
     }
 
     fn task(&self, prefix: &Prefix, scratch: &Path) -> Task {
-        let mut words = vec![
-            "preamble".into(),
-            self.pass.order.program.clone().into(),
-            self.pass.language.into(),
-        ];
+        let mut words =
+            vec![EDITION.into(), self.pass.order.program.clone().into(), self.pass.language.into()];
         words.extend(rules::counted_args(self.pass.order, &self.settings));
         words.extend(
             [prefix.folder.clone().unwrap_or_default(), prefix.text.clone()]

@@ -2,17 +2,18 @@
 //! compiler's state.
 
 use std::collections::{BTreeSet, HashMap};
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
+use std::fs;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
 use bstr::ByteSlice;
 use offcc_formats::bitcode::precompiled;
 
-use super::build::{Builder, amend};
+use super::build::Builder;
 use crate::ir::{Counted, Ir};
 use crate::order::starts_with_any;
-use crate::pass::{Pass, words};
+use crate::pass::words;
 
 /// Shows pragmas that are still in force: packing, visibility, sections, arithmetic, targets.
 const SAMPLE: &str = r#"
@@ -47,12 +48,9 @@ pub(super) fn check(
     body.extend(b"#pragma clang diagnostic pop\n");
 
     let (code, warnings, _) = compile(builder, &[], &body)?;
-    lighten(builder.pass, file, &warnings)?;
     let with_header = words!["-include-pch", file, "-H", "-sys-header-deps"];
     let (mut code_with, mut warnings_with, read_again) = compile(builder, &with_header, &body)?;
-    // HIP's weak functions, such as `__assert_fail`, come out in another order.
-    let sort = |bytes: &mut Vec<u8>| Ok(precompiled::sort_definitions(bytes).unwrap_or(false));
-    if code != code_with && amend(file, sort)? {
+    if code != code_with && sort_definitions(file)? {
         (code_with, warnings_with, _) = compile(builder, &with_header, &body)?;
     }
     ensure!(code == code_with, "its headers give other code when they are precompiled");
@@ -66,23 +64,12 @@ pub(super) fn check(
     Ok(())
 }
 
-/// Spares a device pass a fifth of its time, in which it would load functions that it has no use for.
-///
-/// The code generator then misses an inline function that it calls by its symbol alone. Only on a
-/// device does every undefined symbol lead to a plain pass.
-fn lighten(pass: &Pass, file: &Path, warnings: &BTreeSet<Vec<u8>>) -> Result<()> {
-    if !pass.order.has("-fcuda-is-device") || pass.order.find(&["-fopenmp"]).is_some() {
-        return Ok(());
-    }
-    // The sample uses none of them, so no source gets more of these warnings.
-    let warns_of_unused = warnings.iter().any(|line| line.contains_str("unused"))
-        || pass.order.find(&["-Wunneeded", "-Werror=unneeded"]).is_some();
-    amend(file, |bytes| {
-        if !warns_of_unused {
-            precompiled::drop_unused_list(bytes)?;
-        }
-        Ok(precompiled::drop_idle_checks(bytes)?)
-    })
+/// Mends the order of weak functions such as HIP's `__assert_fail`. Returns whether it changed.
+fn sort_definitions(file: &Path) -> Result<bool> {
+    let mut bytes = fs::read(file)?;
+    let has_changed = precompiled::sort_definitions(&mut bytes).unwrap_or(false);
+    has_changed.then(|| fs::write(file, bytes)).transpose()?;
+    Ok(has_changed)
 }
 
 /// The code's digest, the warnings, and whether `-H` listed a header.
@@ -92,11 +79,9 @@ fn compile(
     body: &[u8],
 ) -> Result<(offcc_cache::Digest, BTreeSet<Vec<u8>>, bool)> {
     // The sample uses none of the headers' functions, which may be an error to a real source.
-    let lenient = |word: &OsString| match word.to_str().and_then(|it| it.strip_prefix("-Werror=")) {
-        Some(group) => Some(format!("-W{group}").into()),
-        None => (!starts_with_any(word, &["-Werror", "-pedantic-errors"])).then(|| word.clone()),
-    };
-    let settings = Vec::from_iter(builder.settings.iter().filter_map(lenient));
+    let is_lenient =
+        |word: &&_| !starts_with_any(word as &std::ffi::OsString, &["-Werror", "-pedantic-errors"]);
+    let settings = Vec::from_iter(builder.settings.iter().filter(is_lenient).cloned());
     let action = words![
         "-emit-llvm",
         "-disable-llvm-passes",
@@ -108,12 +93,7 @@ fn compile(
     let output = builder.run(builder.command(&settings, &[more, &action].concat(), body)?);
     let output = output
         .map_err(|_| anyhow::anyhow!("its headers leave a pragma open, or cannot be read twice"))?;
-    let warnings = output
-        .stderr
-        .lines()
-        .filter(|line| line.contains_str(" warning: "))
-        .map(Vec::from)
-        .collect();
+    let warnings = warnings_in(&output.stderr);
     let lists_header = output
         .stderr
         .lines()

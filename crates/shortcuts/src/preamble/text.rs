@@ -71,8 +71,9 @@ impl Survey {
             if says_device && !says_host && matches!(text.get(at), Some(b'(' | b';' | b'[')) {
                 self.device_names.insert(hash(word));
             }
-            // In lower case it is a common name, unless it follows the likes of `__attribute__`.
-            let is_attribute = says_attribute && word.len() <= 6;
+            // In lower case it is a variable, unless it follows `__attribute__` or a word follows it.
+            let is_before_word = || text[at..].trim_ascii_start().first().is_some_and(is_in_word);
+            let is_attribute = word.len() <= 6 && (says_attribute || is_before_word());
             if word.len() >= 4 && (word[0] == b'_' || word[0].is_ascii_uppercase() || is_attribute)
             {
                 let has =

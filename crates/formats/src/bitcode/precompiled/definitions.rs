@@ -1,6 +1,6 @@
 //! The lists of definitions that every user of a precompiled header loads, needed or not.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 
 use super::MAGIC;
 use crate::bitcode::stream::{self, BlockInfo, Record};
@@ -9,9 +9,10 @@ use crate::{Region, Result};
 const AST_BLOCK: u64 = 8;
 const DECLARATION_OFFSETS: u64 = 2;
 const EAGER_DECLARATIONS: u64 = 6;
-const UNUSED_DECLARATIONS: u64 = 21;
 const TOP_LEVEL_DECLARATIONS: u64 = 22;
+const NAMES: u64 = 28;
 const DECLARATIONS_TO_CHECK: u64 = 64;
+const GLOBAL_SCOPE: u64 = 1;
 /// Both tables have rows of two 64-bit numbers.
 const ROW: usize = 16;
 
@@ -21,83 +22,95 @@ const ROW: usize = 16;
 /// Clang lists those in a namespace or an `extern "C"` block as it comes to write them, which may
 /// be by name. Fails, with `file` as it was, if the layout is not that of Clang 19 to 22.
 pub fn sort_definitions(file: &mut [u8]) -> Result<bool> {
-    let whole = Region::new(file);
-    let unknown = || whole.error(0, "not a precompiled header of a known layout");
-    let codes = [DECLARATION_OFFSETS, TOP_LEVEL_DECLARATIONS, EAGER_DECLARATIONS];
-    let [Some(offsets), Some(top_level), eager] = find_records(whole, codes)? else {
-        return Err(unknown());
-    };
-    let Some(eager) = eager else { return Ok(false) };
-    let first = first_own_id(top_level.blob).ok_or_else(unknown)?;
-    let location = |id: u64| {
-        let row = offsets.blob.bytes().chunks_exact(ROW).nth(id.checked_sub(first)? as usize)?;
-        Some((u64::from_le_bytes(*row.first_chunk()?), id))
-    };
-    let located: Option<Vec<_>> = eager.numbers.iter().map(|&id| location(id)).collect();
-    let (mut located, start) = located.zip(eager.plain_numbers_at).ok_or_else(unknown)?;
-    if located.is_sorted() {
+    let tables = Tables::read(Region::new(file))?;
+    let mut ids = tables.eager.numbers.clone();
+    ids.sort_by_key(|&id| tables.location(id));
+    let Some(start) = tables.eager.plain_numbers_at.filter(|_| ids != tables.eager.numbers) else {
         return Ok(false);
-    }
-    located.sort_unstable();
+    };
     // The same numbers in another order take the same room.
-    overwrite(file, start, located.into_iter().map(|(_, id)| (id, chunks_of(id))));
+    overwrite(file, start, ids.into_iter().map(|id| (id, chunks_of(id))));
     Ok(true)
 }
 
-/// Of the functions from which CUDA and HIP look for deferred errors, keeps those that `file` emits.
-/// The search starts at no other, but Clang loads them all to find that out.
+/// Shortens the list of functions from which CUDA and HIP look for deferred errors, all of which
+/// Clang loads. It fails as [`sort_definitions`] does.
+///
+/// The search starts only at functions that are emitted. So those stay, and templates'
+/// instances, which a source can make so. C functions stay because the code generator calls some by
+/// name, such as `__muldc3`, and knows an inline one only if it is loaded.
 pub fn drop_idle_checks(file: &mut [u8]) -> Result<()> {
-    let codes = [DECLARATIONS_TO_CHECK, EAGER_DECLARATIONS];
-    let [checked, eager] = find_records(Region::new(file), codes)?.map(Option::unwrap_or_default);
-    let (ids, start) = (checked.numbers, checked.plain_numbers_at);
-    let emitted = BTreeSet::from_iter(eager.numbers);
-    retain(file, start, &ids, &emitted);
-    Ok(())
-}
-
-/// Forgets which static functions the headers leave unused. Clang loads each to warn about it.
-pub fn drop_unused_list(file: &mut [u8]) -> Result<()> {
-    let [unused] = find_records(Region::new(file), [UNUSED_DECLARATIONS])?;
-    let Record { numbers, plain_numbers_at, .. } = unused.unwrap_or_default();
-    retain(file, plain_numbers_at, &numbers, &BTreeSet::new());
-    Ok(())
-}
-
-/// Zero takes the place of the other `ids`, and names no declaration.
-fn retain(file: &mut [u8], start: Option<u64>, ids: &[u64], kept: &BTreeSet<u64>) {
-    let numbers = ids.iter().map(|id| (*kept.get(id).unwrap_or(&0), chunks_of(*id)));
-    if let Some(start) = start {
-        overwrite(file, start, numbers);
+    let tables = Tables::read(Region::new(file))?;
+    let mut locations = Vec::from_iter(tables.locations());
+    locations.sort_unstable();
+    // An instance has the location of its template.
+    let is_instance = |id| {
+        let own = tables.location(id).unwrap_or(0);
+        locations.get(locations.partition_point(|&it| it < own) + 1) == Some(&own)
+    };
+    // Taking every eight bytes of the hash table for an ID finds a few too many, and no fewer.
+    let global = tables.global_names.bytes().windows(8);
+    let global = global.filter_map(|it| Some(u64::from_le_bytes(*it.first_chunk()?)));
+    let in_c_blocks = global.filter(|id| *id > tables.top_level.1);
+    let needed = HashSet::<_>::from_iter(in_c_blocks.chain(tables.eager.numbers.iter().copied()));
+    // Zero names no declaration.
+    let kept = |id| if needed.contains(&id) || is_instance(id) { id } else { 0 };
+    let ids = Vec::from_iter(tables.checked.numbers.iter().map(|&id| (kept(id), chunks_of(id))));
+    if let Some(start) = tables.checked.plain_numbers_at {
+        overwrite(file, start, ids.into_iter());
     }
+    Ok(())
 }
 
-fn find_records<const N: usize>(
-    file: Region<'_>,
-    codes: [u64; N],
-) -> Result<[Option<Record<'_>>; N]> {
-    let mut found = codes.map(|_| None);
-    if file.bytes().starts_with(MAGIC) {
-        for block in stream::top_level(file.after(4))?.iter().filter(|it| it.id == AST_BLOCK) {
+#[derive(Default)]
+struct Tables<'a> {
+    offsets: Region<'a>,
+    /// The first and last ID of the top-level declarations, with which the file's own start.
+    top_level: (u64, u64),
+    eager: Record<'a>,
+    checked: Record<'a>,
+    global_names: Region<'a>,
+}
+
+impl<'a> Tables<'a> {
+    fn read(file: Region<'a>) -> Result<Self> {
+        let unknown = || file.error(0, "not a precompiled header of a known layout");
+        let body = file.bytes().starts_with(MAGIC).then(|| file.after(4)).ok_or_else(unknown)?;
+        let (mut tables, mut top_level) = (Self::default(), None);
+        for block in stream::top_level(body)?.iter().filter(|it| it.id == AST_BLOCK) {
             block.records(&BlockInfo::default(), |record| {
-                if let Some(at) = codes.iter().position(|&code| code == record.code) {
-                    found[at] = Some(record);
+                match record.code {
+                    DECLARATION_OFFSETS => tables.offsets = record.blob,
+                    EAGER_DECLARATIONS => tables.eager = record,
+                    TOP_LEVEL_DECLARATIONS => top_level = top_level_ids(record.blob),
+                    NAMES if record.number(0) == GLOBAL_SCOPE => tables.global_names = record.blob,
+                    DECLARATIONS_TO_CHECK => tables.checked = record,
+                    _ => {}
                 }
                 Ok(())
             })?;
         }
+        Ok(Self { top_level: top_level.ok_or_else(unknown)?, ..tables })
     }
-    Ok(found)
+
+    fn locations(&self) -> impl Iterator<Item = u64> {
+        let rows = self.offsets.bytes().chunks_exact(ROW);
+        rows.filter_map(|row| Some(u64::from_le_bytes(*row.first_chunk()?)))
+    }
+
+    fn location(&self, id: u64) -> Option<u64> {
+        let start = usize::try_from(id.checked_sub(self.top_level.0)?).ok()?.checked_mul(ROW)?;
+        Some(u64::from_le_bytes(*self.offsets.bytes().get(start..)?.first_chunk()?))
+    }
 }
 
-/// Each release has more built-in declarations. The file's own are numbered on from them, the
-/// top-level ones first.
-fn first_own_id(top_level: Region<'_>) -> Option<u64> {
-    let rows = top_level.bytes().chunks_exact(ROW);
+/// Leaves out the built-in declarations, of which each release has more.
+fn top_level_ids(table: Region<'_>) -> Option<(u64, u64)> {
+    let rows = table.bytes().chunks_exact(ROW);
     let ids = rows.filter_map(|row| Some(u64::from_le_bytes(*row.last_chunk()?)));
     let last = ids.clone().max()?;
-    Some(
-        ids.rev().fold(last, |first, id| if first.checked_sub(1) == Some(id) { id } else { first }),
-    )
+    let extend = |first: u64, id| if first.checked_sub(1) == Some(id) { id } else { first };
+    Some((ids.rev().fold(last, extend), last))
 }
 
 /// A chunk has five bits of a number, and one that says whether another chunk follows.
