@@ -54,7 +54,7 @@ pub(crate) fn run(
         showing,
         code_folder: &code_folder,
         cluster,
-        undefined: RefCell::default(),
+        undefined: preamble.as_ref().map(|_| RefCell::default()),
     };
 
     if let Some(preamble) = &mut preamble
@@ -70,7 +70,9 @@ pub(crate) fn run(
     };
     match preamble {
         _ if !done.output.status.success() => {}
-        Some(preamble) => preamble.note_plain_success(cache, &attempt.undefined.borrow()),
+        Some(preamble) => {
+            preamble.note_plain_success(cache, &attempt.undefined.unwrap_or_default().take())
+        }
         None => drop(finder.inspect(|finder| finder.note_parse(cache, &done.evidence, None))),
     }
     Ok(done)
@@ -82,8 +84,8 @@ struct Attempt<'a> {
     showing: Option<&'a [OsString]>,
     code_folder: &'a Path,
     cluster: Option<&'a Cluster>,
-    /// In the code of the latest run without a preamble.
-    undefined: RefCell<BTreeSet<Vec<u8>>>,
+    /// In the code of the plain run, if there is a preamble whose suspects that may clear.
+    undefined: Option<RefCell<BTreeSet<Vec<u8>>>>,
 }
 
 /// What was found at the checkpoint.
@@ -218,9 +220,10 @@ impl Attempt<'_> {
         printed: &[u8],
         preamble: Option<&mut Preamble>,
     ) -> Option<Seen> {
-        match preamble {
-            Some(preamble) => preamble.suits(cache, self.pass, ir, printed).then_some(())?,
-            None => *self.undefined.borrow_mut() = ir.undefined().map(Vec::from).collect(),
+        if let Some(preamble) = preamble {
+            preamble.suits(cache, self.pass, ir, printed).then_some(())?;
+        } else if let Some(undefined) = &self.undefined {
+            undefined.replace(ir.undefined().map(Vec::from).collect());
         }
         let base = cache.settings().base_dir.as_deref();
         let is_placeless = base.is_some_and(|base| !ir.holds(base.as_os_str().as_encoded_bytes()));
