@@ -9,7 +9,6 @@ use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 
-use crate::marks::Base;
 use crate::store::Shelf;
 use crate::{Cache, Digest, Entry, Task};
 
@@ -43,7 +42,7 @@ impl Cache {
     /// Counts as a use of the blob, which the next miss may need.
     fn digest_as_delivered(&self, task: &Task, path: &Path, blob: Digest) -> Option<Digest> {
         if task.path_list.as_deref() == Some(path) {
-            return Some(Digest::of(Base::new(&self.settings).fill(&self.store.read_blob(blob)?)));
+            return self.path_list(blob).map(Digest::of);
         }
         self.store.mark_used(blob, Shelf::Blob);
         Some(blob)

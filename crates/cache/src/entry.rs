@@ -120,10 +120,14 @@ impl Cache {
     ) -> Option<()> {
         let Some((digest, is_executable)) = stored else { return Some(()) };
         if task.path_list.as_deref() == Some(path) {
-            let list = self.store.read_blob(digest)?;
-            return fs::write(path, Base::new(&self.settings).fill(&list)).ok();
+            return fs::write(path, self.path_list(digest)?).ok();
         }
         self.store.copy_blob(digest, path, if is_executable { 0o777 } else { 0o666 })
+    }
+
+    /// A stored list of paths, as it reads in this checkout.
+    pub(crate) fn path_list(&self, blob: Digest) -> Option<Vec<u8>> {
+        Some(Base::new(&self.settings).fill(&self.store.read_blob(blob)?).into_owned())
     }
 
     /// The cache's own copy of an output, checked, for a reader that can bear its going away.

@@ -68,7 +68,7 @@ impl<'a> Files<'a> {
                 self.folder.join(name)
             }
             Artifact::Stdin => self.private.path().join(".stdin"),
-            Artifact::Stdout => self.folder.join(format!(".out-{}", id.index())),
+            Artifact::Stdout => self.own_place(id),
         }
     }
 
@@ -181,7 +181,12 @@ impl<'a> Files<'a> {
             !self.shared_names.contains(&name.to_ascii_lowercase())
                 && !name.as_encoded_bytes().starts_with(b".")
         });
-        (!is_free).then(|| self.folder.join(format!(".out-{}", id.index())))
+        (!is_free).then(|| self.own_place(id))
+    }
+
+    /// No other file in the plan's folder starts with a dot.
+    fn own_place(&self, id: ArtifactId) -> PathBuf {
+        self.folder.join(format!(".out-{}", id.index()))
     }
 
     fn is_streamed(&self, id: ArtifactId) -> bool {

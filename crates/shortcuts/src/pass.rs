@@ -123,7 +123,6 @@ impl<'a> Pass<'a> {
         let mut command = self.order.tool();
         command.args(settings.iter().filter(|word| !is_replaced(word))).args(more);
         command.arg("-x").arg(self.language).arg(source);
-
         command
     }
 }

@@ -92,13 +92,13 @@ impl Schedule<'_> {
 
     /// Offers the dispatch the whole plan, unless a job waits for the user's own files or input.
     pub(super) fn offer_whole_plan(&mut self) {
-        let is_private = |id| {
+        let is_at_hand = |id| {
             use Artifact::{Generated, Input, Temporary};
             matches!(self.plan.artifact(id), Input(_) | Temporary { .. } | Generated { .. })
         };
         let mut calls = self.plan.jobs().iter().map(|job| {
             let is_ready =
-                job.inputs().into_iter().all(is_private) && self.files.prepare(job).is_ok();
+                job.inputs().into_iter().all(is_at_hand) && self.files.prepare(job).is_ok();
             is_ready.then(|| self.files.call(job))
         });
         let outputs = self.dispatch.finish_all(&mut calls);

@@ -232,7 +232,6 @@ impl<'a> Finder<'a> {
             return Some(None);
         }
         let stored = cache.stored_output(entry, 0)?;
-
         let note = Digest::of_parts([&b"accepted symbols"[..], stored.file_name()?.as_bytes()]);
         let time_saved = Duration::from_millis(facts.parse_milliseconds);
         Some(Some(Preamble {
