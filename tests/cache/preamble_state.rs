@@ -1,9 +1,8 @@
 //! What a precompiled header does not save of the compiler's state.
 
-use offcc_formats::bitcode::precompiled;
 use offcc_testkit::Llvm;
 
-use crate::project::{CUDA, GCN, HIP, HOST, OPENMP, PTX, Project};
+use crate::project::{CUDA, GCN, HIP, HOST, OPENMP, PTX};
 use crate::trap::Fate::{Declined, Error, Refused, Untried, Used};
 use crate::trap::{Traps, padded};
 
@@ -74,53 +73,6 @@ fn an_emitted_function_in_a_header_still_leads_to_the_sources_errors() {
         );
         let body = format!("{body} template __device__ auto f<int>(int);");
         traps.header("instance", &format!("{PTX} -w"), &header, &body, Error);
-    }
-}
-
-#[test]
-fn a_lightened_header_loads_only_the_functions_that_may_matter() {
-    for llvm in Llvm::ALL {
-        let project = Project::with(llvm);
-        project.write(
-            "a.h",
-            "#define D __attribute__((device))
-            inline D void idle() {} namespace n { inline D void nested() {} }
-            D void emitted() {} extern \"C\" { inline D void in_c() {} }
-            template <class T> D auto instance(T) {} inline D void user() { instance(1); }",
-        );
-        project.write("a.cu", "");
-        let compile = |flags: &str| {
-            let line = format!("-cc1 -triple nvptx64 -fcuda-is-device -x cuda {flags}");
-            project.run(llvm.tool("clang"), line.split(' ')).ok().stdout()
-        };
-        let loaded = || {
-            let text = compile("-include-pch a.pch -dump-deserialized-decls -emit-llvm-only a.cu");
-            let names = ["idle", "nested", "emitted", "in_c", "instance", "user"].into_iter();
-            Vec::from_iter(names.filter(|name| text.lines().any(|line| line.ends_with(name))))
-        };
-        compile("-emit-pch a.h -o a.pch");
-        assert_eq!(loaded().len(), 6);
-        let mut bytes = project.read("a.pch");
-        precompiled::drop_idle_checks(&mut bytes).unwrap();
-        project.write("a.pch", bytes);
-        assert_eq!(loaded(), ["emitted", "in_c", "instance"]);
-    }
-}
-
-#[test]
-fn an_inline_function_that_is_called_by_its_symbol_alone() {
-    for llvm in Llvm::ALL {
-        let (traps, rdc) = (Traps::with(llvm), format!("{PTX} -fgpu-rdc"));
-        let header = "extern \"C\" inline __device__ double _Complex
-            __muldc3(double a, double b, double c, double d) { return {a * c, b * d}; }";
-        let body = "__device__ double _Complex square(double _Complex a) { return a * a; }";
-        traps.header("helper", &rdc, header, body, Used);
-        let header = "inline __attribute__((host)) __device__ int hidden() { return 1; }";
-        let body = |side| {
-            format!("{side} int alias() asm(\"_Z6hiddenv\"); {side} int f() {{ return alias(); }}")
-        };
-        traps.header("device", &rdc, header, &body("__device__"), Declined);
-        traps.header("host", HOST, header, &body(""), Used);
     }
 }
 

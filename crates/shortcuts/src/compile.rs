@@ -162,7 +162,8 @@ impl Attempt<'_> {
             return Ok(None);
         }
         if let Some(preamble) = &preamble
-            && !preamble.was_used_rightly(&run)
+            && !(preamble.was_used_rightly(&run)
+                && (seen.is_some() || Preamble::suits_output(pass)))
         {
             return Ok(None);
         }

@@ -6,6 +6,7 @@
 mod build;
 mod finder;
 mod leading;
+mod lighten;
 mod probe;
 mod text;
 mod unnamed;
@@ -77,6 +78,12 @@ impl Preamble {
             && !loses_a_variable
             && !self.is_named_in(printed)
             && !unnamed::is_numbered_across_files(&ir.0)
+            && !lighten::needs_special_function(&ir.0)
+    }
+
+    /// The same for a pass that shows no code before its output, such as OpenMP's on the host.
+    pub(crate) fn suits_output(pass: &Pass) -> bool {
+        fs::read(pass.output).is_ok_and(|code| !lighten::needs_special_function(&code))
     }
 
     /// The host registers an inline or external device variable only if it saw host code use it.

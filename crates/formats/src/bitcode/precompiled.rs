@@ -1,8 +1,11 @@
 //! The list of source files in one of Clang's precompiled headers, which is a bitstream too.
 
 mod definitions;
+mod instantiations;
+mod tables;
 
 pub use definitions::{drop_idle_checks, sort_definitions};
+pub use instantiations::drop_instantiations;
 
 use super::stream::{self, Block, BlockInfo, Item, Record, Writer};
 use crate::{Region, Result};

@@ -70,11 +70,7 @@ impl Builder<'_> {
 
         let mut bytes = fs::read(file)?;
         let respelled = self.restore_names(&mut bytes)?;
-        // It saves a tenth of a pass. Only on a device would a function that it loses be a suspect.
-        if self.pass.order.has("-fcuda-is-device") && self.pass.order.find(&["-fopenmp"]).is_none()
-        {
-            let _ = precompiled::drop_idle_checks(&mut bytes);
-        }
+        super::lighten::lighten(&mut bytes, self.pass);
         fs::write(file, bytes)?;
         let mut survey = Survey::default();
         for path in

@@ -29,7 +29,7 @@ pub enum Scope {
 }
 
 /// Changes when a release could not use another's preambles, or its notes about them.
-const EDITION: &str = "preamble 2";
+const EDITION: &str = "preamble 3";
 /// Less text than this parses sooner than a precompiled header loads.
 const LEAST_BYTES: u64 = 100_000;
 /// A smaller cache would evict one preamble to make room for the next.

@@ -112,10 +112,15 @@ pub(super) fn function_name(symbol: &[u8]) -> Option<&[u8]> {
     let mut name = None;
     while is_nested || name.is_none() {
         rest = rest.trim_start_with(|it| "NKL".contains(it));
-        let digits = rest.iter().take_while(|byte| byte.is_ascii_digit()).count();
-        let Some(length) = rest[..digits].to_str().ok()?.parse().ok() else { break };
-        let (part, after) = rest[digits..].split_at_checked(length)?;
+        let Some((part, after)) = split_name(rest) else { break };
         (name, rest) = (Some(part), after);
     }
     name
+}
+
+/// Takes a name that follows its length off a part of a symbol.
+pub(super) fn split_name(mangled: &[u8]) -> Option<(&[u8], &[u8])> {
+    let (length, rest) =
+        mangled.split_at(mangled.iter().take_while(|it| it.is_ascii_digit()).count());
+    rest.split_at_checked(length.to_str().ok()?.parse().ok()?)
 }

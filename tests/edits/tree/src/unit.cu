@@ -19,6 +19,6 @@ template <int N> __global__ void kernel_@@(float *data) {
 int launch_@@(float *data) {
   $warning:|int unused;$
   kernel_@@<$instance:1|2$><<<$host code:1|2|3|400$, 32>>>(data);
-  return shared::host_helper() + blend(1, 2);
+  return shared::host_helper() + blend(1, 2) + $standard library:0|BESSEL(data[0])|PARSED("1")$;
 }
 // $last comment:a|b|c$

@@ -1,5 +1,16 @@
 #pragma once
 #include <bulk.h>
+// A preamble goes without the instances that these calls need.
+#if defined(REAL_RUNTIME) && !defined(_OPENMP)
+#include <cmath>
+#include <string>
+#define BESSEL(x) std::cyl_bessel_jf(1, x)
+#define PARSED(text) std::stoi(text)
+#else
+#define BESSEL(x) x
+#define PARSED(text) sizeof text
+#endif
+
 // The few names that the sources need. Without REAL_RUNTIME this stands in for the toolkit's
 // headers, and calls the real device libraries.
 #if defined(REAL_RUNTIME) && defined(__HIP__)

@@ -2,19 +2,8 @@
 
 use std::collections::HashSet;
 
-use super::MAGIC;
-use crate::bitcode::stream::{self, BlockInfo, Record};
+use super::tables::{Tables, chunks_of, overwrite};
 use crate::{Region, Result};
-
-const AST_BLOCK: u64 = 8;
-const DECLARATION_OFFSETS: u64 = 2;
-const EAGER_DECLARATIONS: u64 = 6;
-const TOP_LEVEL_DECLARATIONS: u64 = 22;
-const NAMES: u64 = 28;
-const DECLARATIONS_TO_CHECK: u64 = 64;
-const GLOBAL_SCOPE: u64 = 1;
-/// Both tables have rows of two 64-bit numbers.
-const ROW: usize = 16;
 
 /// Sorts the definitions in `file` by where their headers were entered, and then by their lines.
 /// Returns whether that changed their order.
@@ -60,74 +49,4 @@ pub fn drop_idle_checks(file: &mut [u8]) -> Result<()> {
         overwrite(file, start, ids.into_iter());
     }
     Ok(())
-}
-
-#[derive(Default)]
-struct Tables<'a> {
-    offsets: Region<'a>,
-    /// The first and last ID of the top-level declarations, with which the file's own start.
-    top_level: (u64, u64),
-    eager: Record<'a>,
-    checked: Record<'a>,
-    global_names: Region<'a>,
-}
-
-impl<'a> Tables<'a> {
-    fn read(file: Region<'a>) -> Result<Self> {
-        let unknown = || file.error(0, "not a precompiled header of a known layout");
-        let body = file.bytes().starts_with(MAGIC).then(|| file.after(4)).ok_or_else(unknown)?;
-        let (mut tables, mut top_level) = (Self::default(), None);
-        for block in stream::top_level(body)?.iter().filter(|it| it.id == AST_BLOCK) {
-            block.records(&BlockInfo::default(), |record| {
-                match record.code {
-                    DECLARATION_OFFSETS => tables.offsets = record.blob,
-                    EAGER_DECLARATIONS => tables.eager = record,
-                    TOP_LEVEL_DECLARATIONS => top_level = top_level_ids(record.blob),
-                    NAMES if record.number(0) == GLOBAL_SCOPE => tables.global_names = record.blob,
-                    DECLARATIONS_TO_CHECK => tables.checked = record,
-                    _ => {}
-                }
-                Ok(())
-            })?;
-        }
-        Ok(Self { top_level: top_level.ok_or_else(unknown)?, ..tables })
-    }
-
-    fn locations(&self) -> impl Iterator<Item = u64> {
-        let rows = self.offsets.bytes().chunks_exact(ROW);
-        rows.filter_map(|row| Some(u64::from_le_bytes(*row.first_chunk()?)))
-    }
-
-    fn location(&self, id: u64) -> Option<u64> {
-        let start = usize::try_from(id.checked_sub(self.top_level.0)?).ok()?.checked_mul(ROW)?;
-        Some(u64::from_le_bytes(*self.offsets.bytes().get(start..)?.first_chunk()?))
-    }
-}
-
-/// Leaves out the built-in declarations, of which each release has more.
-fn top_level_ids(table: Region<'_>) -> Option<(u64, u64)> {
-    let rows = table.bytes().chunks_exact(ROW);
-    let ids = rows.filter_map(|row| Some(u64::from_le_bytes(*row.last_chunk()?)));
-    let last = ids.clone().max()?;
-    let extend = |first: u64, id| if first.checked_sub(1) == Some(id) { id } else { first };
-    Some((ids.rev().fold(last, extend), last))
-}
-
-/// A chunk has five bits of a number, and one that says whether another chunk follows.
-fn chunks_of(number: u64) -> u32 {
-    number.checked_ilog2().unwrap_or(0) / 5 + 1
-}
-
-/// Writes each number in as many chunks as it comes with.
-fn overwrite(file: &mut [u8], mut bit: u64, numbers: impl Iterator<Item = (u64, u32)>) {
-    for (number, chunks) in numbers {
-        for at in 0..chunks {
-            let chunk = number >> (5 * at) & 31 | u64::from(at + 1 < chunks) << 5;
-            for place in 0..6 {
-                let (byte, mask) = (&mut file[(bit / 8) as usize], 1 << (bit % 8));
-                *byte = if chunk >> place & 1 == 1 { *byte | mask } else { *byte & !mask };
-                bit += 1;
-            }
-        }
-    }
 }

@@ -1,0 +1,105 @@
+//! The work that is taken off a precompiled header, and the sources that need it after all.
+
+use offcc_formats::bitcode::precompiled;
+use offcc_testkit::Llvm;
+
+use crate::project::{HOST, OPENMP, PTX, Project};
+use crate::trap::Fate::{Declined, Used};
+use crate::trap::Traps;
+
+#[test]
+fn a_lightened_header_loads_only_the_functions_that_may_matter() {
+    for llvm in Llvm::ALL {
+        let project = Project::with(llvm);
+        project.write(
+            "a.h",
+            "#define D __attribute__((device))
+            inline D void idle() {} namespace n { inline D void nested() {} }
+            D void emitted() {} extern \"C\" { inline D void in_c() {} }
+            template <class T> D auto instance(T) {} inline D void user() { instance(1); }",
+        );
+        project.write("a.cu", "");
+        let compile = |flags: &str| {
+            let line = format!("-cc1 -triple nvptx64 -fcuda-is-device -x cuda {flags}");
+            project.run(llvm.tool("clang"), line.split(' ')).ok().stdout()
+        };
+        let loaded = || {
+            let text = compile("-include-pch a.pch -dump-deserialized-decls -emit-llvm-only a.cu");
+            let names = ["idle", "nested", "emitted", "in_c", "instance", "user"].into_iter();
+            Vec::from_iter(names.filter(|name| text.lines().any(|line| line.ends_with(name))))
+        };
+        compile("-emit-pch a.h -o a.pch");
+        assert_eq!(loaded().len(), 6);
+        let mut bytes = project.read("a.pch");
+        precompiled::drop_idle_checks(&mut bytes).unwrap();
+        project.write("a.pch", bytes);
+        assert_eq!(loaded(), ["emitted", "in_c", "instance"]);
+    }
+}
+
+#[test]
+fn an_inline_function_that_is_called_by_its_symbol_alone() {
+    for llvm in Llvm::ALL {
+        let (traps, rdc) = (Traps::with(llvm), format!("{PTX} -fgpu-rdc"));
+        let header = "extern \"C\" inline __device__ double _Complex
+            __muldc3(double a, double b, double c, double d) { return {a * c, b * d}; }";
+        let body = "__device__ double _Complex square(double _Complex a) { return a * a; }";
+        traps.header("helper", &rdc, header, body, Used);
+        let header = "inline __attribute__((host)) __device__ int hidden() { return 1; }";
+        let body = |side| {
+            format!("{side} int alias() asm(\"_Z6hiddenv\"); {side} int f() {{ return alias(); }}")
+        };
+        traps.header("device", &rdc, header, &body("__device__"), Declined);
+        traps.header("host", HOST, header, &body(""), Used);
+    }
+}
+
+#[test]
+fn instances_are_dropped_by_the_headers_that_need_and_define_them() {
+    for llvm in Llvm::ALL {
+        let project = Project::with(llvm);
+        let template = |name| format!("template <int N> int {name}() {{ return N; }}");
+        project.write("sys/idle.h", template("idle"));
+        let uses = "inline int in_system() { return idle<1>() + idle<2>() + other<3>(); }";
+        project.write("sys/uses.h", format!("#include <idle.h>\n{}\n{uses}", template("other")));
+        project.write("a.h", "#include <uses.h>\ninline int own() { return idle<4>(); }");
+        project.write("a.cpp", "int all() { return in_system() + own(); }");
+        let compile = |flags: &str| {
+            let line = format!("-cc1 -isystem sys -x c++ {flags}");
+            project.run(llvm.tool("clang"), line.split(' ')).ok().stdout()
+        };
+        compile("-emit-pch a.h -o a.pch");
+        let mut bytes = project.read("a.pch");
+        precompiled::drop_instantiations(&mut bytes, |_, template| template.ends_with(b"/idle.h"))
+            .unwrap();
+        project.write("a.pch", bytes);
+        let code = compile("-include-pch a.pch -emit-llvm -o - a.cpp");
+        let undefined = Vec::from_iter(code.lines().filter(|line| line.starts_with("declare ")));
+        assert!(matches!(undefined[..], [only] if only.contains("4idleILi2E")), "{undefined:?}");
+    }
+}
+
+#[test]
+fn a_source_that_calls_a_special_function() {
+    let traps = Traps::with(Llvm::V22);
+    let (includes, body) =
+        ("#include <cmath>", "float f(float x) { return std::cyl_bessel_jf(1, x); }");
+    traps.source("plain", &format!("{OPENMP} --offload-host-only"), includes, body, Declined);
+    let unoptimised = format!("{OPENMP} --offload-host-only -Xclang -disable-llvm-passes");
+    traps.source("without a checkpoint", &unoptimised, includes, body, Declined);
+}
+
+#[test]
+fn only_a_device_goes_without_the_instances_for_strings() {
+    for llvm in Llvm::ALL {
+        let project = Project::with(llvm);
+        let function = "float f(const std::string &text) { return std::stold(text); }";
+        let uses = ["", function, &format!("{function} // Again.")].map(|body| {
+            let body =
+                format!("#pragma omp declare target\n{body}\n#pragma omp end declare target");
+            project.write("a.cu", format!("#include <string>\n{body}\n"));
+            project.check(&format!("{OPENMP} a.cu")).hits("preamble")
+        });
+        assert_eq!(uses, [0, 1, 1]);
+    }
+}
