@@ -83,11 +83,44 @@ fn guards() {
     traps.write("same guard.cu", "#include \"original.h\"");
     let tally = traps.check(&format!("{HOST} '-DTRAP=same guard' 'same guard.cu'"));
     assert_eq!(tally.hits("preamble"), 0);
+}
 
-    traps.write("sees.h", "#pragma once\n#ifdef N\nint n = N;\n#endif\n");
+#[test]
+fn macros_that_are_defined_before_an_include() {
+    let traps = Traps::with(Llvm::V22);
+    let sees = "#ifdef N\nint n = N;\n#endif";
+    let before = |name: &str, header: &str| {
+        traps.write(format!("{name}.h"), padded(header));
+        format!("#define N 1\n#include \"{name}.h\"")
+    };
+    traps.source("switch", PTX, &before("switch", sees), "__device__ int a = N;", Used);
+    traps.source("warned", HOST, &before("warned", "#warning old"), "", Used);
+    let changed = Refused("also set elsewhere");
+    traps.source("repeated", HOST, &before("repeated", "#define N 1"), sees, changed);
+    traps.source("undone", HOST, &before("undone", "#undef N"), sees, changed);
+    let silent = format!("{HOST} -w");
+    traps.source("redone", &silent, &before("redone", "#define N 2"), sees, changed);
+    let unused = format!("{HOST} -Wunused-macros");
+    traps.source("unused", &unused, &before("unused", sees), "", Refused("other warnings"));
+
     traps.write("first.h", padded(""));
-    let includes = "#include \"first.h\"\n#define N 1\n#include \"sees.h\"";
-    traps.source("define between", HOST, includes, "int a = n;", Used);
+    traps.write("sees.h", format!("#pragma once\n{sees}\n"));
+    let includes = "#include \"first.h\"\n#define N (1)\n#include \"sees.h\"";
+    traps.source("no switch", HOST, includes, "int a = n;", Used);
+
+    // Each value has a preamble of its own.
+    for (value, uses) in [(2, 0), (2, 1), (3, 0)] {
+        let body = format!("int a = n + {uses};");
+        traps.write("value.cu", format!("#define N {value}\n#include \"switch.h\"\n{body}"));
+        assert_eq!(traps.check(&format!("{HOST} value.cu")).hits("preamble"), uses);
+    }
+
+    // A switch that is a header's guard keeps that header's includes from being read.
+    traps.write("bulk.h", padded("int bulk = 1;"));
+    traps.write("outer.h", "#ifndef OUTER_H\n#define OUTER_H\n#include \"bulk.h\"\n#endif\n");
+    traps.source("guard", HOST, "#define OUTER_H\n#include \"bulk.h\"", "int a;", Used);
+    traps.write("guard.cu", "#define OUTER_H\n#include \"outer.h\"");
+    assert_eq!(traps.check(&format!("{HOST} -DTRAP=guard guard.cu")).hits("preamble"), 0);
 }
 
 #[test]

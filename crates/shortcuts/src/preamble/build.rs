@@ -54,7 +54,7 @@ impl Builder<'_> {
         let depfile = self.scratch.join("preamble.d");
         let mut more = Vec::from(words!["-emit-pch", "-fno-pch-timestamp", "-o", file]);
         more.extend(words!["-dependency-file", &depfile, "-MT", "preamble"]);
-        let mut command = self.command(self.settings, &more, b"")?;
+        let mut command = self.command(self.settings, &more, &self.prefix.undoing())?;
         command.env("PWD", ANY_FOLDER);
         let output = self.run(command)?;
         let (own_name, warnings) = (self.prefix.source_name(), output.stderr);
@@ -73,6 +73,7 @@ impl Builder<'_> {
         super::lighten::lighten(&mut bytes, self.pass);
         fs::write(file, bytes)?;
         let mut survey = Survey::default();
+        survey.add(&self.prefix.text);
         for path in
             self.evidence.data_files().map(|file| file.path()).filter(|path| !is_bitcode(path))
         {

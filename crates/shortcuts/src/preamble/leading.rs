@@ -7,6 +7,8 @@ pub(super) struct Include {
     pub(super) name: Vec<u8>,
     pub(super) is_quoted: bool,
     pub(super) line: usize,
+    /// The switches that are defined since the include before, such as `NDEBUG` or `LEVEL 2`.
+    pub(super) switches: Vec<Vec<u8>>,
 }
 
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -19,7 +21,7 @@ pub(super) struct Leading {
 
 pub(super) fn scan(text: &[u8]) -> Leading {
     let mut rest = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
-    let mut leading = Leading::default();
+    let (mut leading, mut switches) = (Leading::default(), Vec::new());
     while let Some((directive, operand)) = next_directive(&mut rest) {
         match (directive, operand) {
             (b"pragma", b"once") => leading.is_once = true,
@@ -31,8 +33,10 @@ pub(super) fn scan(text: &[u8]) -> Leading {
                     name: name.into(),
                     is_quoted: operand[0] == b'"',
                     line,
+                    switches: std::mem::take(&mut switches),
                 });
             }
+            (b"define", body) if is_switch(body) => switches.push(body.into()),
             (b"ifndef", name) if leading.guard.is_none() && leading.includes.is_empty() => {
                 match next_directive(&mut rest) {
                     Some((b"define", body))
@@ -53,6 +57,13 @@ pub(super) fn scan(text: &[u8]) -> Leading {
 /// Whether `name` means the same in quotes and in angle brackets, and holds no comment.
 pub(super) fn is_plain(name: &[u8]) -> bool {
     !name.is_empty() && name.find_byteset(b"\"<>\\?*;\n\r\0").is_none()
+}
+
+/// A name, alone or with a whole number. Such a macro stands for no code and no other macro.
+fn is_switch(definition: &[u8]) -> bool {
+    let is_in_name = |it: char| it.is_ascii_alphanumeric() || it == '_';
+    let value = definition.trim_start_with(is_in_name);
+    value.len() < definition.len() && value.trim_ascii_start().iter().all(u8::is_ascii_digit)
 }
 
 /// The compiler's own macros are defined before any file mentions them.
@@ -119,10 +130,19 @@ mod tests {
 
     #[test]
     fn whatever_could_change_an_include_ends_the_run() {
-        check("#include <a>\n#define B\n#include <b>\n", &["a"]);
+        check("#include <a>\n#define B C\n#include <b>\n", &["a"]);
+        check("#define A(b)\n#include <a>\n", &[]);
+        check("#define A \"//\"\n#include <a>\n", &[]);
         check("#ifndef __HIP__\n#define __HIP__\n#include <a>\n", &[]);
         check("#ifndef A\n#include <a>\n", &[]);
         check("#include NAME\n#include <a>\n", &[]);
+    }
+
+    #[test]
+    fn switches_belong_to_the_next_include() {
+        let text = b"#define A\n#define B\t20 // c\n#include <a>\n#include <b>\n#define C\n";
+        let switches = Vec::from_iter(scan(text).includes.into_iter().map(|it| it.switches));
+        assert_eq!(switches, [vec![b"A".to_vec(), b"B\t20".to_vec()], vec![]]);
     }
 
     #[test]

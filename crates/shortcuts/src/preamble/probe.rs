@@ -58,7 +58,7 @@ pub(super) fn check(
         warnings == &warnings_in(printed) | &warnings_with,
         "its headers give other warnings when they are precompiled"
     );
-    if read_again {
+    if read_again || builder.prefix.switches().next().is_some() {
         check_second_reading(builder)?;
     }
     Ok(())
@@ -127,34 +127,38 @@ pub(super) fn has_offloading(builder: &mut Builder) -> Result<bool> {
     }))
 }
 
-/// A header without a guard, such as `<cassert>`, is read again after the preamble. That must give
-/// no code, and leave every macro as it was.
+/// Switches, and a header without a guard such as `<cassert>`, are read again after the preamble.
+/// That must give no code, and leave every macro as it was.
 fn check_second_reading(builder: &mut Builder) -> Result<()> {
-    let body = [b"\n", REPEAT, b"\n", &builder.prefix.text].concat();
+    let body = [b"\n", REPEAT, b"\n", &builder.prefix.undoing(), &builder.prefix.text].concat();
     let command =
         builder.command(builder.settings, &words!["-E", "-P", "-dD", "-w", "-o", "-"], &body)?;
     let output = builder.run(command)?.stdout;
     let (first, second) = output.split_once_str(REPEAT).unwrap_or((b"", &output));
-    let mut macros = HashMap::new();
-    follow_macros(first, &mut macros);
-    let before = macros.clone();
-    let is_silent = follow_macros(second, &mut macros);
-    ensure!(is_silent && macros == before, "one of its headers has no include guard");
+    // Even an equal definition would show, in the notes of diagnostics.
+    let is_set_once =
+        |switch| first.lines().filter_map(macro_set_by).filter(|it| it.0 == switch).count() == 1;
+    ensure!(
+        builder.prefix.switches().all(is_set_once),
+        "a macro that is defined before its headers is also set elsewhere"
+    );
+    let macros_after = |text| {
+        let mut macros: HashMap<_, _> = ByteSlice::lines(text).filter_map(macro_set_by).collect();
+        macros.retain(|_, definition| definition.is_some());
+        macros
+    };
+    let is_silent = |line: &[u8]| line.trim_ascii().is_empty() || macro_set_by(line).is_some();
+    ensure!(
+        second.lines().all(is_silent) && macros_after(&output[..]) == macros_after(first),
+        "one of its headers has no include guard"
+    );
     Ok(())
 }
 
-/// Returns whether `text` does nothing but set macros.
-fn follow_macros<'a>(text: &'a [u8], macros: &mut HashMap<&'a [u8], &'a [u8]>) -> bool {
-    let mut is_silent = true;
-    for line in text.lines().map(<[u8]>::trim_ascii) {
-        let name = |rest: &'a [u8]| &rest[..rest.find_byteset(b"( ").unwrap_or(rest.len())];
-        if let Some(definition) = line.strip_prefix(b"#define ") {
-            macros.insert(name(definition), definition);
-        } else if let Some(rest) = line.strip_prefix(b"#undef ") {
-            macros.remove(name(rest));
-        } else {
-            is_silent &= line.is_empty();
-        }
-    }
-    is_silent
+/// The name of a macro, and its definition unless the line removes it.
+fn macro_set_by(line: &[u8]) -> Option<(&[u8], Option<&[u8]>)> {
+    let line = line.trim_ascii();
+    let definition = line.strip_prefix(b"#define ");
+    let rest = definition.or(line.strip_prefix(b"#undef "))?;
+    Some((&rest[..rest.find_byteset(b"( ").unwrap_or(rest.len())], definition))
 }

@@ -20,7 +20,8 @@ const MOST_PREFIXES: usize = 64;
 /// A point just after a header has been read to its end.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Prefix {
-    /// Directives that read the same headers under the same names, from a file in `folder`.
+    /// Directives that set the same switches and read the same headers under the same names, from a
+    /// file in `folder`.
     pub(super) text: Vec<u8>,
     /// For each of them, the includes that lead to it in the source, each as `PATH:LINE`.
     pub(super) chains: Vec<Vec<Vec<u8>>>,
@@ -37,6 +38,17 @@ pub(super) struct Prefix {
 }
 
 impl Prefix {
+    /// The names that it defines.
+    pub(super) fn switches(&self) -> impl Iterator<Item = &[u8]> {
+        let switches = self.text.lines().filter_map(|line| line.strip_prefix(b"#define "));
+        switches.filter_map(|switch| switch.fields_with(char::is_whitespace).next())
+    }
+
+    /// Directives that take the switches back, so that the source can define them itself.
+    pub(super) fn undoing(&self) -> Vec<u8> {
+        self.switches().flat_map(|name| [b"#undef ", name, b"\n"].concat()).collect()
+    }
+
     /// The name of a made-up source that starts with the directives.
     pub(super) fn source_name(&self) -> Vec<u8> {
         [self.folder.as_deref().unwrap_or(b"."), b"/offcc-preamble.h"].concat()
@@ -128,6 +140,10 @@ impl Walk<'_> {
         prefix.guards.extend(file.leading.guard.clone());
         for include in &file.leading.includes {
             self.found.last_mut()?.next.get_or_insert_with(|| include.name.clone());
+            for switch in &include.switches {
+                prefix.text.extend([b"#define ", &switch[..], b"\n"].concat());
+                prefix.chains.push(Vec::new());
+            }
             let place = [file.path.as_os_str().as_bytes(), format!(":{}", include.line).as_bytes()]
                 .concat();
             let chain = [chain, &[place]].concat();

@@ -9,6 +9,9 @@
 #endif
 #if __has_include("optional.h")
 #define BONUS 2
+#elif defined(SWITCH)
+#define BONUS (SWITCH + 2)
+$switch undone:|#undef BONUS\n#define BONUS 5\n#undef SWITCH$
 #else
 #define BONUS 1
 #endif

@@ -1,4 +1,4 @@
-$comment:|// Remarks.\n|/* More\n   remarks. */\n$#include "$first include:unit.h|common.h$"
+$comment:|// Remarks.\n|/* More\n   remarks. */\n$$switch:|#define SWITCH 1\n|#define SWITCH 2\n$#include "$first include:unit.h|common.h$"
 #include "unguarded.h"
 $host include:|#include <stddef.h>$
 #pragma pop_macro("WIDTH")
@@ -18,4 +18,7 @@ int launch_@@(float *data) {
   }
   return shared::host_helper() + $host code:1|2|3|400$;
 }
+#ifdef SWITCH
+int switch_@@ = SWITCH;
+#endif
 // $last comment:a|b|c$

@@ -1,4 +1,4 @@
-$comment:|// Remarks.\n|/* More\n   remarks. */\n$#include "$first include:unit.h|common.h$"
+$comment:|// Remarks.\n|/* More\n   remarks. */\n$$switch:|#define SWITCH 1\n|#define SWITCH 2\n$#include "$first include:unit.h|common.h$"
 #include "unguarded.h"
 $host include:|#include <stddef.h>$
 #pragma pop_macro("WIDTH")
@@ -21,4 +21,7 @@ int launch_@@(float *data) {
   kernel_@@<$instance:1|2$><<<$host code:1|2|3|400$, 32>>>(data);
   return shared::host_helper() + blend(1, 2) + $standard library:0|BESSEL(data[0])|PARSED("1")$;
 }
+#ifdef SWITCH
+int switch_@@ = SWITCH;
+#endif
 // $last comment:a|b|c$
