@@ -15,8 +15,8 @@ pub(crate) fn run() -> Result<()> {
     for folder in &workspaces {
         step(cargo().current_dir(folder).args(["fmt", "--all", "--check"]))?;
     }
-    for folder in &workspaces {
-        let clippy = ["clippy", "--workspace", "--all-targets", "--", "-D", "warnings"];
+    for (folder, scope) in workspaces.iter().zip(["--workspace", "--no-default-features"]) {
+        let clippy = ["clippy", scope, "--all-targets", "--", "-D", "warnings"];
         step(cargo().current_dir(folder).args(clippy))?;
     }
     let doc = ["doc", "--workspace", "--no-deps", "--document-private-items"];
