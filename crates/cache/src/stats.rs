@@ -108,13 +108,8 @@ impl Cache {
 
     /// Returns the size afterwards, if it is known.
     fn update(&self, change: impl FnOnce(&mut Stats)) -> Option<u64> {
-        self.store.create().ok()?;
-        let mut options = File::options();
-        options.read(true).write(true).create(true).truncate(false);
-        let mut file = options.open(self.store.root.join("stats")).ok()?;
-        lock(&file)?;
-        let mut old = Vec::new();
-        file.read_to_end(&mut old).ok()?;
+        let file = self.open_to_update("stats")?;
+        let old = read_locked(&file)?;
         let mut stats = Stats::decode(&old).unwrap_or_default();
         change(&mut stats);
         let bytes = borsh::to_vec(&stats).ok()?;
@@ -125,10 +120,24 @@ impl Cache {
         }
         stats.size
     }
+
+    pub(crate) fn open_to_update(&self, name: &str) -> Option<File> {
+        self.store.create().ok()?;
+        let mut options = File::options();
+        options.read(true).write(true).create(true).truncate(false);
+        options.open(self.store.root.join(name)).ok()
+    }
+}
+
+/// The lock lasts until `file` is closed.
+pub(crate) fn read_locked(mut file: &File) -> Option<Vec<u8>> {
+    lock(file)?;
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes).ok().map(|_| bytes)
 }
 
 /// Gives up in the end, because the holder may be a build that someone has paused.
-pub(crate) fn lock(file: &File) -> Option<()> {
+fn lock(file: &File) -> Option<()> {
     let pauses = (0..20).map(|step| Duration::from_micros(100 << (step / 2)));
     pauses.into_iter().find_map(|pause| file.try_lock().map_err(|_| thread::sleep(pause)).ok())
 }

@@ -2,13 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::Read;
 use std::os::unix::fs::FileExt;
 
 use borsh::BorshDeserialize;
 
 use crate::Cache;
-use crate::stats::lock;
+use crate::stats::read_locked;
 
 const FILE: &str = "tallies";
 
@@ -19,15 +18,12 @@ impl Cache {
     /// All that has been added since the cache was made or cleaned.
     pub fn tallies(&self) -> Tallies {
         let file = File::open(self.store.root.join(FILE)).ok();
-        file.and_then(|file| read_locked(&file)).unwrap_or_default()
+        file.and_then(|file| read(&file)).unwrap_or_default()
     }
 
     pub fn add_tallies(&self, added: Tallies) -> Option<()> {
-        self.store.create().ok()?;
-        let mut options = File::options();
-        options.read(true).write(true).create(true).truncate(false);
-        let file = options.open(self.store.root.join(FILE)).ok()?;
-        let mut tallies = read_locked(&file)?;
+        let file = self.open_to_update(FILE)?;
+        let mut tallies = read(&file)?;
         for (subject, counts) in added {
             let sums = tallies.entry(subject).or_default();
             for (name, count) in counts {
@@ -40,9 +36,6 @@ impl Cache {
 }
 
 /// A damaged file starts again from nothing.
-fn read_locked(mut file: &File) -> Option<Tallies> {
-    lock(file)?;
-    let mut bytes = Vec::new();
-    file.read_to_end(&mut bytes).ok()?;
-    Some(Tallies::deserialize(&mut &bytes[..]).unwrap_or_default())
+fn read(file: &File) -> Option<Tallies> {
+    Some(Tallies::deserialize(&mut &read_locked(file)?[..]).unwrap_or_default())
 }

@@ -66,7 +66,7 @@ pub(crate) fn run(
     }
     let done = match attempt.run(cache, None) {
         Ok(Some(done)) => done,
-        _ => cache.observe(task, pass.order.command(), None)?.into(),
+        _ => cache.observe(task, pass.order.plain_command(), None)?.into(),
     };
     match preamble {
         _ if !done.output.status.success() => {}

@@ -75,7 +75,8 @@ impl Order {
         command
     }
 
-    pub(crate) fn command(&self) -> Command {
+    /// Exactly as Clang would run it.
+    pub(crate) fn plain_command(&self) -> Command {
         let mut command = Command::new(&self.program);
         command.args(&self.args);
         command

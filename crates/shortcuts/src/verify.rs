@@ -45,7 +45,7 @@ pub(crate) fn against_plain_job(order: &Order, fast: Output, origin: &str) -> Re
 fn run_afresh(order: &Order) -> Result<Output> {
     order.outputs.iter().for_each(|path| drop(fs::remove_file(path)));
     let unable = || format!("unable to execute '{}'", order.program.display());
-    order.command().output().with_context(unable)
+    order.plain_command().output().with_context(unable)
 }
 
 fn written(order: &Order) -> Vec<Option<Vec<u8>>> {
