@@ -103,7 +103,21 @@ fn macros_that_are_defined_before_an_include() {
     let unused = format!("{HOST} -Wunused-macros");
     traps.source("unused", &unused, &before("unused", sees), "", Refused("other warnings"));
 
+    let only_warned = format!("{HOST} -Werror=unused-macros -Wno-error=unused-macros");
+    traps.source("group", &only_warned, &before("group", sees), "", Refused("other warnings"));
+    traps.write("push.h", "#pragma once\n#pragma push_macro(\"N\")\n");
+    let popped = format!("#include \"push.h\"\n{}", before("popped", "#pragma pop_macro(\"N\")"));
+    traps.source("popped", HOST, &popped, sees, changed);
+
     traps.write("first.h", padded(""));
+    // A refused switch holds up no shorter preamble.
+    let uses = [0, 1, 2, 3].map(|n| {
+        let includes = "#include \"first.h\"\n#define _GNU_SOURCE 1\n#include <stddef.h>";
+        traps.write("shorter.cu", format!("{includes}\nint a = {n};"));
+        traps.check(&format!("{HOST} -DTRAP=shorter shorter.cu")).hits("preamble")
+    });
+    assert_eq!(uses, [0, 0, 1, 1]);
+
     traps.write("sees.h", format!("#pragma once\n{sees}\n"));
     let includes = "#include \"first.h\"\n#define N (1)\n#include \"sees.h\"";
     traps.source("no switch", HOST, includes, "int a = n;", Used);
@@ -146,6 +160,35 @@ fn warnings_are_those_of_a_plain_pass() {
     traps.offcc(&strict).fails_with("unused function 'f'");
     let unneeded = format!("{PTX} -Wunneeded-internal-declaration");
     traps.header("unneeded", &unneeded, unused, "decltype(f()) a;", Declined);
+}
+
+#[test]
+fn a_source_that_completes_a_class_warns_of_its_unused_field() {
+    let traps = Traps::with(Llvm::V22);
+    let (all, method) = (format!("{HOST} -Wall"), "int C::get() { return 1; }");
+    let class = "class C { int field; public: static int get(); };";
+    traps.header("member", &all, class, method, Declined);
+    traps.header("device", &format!("{PTX} -Wunused"), class, method, Declined);
+    traps.header(
+        "friend",
+        &all,
+        "class C { int field; friend void f(); };",
+        "void f() {}",
+        Declined,
+    );
+    traps.write("later.inc", method);
+    traps.header("later", &all, class, "int a;\n#include \"later.inc\"", Declined);
+    traps.header("caller", &all, class, "int f() { return C::get(); }", Used);
+    traps.header("quiet", &format!("{all} -Wno-unused-private-field"), class, method, Used);
+
+    // It gets a preamble that ends before the class.
+    traps.write("bulk.h", padded(""));
+    traps.write("class.h", format!("#pragma once\n#include \"bulk.h\"\n{class}"));
+    let uses = [0, 1, 2].map(|n| {
+        traps.write("class.cu", format!("#include \"class.h\"\n{method} int a = {n};"));
+        traps.check(&format!("{all} class.cu")).hits("preamble")
+    });
+    assert_eq!(uses, [0, 0, 1]);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use offcc_testkit::Llvm;
 
 use crate::project::{HOST, OPENMP, PTX, Project};
 use crate::trap::Fate::{Declined, Used};
-use crate::trap::Traps;
+use crate::trap::{Traps, padded};
 
 #[test]
 fn a_lightened_header_loads_only_the_functions_that_may_matter() {
@@ -87,19 +87,25 @@ fn a_source_that_calls_a_special_function() {
     traps.source("plain", &format!("{OPENMP} --offload-host-only"), includes, body, Declined);
     let unoptimised = format!("{OPENMP} --offload-host-only -Xclang -disable-llvm-passes");
     traps.source("without a checkpoint", &unoptimised, includes, body, Declined);
+    let (wide, body) = (format!("{HOST} -mlong-double-128"), body.replace("jf", "jl"));
+    traps.source("wide", &wide, includes, &body, Declined);
 }
 
 #[test]
-fn only_a_device_goes_without_the_instances_for_strings() {
+fn a_device_that_needs_an_instance_for_strings() {
     for llvm in Llvm::ALL {
         let project = Project::with(llvm);
-        let function = "float f(const std::string &text) { return std::stold(text); }";
-        let uses = ["", function, &format!("{function} // Again.")].map(|body| {
-            let body =
-                format!("#pragma omp declare target\n{body}\n#pragma omp end declare target");
-            project.write("a.cu", format!("#include <string>\n{body}\n"));
-            project.check(&format!("{OPENMP} a.cu")).hits("preamble")
+        let forced = |end| format!("#pragma clang force_cuda_host_device {end}\n");
+        let digits = [&forced("begin"), "#include <bits/charconv.h>\n", &forced("end")].concat();
+        let first = "#include <cstdlib>\n#include <type_traits>";
+        project.write("a.h", padded(&format!("{first}\n{digits}#include <string>")));
+        let template = "void std::__detail::__to_chars_10_impl(char *, unsigned, unsigned long)";
+        let call = "__device__ void f(char *a) { std::__detail::__to_chars_10_impl(a, 3, 123ul); }";
+        let elsewhere = format!("extern template {template};\n{call}");
+        let uses = ["", "int a;", &elsewhere, call].map(|body| {
+            project.write("a.cu", format!("#include \"a.h\"\n{body}\n"));
+            project.check(&format!("{PTX} -fgpu-rdc a.cu")).hits("preamble")
         });
-        assert_eq!(uses, [0, 1, 1]);
+        assert_eq!(uses, [0, 1, 0, 0]);
     }
 }

@@ -71,7 +71,7 @@ pub(crate) fn run(
     match preamble {
         _ if !done.output.status.success() => {}
         Some(preamble) => {
-            preamble.note_plain_success(cache, &attempt.undefined.unwrap_or_default().take())
+            preamble.note_plain_success(cache, pass, &attempt.undefined.unwrap_or_default().take())
         }
         None => drop(finder.inspect(|finder| finder.note_parse(cache, &done.evidence, None))),
     }
@@ -133,7 +133,7 @@ impl Attempt<'_> {
         if let Some((cluster, seen)) = self.cluster.zip(seen.as_mut())
             && let Some(departure) = seen.departure.take()
         {
-            if preamble.as_ref().is_some_and(|preamble| !preamble.was_used_rightly(&run)) {
+            if preamble.as_ref().is_some_and(|preamble| !preamble.was_used_rightly(pass, &run)) {
                 return Ok(None);
             }
             let sent =
@@ -162,7 +162,7 @@ impl Attempt<'_> {
             return Ok(None);
         }
         if let Some(preamble) = &preamble
-            && !(preamble.was_used_rightly(&run)
+            && !(preamble.was_used_rightly(pass, &run)
                 && (seen.is_some() || Preamble::suits_output(pass)))
         {
             return Ok(None);

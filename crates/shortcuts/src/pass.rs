@@ -95,6 +95,11 @@ impl<'a> Pass<'a> {
         flags.into_iter().flat_map(|flag| self.order.values(flag))
     }
 
+    pub(crate) fn is_system_header(&self, path: &Path) -> bool {
+        let path = path.as_os_str().as_encoded_bytes();
+        self.system_folders().any(|folder| path.starts_with(folder.as_encoded_bytes()))
+    }
+
     pub(crate) fn writes_ir(&self) -> bool {
         self.order.find(&["-emit-llvm"]).is_some()
     }

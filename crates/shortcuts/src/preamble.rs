@@ -4,6 +4,7 @@
 //! read, and skips them.
 
 mod build;
+mod classes;
 mod finder;
 mod leading;
 mod lighten;
@@ -15,7 +16,7 @@ mod warnings;
 
 use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fs, io};
 
@@ -81,7 +82,8 @@ impl Preamble {
             && !lighten::needs_special_function(&ir.0)
     }
 
-    /// The same for a pass that shows no code before its output, such as OpenMP's on the host.
+    /// Whether a pass that shows no code before its output, such as OpenMP's on the host, has all
+    /// the instances that it needs.
     pub(crate) fn suits_output(pass: &Pass) -> bool {
         fs::read(pass.output).is_ok_and(|code| !lighten::needs_special_function(&code))
     }
@@ -103,8 +105,16 @@ impl Preamble {
     }
 
     /// Clears the suspects that a plain pass, which has succeeded, left `undefined` too.
-    pub(crate) fn note_plain_success(mut self, cache: &Cache, undefined: &BTreeSet<Vec<u8>>) {
-        self.suspects.retain(|symbol| undefined.contains(symbol));
+    pub(crate) fn note_plain_success(
+        mut self,
+        cache: &Cache,
+        pass: &Pass,
+        undefined: &BTreeSet<Vec<u8>>,
+    ) {
+        // An instance that this source leaves to others may be one that the next one needs.
+        let may_be_dropped =
+            |symbol: &[u8]| lighten::is_for_kernels(pass) && lighten::is_standard(symbol);
+        self.suspects.retain(|symbol| undefined.contains(symbol) && !may_be_dropped(symbol));
         if !self.suspects.is_empty() {
             self.suspects.append(&mut cache.recall(self.note).unwrap_or_default());
             cache.remember(self.note, &self.suspects);
@@ -114,7 +124,7 @@ impl Preamble {
     /// A diagnostic in one of its headers would show another chain of includes, and a stack that
     /// they left open is gone.
     fn is_named_in(&self, printed: &[u8]) -> bool {
-        let is_named = |path: &std::path::Path| {
+        let is_named = |path: &Path| {
             let name = path.file_name().unwrap_or_default().as_encoded_bytes();
             printed
                 .find_iter(name)
@@ -126,8 +136,14 @@ impl Preamble {
                 || self.evidence.data_files().any(|file| is_named(file.path())))
     }
 
-    /// Whether the pass met the very includes that the preamble was chosen for.
-    pub(crate) fn was_used_rightly(&self, run: &Run) -> bool {
+    /// Whether the pass met the very includes that the preamble was chosen for, and lost no warning.
+    pub(crate) fn was_used_rightly(&self, pass: &Pass, run: &Run) -> bool {
+        let is_later_header = |path: &&Path| {
+            !pass.is_system_header(path)
+                && !build::is_bitcode(path)
+                && self.evidence.data_files().all(|file| file.path() != *path)
+        };
+        let later_headers = run.evidence.data_files().map(|it| it.path()).filter(is_later_header);
         let read: HashSet<_> = run
             .evidence
             .data_files()
@@ -138,6 +154,7 @@ impl Preamble {
         run.evidence.flaw.is_none()
             && self.prefix.includers.iter().chain(&self.prefix.own_headers).all(was_read)
             && !self.is_named_in(&run.output.stderr)
+            && !self.facts.may_lose_a_warning(later_headers)
     }
 
     /// Puts its own conditions first, where a plain pass has them.

@@ -14,6 +14,7 @@ use bstr::ByteSlice;
 use offcc_cache::{Cache, Evidence, Task};
 use offcc_formats::bitcode::precompiled;
 
+use super::classes::{self, Classes};
 use super::probe;
 use super::text::{Survey, Words};
 use super::walk::Prefix;
@@ -33,6 +34,20 @@ pub(super) struct Facts {
     pub(super) depfile: Vec<u8>,
     pub(super) warnings: Vec<u8>,
     pub(super) parse_milliseconds: u64,
+    /// The user's, if their unused fields raise warnings.
+    classes: Classes,
+}
+
+impl Facts {
+    /// Whether one of `files`, which come after the preamble, may complete one of its classes.
+    pub(super) fn may_lose_a_warning<'p>(&self, mut files: impl Iterator<Item = &'p Path>) -> bool {
+        let completes = |text: Vec<u8>| self.classes.may_be_completed_by(&text);
+        !self.classes.is_empty() && files.any(|path| fs::read(path).is_ok_and(completes))
+    }
+
+    pub(super) fn refused(reason: String) -> Self {
+        Self { refusal: Some(reason), ..Self::default() }
+    }
 }
 
 /// Runs the compiler on made-up sources that start with a prefix.
@@ -72,7 +87,8 @@ impl Builder<'_> {
         let respelled = self.restore_names(&mut bytes)?;
         super::lighten::lighten(&mut bytes, self.pass);
         fs::write(file, bytes)?;
-        let mut survey = Survey::default();
+        let (mut survey, mut classes) = (Survey::default(), Classes::default());
+        let needs_classes = classes::warns_of_unused_fields(self.pass);
         survey.add(&self.prefix.text);
         for path in
             self.evidence.data_files().map(|file| file.path()).filter(|path| !is_bitcode(path))
@@ -84,6 +100,9 @@ impl Builder<'_> {
                 bail!("a header with a relative path has #line or is a system header by pragma");
             }
             survey.add(&text);
+            if needs_classes && !self.pass.is_system_header(path) {
+                classes.add(&text);
+            }
             // Clang's headers for HIP and OpenMP push a few macros that nothing ever pops.
             if !self.pass.order.values("-resource-dir").any(|folder| path.starts_with(folder)) {
                 survey.add_pushed_macros(&text);
@@ -103,6 +122,7 @@ impl Builder<'_> {
             depfile,
             warnings,
             parse_milliseconds,
+            classes,
         })
     }
 

@@ -163,16 +163,20 @@ impl<'a> Finder<'a> {
         if prefix.folder.is_some() { cache.local_name(name) } else { name }
     }
 
-    /// Each refusal for these flags makes the next try wait four times as long.
+    /// Each refusal for these flags and switches makes the next try wait four times as long.
     fn pays(&self, cache: &mut Cache, prefix: &Prefix, covered: u64) -> bool {
         Demand::recall(cache, self.name(cache, "parses", prefix)).is_some_and(|demand| {
             let avoidable = demand.parses * demand.own_bytes.saturating_sub(covered);
-            avoidable >= demand.own_bytes << (2 * self.refusals(cache)).min(8)
+            avoidable >= demand.own_bytes << (2 * self.refusals(cache, prefix)).min(8)
         })
     }
 
-    fn refusals(&self, cache: &Cache) -> u64 {
-        cache.recall(self.name(cache, "refusals", &Prefix::default())).unwrap_or(0)
+    fn refusals(&self, cache: &Cache, prefix: &Prefix) -> u64 {
+        cache.recall(self.name_of_refusals(cache, prefix)).unwrap_or(0)
+    }
+
+    fn name_of_refusals(&self, cache: &Cache, prefix: &Prefix) -> Digest {
+        self.name(cache, "refusals", &Prefix { text: prefix.undoing(), ..Prefix::default() })
     }
 
     fn build(&self, cache: &mut Cache, prefix: &Prefix, task: &Task, scratch: &Path) {
@@ -185,7 +189,7 @@ impl<'a> Finder<'a> {
         let facts = built.unwrap_or_else(|reason| {
             let _ = fs::remove_file(&task.outputs[0]);
             cache.count_uncached(task.kind, &format!("a preamble was refused: {reason}"));
-            Facts { refusal: Some(reason.to_string()), ..Facts::default() }
+            Facts::refused(reason.to_string())
         });
         // Should it go out of date, neither it nor a part of it is built on first sight.
         let is_spent = |other: &&Prefix| match facts.refusal {
@@ -195,8 +199,8 @@ impl<'a> Finder<'a> {
         for other in self.prefixes.iter().filter(is_spent) {
             cache.remember(self.name(cache, "parses", other), &());
         }
-        let refusals = if facts.refusal.is_some() { self.refusals(cache) + 1 } else { 0 };
-        cache.remember(self.name(cache, "refusals", &Prefix::default()), &refusals);
+        let refusals = if facts.refusal.is_some() { self.refusals(cache, prefix) + 1 } else { 0 };
+        cache.remember(self.name_of_refusals(cache, prefix), &refusals);
         if borsh::to_vec(&facts).and_then(|bytes| fs::write(&task.outputs[1], bytes)).is_ok() {
             let silent =
                 Output { status: ExitStatus::default(), stdout: Vec::new(), stderr: Vec::new() };
@@ -222,6 +226,7 @@ impl<'a> Finder<'a> {
             |guard: &Vec<u8>| self.settings.iter().any(|word| word.as_bytes().contains_str(guard));
         let is_includer = |digest| prefix.includers.iter().any(|(_, includer)| *includer == digest);
         if facts.refusal.is_some()
+            || facts.may_lose_a_warning(prefix.includers.iter().map(|(path, _)| &**path))
             || prefix.guards.iter().any(|guard| facts.text.has(guard) || is_flag(guard))
             || evidence
                 .conditions
@@ -274,18 +279,11 @@ impl<'a> Finder<'a> {
             if own_bytes >= LEAST_BYTES && included(covered..end).next().is_some() {
                 let name = self.name(cache, "parses", prefix);
                 let parses = 1 + Demand::recall(cache, name).map_or(0, |demand| demand.parses);
-                let mut headers = included(0..end).cloned().collect();
-                self.retain_own(&mut headers);
+                let own = included(0..end).filter(|it| !self.pass.is_system_header(it.path()));
+                let headers = own.cloned().collect();
                 cache.remember(name, &Demand { parses, own_bytes, headers });
             }
         }
-    }
-
-    fn retain_own(&self, headers: &mut Vec<Condition>) {
-        let system = Vec::from_iter(self.pass.system_folders());
-        let is_system =
-            |path: &[u8]| system.iter().any(|folder| path.starts_with(folder.as_bytes()));
-        headers.retain(|header| !is_system(header.path().as_os_str().as_bytes()));
     }
 }
 

@@ -1,8 +1,8 @@
 //! Takes work off a precompiled header that no pass needs, and tells when one did after all.
 //!
 //! libstdc++'s plain functions, such as `cyl_bessel_jf` and `stoi`, ask for instances of its own
-//! templates, which every pass makes at its end. They hold none of the user's types, so nothing that
-//! a source may declare can change them. Other instances stay, because something could.
+//! templates, which every pass makes at its end. They hold none of the user's types, so a source
+//! can change them only by specialising the library. Other instances stay.
 
 use bstr::ByteSlice;
 use offcc_formats::bitcode::precompiled;
@@ -14,8 +14,7 @@ const STRING_HEADERS: [&str; 3] =
 
 /// A layout that is not known leaves `header` as it is, and only costs time.
 pub(super) fn lighten(header: &mut [u8], pass: &Pass) {
-    // Only on a device is each function that goes missing a suspect.
-    if pass.order.has("-fcuda-is-device") && pass.order.find(&["-fopenmp"]).is_none() {
+    if is_for_kernels(pass) {
         let _ = precompiled::drop_idle_checks(header);
     }
     if pass.order.find(&["-Wsystem-headers"]).is_none() {
@@ -25,10 +24,24 @@ pub(super) fn lighten(header: &mut [u8], pass: &Pass) {
             let is_special_function = user.ends_with(b"/bits/specfun.h")
                 && template.contains_str("/tr1/")
                 && template.ends_with(b".tcc");
-            let is_string = pass.is_device() && is_for_strings(user) && is_for_strings(template);
+            let is_string =
+                is_for_kernels(pass) && is_for_strings(user) && is_for_strings(template);
             template.contains_str("/c++/") && (is_special_function || is_string)
         });
     }
+}
+
+/// Only on a CUDA or HIP device is each function that goes missing a suspect, and few are.
+pub(super) fn is_for_kernels(pass: &Pass) -> bool {
+    pass.order.has("-fcuda-is-device") && pass.order.find(&["-fopenmp"]).is_none()
+}
+
+/// Whether `symbol` lies in one of libstdc++'s namespaces.
+pub(super) fn is_standard(symbol: &[u8]) -> bool {
+    symbol.strip_prefix(b"_Z").is_some_and(|name| {
+        let name = name.trim_start_with(|it| "ZNKVRO".contains(it));
+        name.starts_with(b"S") || name.starts_with(b"9__gnu_cxx")
+    })
 }
 
 /// Whether `code`, as text or bitcode, names one such as `std::__detail::__cyl_bessel_j<float>`.
@@ -36,7 +49,10 @@ pub(super) fn needs_special_function(code: &[u8]) -> bool {
     const SCOPE: &str = "8__detail";
     code.find_iter(SCOPE).any(|at| {
         super::text::split_name(&code[at + SCOPE.len()..]).is_some_and(|(name, rest)| {
-            name.starts_with(b"__") && matches!(rest, [b'I', b'f' | b'd' | b'e', b'E', ..])
+            // `long double` is `e`, `g` or a vendor's type, by the target and its flags.
+            let is_for_floats =
+                matches!(rest, [b'I', b'f' | b'd' | b'e' | b'g', b'E', ..] | [b'I', b'u', ..]);
+            name.starts_with(b"__") && is_for_floats
         })
     })
 }

@@ -2,7 +2,7 @@
 //! compiler's state.
 
 use std::collections::{BTreeSet, HashMap};
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::path::Path;
 
@@ -79,9 +79,11 @@ fn compile(
     body: &[u8],
 ) -> Result<(offcc_cache::Digest, BTreeSet<Vec<u8>>, bool)> {
     // The sample uses none of the headers' functions, which may be an error to a real source.
-    let is_lenient =
-        |word: &&_| !starts_with_any(word as &std::ffi::OsString, &["-Werror", "-pedantic-errors"]);
-    let settings = Vec::from_iter(builder.settings.iter().filter(is_lenient).cloned());
+    let lenient = |word: &OsString| match word.to_str().and_then(|it| it.strip_prefix("-Werror=")) {
+        Some(group) => Some(format!("-W{group}").into()),
+        None => (!starts_with_any(word, &["-Werror", "-pedantic-errors"])).then(|| word.clone()),
+    };
+    let settings = Vec::from_iter(builder.settings.iter().filter_map(lenient));
     let action = words![
         "-emit-llvm",
         "-disable-llvm-passes",
@@ -130,7 +132,12 @@ pub(super) fn has_offloading(builder: &mut Builder) -> Result<bool> {
 /// Switches, and a header without a guard such as `<cassert>`, are read again after the preamble.
 /// That must give no code, and leave every macro as it was.
 fn check_second_reading(builder: &mut Builder) -> Result<()> {
-    let body = [b"\n", REPEAT, b"\n", &builder.prefix.undoing(), &builder.prefix.text].concat();
+    // `pop_macro` can remove a switch, and prints nothing.
+    let lost = builder.prefix.switches().map(|name| name.as_bstr());
+    let lost =
+        String::from_iter(lost.map(|name| format!("#ifndef {name}\n#define {name}\n#endif\n")));
+    let body =
+        [lost.as_bytes(), REPEAT, b"\n", &builder.prefix.undoing(), &builder.prefix.text].concat();
     let command =
         builder.command(builder.settings, &words!["-E", "-P", "-dD", "-w", "-o", "-"], &body)?;
     let output = builder.run(command)?.stdout;

@@ -96,7 +96,7 @@ impl Survey {
     }
 }
 
-fn is_in_word(byte: &u8) -> bool {
+pub(super) fn is_in_word(byte: &u8) -> bool {
     byte.is_ascii_alphanumeric() || *byte == b'_'
 }
 

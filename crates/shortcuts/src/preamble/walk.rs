@@ -23,7 +23,8 @@ pub(super) struct Prefix {
     /// Directives that set the same switches and read the same headers under the same names, from a
     /// file in `folder`.
     pub(super) text: Vec<u8>,
-    /// For each of them, the includes that lead to it in the source, each as `PATH:LINE`.
+    /// For each of them, the includes that lead to it in the source, each as `PATH:LINE`. A switch
+    /// has none.
     pub(super) chains: Vec<Vec<Vec<u8>>>,
     /// A relative path, if any of the directives needs one.
     pub(super) folder: Option<Vec<u8>>,

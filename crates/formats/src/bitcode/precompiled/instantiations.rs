@@ -9,7 +9,7 @@ const FILE_ENTRY: u64 = 1;
 /// The table of files counts from the first valid location.
 const FIRST_LOCATION: u64 = 2;
 
-/// Takes idle instances off the list, all but one or two, so that they stay undefined. `is_idle` gets
+/// Takes idle instances off the list, all but a filler or two, so that they stay undefined. `is_idle` gets
 /// the names of the system headers that ask for one and that define its template.
 ///
 /// Fails, with `file` as it was, if the layout is not that of Clang 19 to 22.
@@ -20,7 +20,8 @@ pub fn drop_instantiations(file: &mut [u8], is_idle: impl Fn(&[u8], &[u8]) -> bo
     for &[id, location] in tables.pending.numbers.as_chunks().0 {
         let places = headers.at(location).zip(tables.location(id).and_then(|it| headers.at(it)));
         let mut listed = id;
-        // The list cannot shrink, but Clang passes over an instance that it has made already.
+        // The list cannot shrink, but Clang passes over an instance that it has made already. So an
+        // idle one stays, and fills each later place that is wide enough for its number.
         if places.is_some_and(|(user, template)| is_idle(user, template)) {
             listed = filler.filter(|&filler| chunks_of(filler) <= chunks_of(id)).unwrap_or(id);
             filler = Some(listed);
