@@ -145,6 +145,10 @@ fn warnings_are_those_of_a_plain_pass() {
     let template = "template <class T> int f(T) {}";
     traps.header("in template", HOST, template, "int a = f(1);", Declined);
     traps.header("in source", HOST, "", "int f() {}", Used);
+    // As in MPICH's mpi.h.
+    let tagged = "static const int tag __attribute__((type_tag_for_datatype(mpi, int))) = 7;
+        void send(void *, int) __attribute__((pointer_with_type_tag(mpi, 1, 2)));";
+    traps.header("type tag", HOST, tagged, "void f(long *a) { send(a, 7); }", Refused("depend on"));
     let all = format!("{HOST} -Wall");
     traps.header("unused", &all, "static int f() { return 1; }", "int a;", Declined);
     let (unused, calls) =

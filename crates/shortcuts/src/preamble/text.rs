@@ -7,7 +7,8 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use bstr::ByteSlice;
 
 /// Their meaning depends on where a header is included from, or is not saved.
-const UNSAVED: [&str; 3] = ["__BASE_FILE__", "__INCLUDE_LEVEL__", "redefine_extname"];
+const UNSAVED: [&str; 4] =
+    ["__BASE_FILE__", "__INCLUDE_LEVEL__", "redefine_extname", "type_tag_for_datatype"];
 
 /// Sorted hashes of words.
 #[derive(Default, BorshSerialize, BorshDeserialize)]
