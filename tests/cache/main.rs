@@ -4,6 +4,7 @@ mod commands;
 mod cutoff;
 mod preamble_files;
 mod preamble_lightening;
+mod preamble_openmp;
 mod preamble_state;
 mod project;
 mod question;

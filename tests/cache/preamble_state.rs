@@ -2,7 +2,7 @@
 
 use offcc_testkit::Llvm;
 
-use crate::project::{CUDA, GCN, HIP, HOST, OPENMP, PTX};
+use crate::project::{CUDA, GCN, HIP, HOST, PTX};
 use crate::trap::Fate::{Declined, Error, Refused, Untried, Used};
 use crate::trap::{Traps, padded};
 
@@ -129,6 +129,8 @@ fn pragmas_left_open() {
         "__device__ float f(float x) { return x + 1 + 2; }",
         Used,
     );
+    let widen = "#pragma clang fp eval_method(double)";
+    traps.header("evaluation", HOST, widen, "float f(float x) { return x * x + x; }", open);
     let deprecated = "#define OLD 1\n#pragma clang deprecated(OLD)";
     traps.header("deprecated macro", HOST, deprecated, "int n = OLD;", Refused("depend on"));
 }
@@ -184,21 +186,4 @@ fn debug_information() {
     let body = "__global__ void k(int *p) { *p = one(*p); }";
     traps.header("full", &format!("{GCN} -g"), header, body, Untried);
     traps.header("lines", &format!("{GCN} -gline-tables-only"), header, body, Used);
-}
-
-#[test]
-fn openmp() {
-    let traps = Traps::with(Llvm::V22);
-    let region = |pragma| format!("inline void f(int &x) {{\n{pragma} map(x)\nx++; }}");
-    let (body, regions) = ("void g(int &x) { f(x); }", Refused("OpenMP target regions"));
-    traps.header("region", OPENMP, &region("#pragma omp target"), body, regions);
-    traps.header("continued", OPENMP, &region("#pragma omp \\\n target"), body, regions);
-    traps.header("macro", OPENMP, &region("#define ON target\n#pragma omp ON"), body, regions);
-    let attribute = "inline void f(int &x) { [[omp::directive(target map(x))]] x++; }";
-    traps.header("attribute", OPENMP, attribute, body, regions);
-    let declared = "#pragma omp declare target\nint v = 1; static int w = 2;
-        inline int f() { return v + w; }\n#pragma omp end declare target\ninline int h() { return 3; }";
-    let body = "int g() { int x;\n#pragma omp target map(from: x)\nx = f() + h(); return x; }";
-    traps.header("declared", OPENMP, declared, body, Used);
-    traps.header("requires", OPENMP, "#pragma omp requires unified_shared_memory", "", regions);
 }

@@ -8,6 +8,7 @@ mod classes;
 mod finder;
 mod leading;
 mod lighten;
+mod openmp;
 mod probe;
 mod text;
 mod unnamed;
@@ -22,6 +23,7 @@ use std::{fs, io};
 
 use bstr::ByteSlice;
 use offcc_cache::{Cache, Digest, Evidence, Run};
+use offcc_formats::{Region, bitcode};
 
 pub(crate) use finder::Finder;
 pub use finder::Scope;
@@ -82,10 +84,17 @@ impl Preamble {
             && !lighten::needs_special_function(&ir.0)
     }
 
-    /// Whether a pass that shows no code before its output, such as OpenMP's on the host, has all
-    /// the instances that it needs.
+    /// The same for OpenMP's host pass, which shows no code before it writes its bitcode.
     pub(crate) fn suits_output(pass: &Pass) -> bool {
-        fs::read(pass.output).is_ok_and(|code| !lighten::needs_special_function(&code))
+        let suits = |module: &bitcode::Module| {
+            let names = bstr::join("\n", module.symbols().map(|symbol| symbol.name()));
+            module.has_source_offsets().is_ok_and(|has_offsets| !has_offsets)
+                && !unnamed::is_numbered_across_files(&names)
+                && !lighten::needs_special_function(&names)
+        };
+        fs::read(pass.output).is_ok_and(|bytes| {
+            bitcode::read(Region::new(&bytes)).is_ok_and(|modules| modules.iter().all(suits))
+        })
     }
 
     /// The host registers an inline or external device variable only if it saw host code use it.

@@ -23,6 +23,7 @@ mod block {
     pub(super) const ATTRIBUTES: u64 = 10;
     pub(super) const CONSTANTS: u64 = 11;
     pub(super) const METADATA: u64 = 15;
+    pub(super) const METADATA_KINDS: u64 = 22;
     pub(super) const NAMES: u64 = 23;
 }
 
@@ -181,6 +182,20 @@ impl<'a> Module<'a> {
             })?;
         }
         Ok(())
+    }
+
+    /// Whether an instruction, such as inline assembly, carries its offset in the source.
+    #[doc(hidden)]
+    pub fn has_source_offsets(&self) -> Result<bool> {
+        let mut is_listed = false;
+        for block in self.blocks(block::METADATA_KINDS) {
+            // Each is a number and a name. LLVM lists this one only once it has been used.
+            block.records(&self.info, |record| {
+                is_listed |= record.into_bytes().get(1..) == Some(b"srcloc");
+                Ok(())
+            })?;
+        }
+        Ok(is_listed)
     }
 
     /// The target triple.

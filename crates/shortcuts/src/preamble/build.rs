@@ -15,9 +15,9 @@ use offcc_cache::{Cache, Evidence, Task};
 use offcc_formats::bitcode::precompiled;
 
 use super::classes::{self, Classes};
-use super::probe;
 use super::text::{Survey, Words};
 use super::walk::Prefix;
+use super::{openmp, probe};
 use crate::pass::{Pass, words};
 
 /// Clang wants every source of a precompiled header to exist, so this stands for the made-up one.
@@ -109,10 +109,7 @@ impl Builder<'_> {
             }
         }
         ensure!(!survey.has_unsaved_state(), "its headers depend on the file that includes them");
-        ensure!(
-            !self.pass.order.has("-fopenmp") || !probe::has_offloading(self)?,
-            "its headers have OpenMP target regions"
-        );
+        openmp::check(self)?;
         probe::check(self, file, &survey.pushed_macros, &warnings)?;
 
         let depfile = offcc_plan::extend_depfile(&fs::read(depfile)?, b"", &own_name, b"", false);

@@ -44,7 +44,7 @@ pub(super) fn is_standard(symbol: &[u8]) -> bool {
     })
 }
 
-/// Whether `code`, as text or bitcode, names one such as `std::__detail::__cyl_bessel_j<float>`.
+/// Whether `code` names one such as `std::__detail::__cyl_bessel_j<float>`.
 pub(super) fn needs_special_function(code: &[u8]) -> bool {
     const SCOPE: &str = "8__detail";
     code.find_iter(SCOPE).any(|at| {

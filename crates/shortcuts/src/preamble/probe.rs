@@ -24,8 +24,15 @@ const SAMPLE: &str = r#"
 #else
 #define OFFCC_SIDE
 #endif
+#ifdef _OPENMP
+#pragma omp declare target
+#endif
 OFFCC_SIDE struct offcc_type { char offcc_a; double offcc_b; } offcc_variable = {1, 2};
 OFFCC_SIDE double offcc_function(double offcc_a) { return offcc_a * offcc_a + __COUNTER__; }
+OFFCC_SIDE int offcc_precision = __FLT_EVAL_METHOD__;
+#ifdef _OPENMP
+#pragma omp end declare target
+#endif
 double offcc_unmarked_function(double offcc_a) { return offcc_a * offcc_a + offcc_a; }
 "#;
 const REPEAT: &[u8] = b"offcc_second_reading";
@@ -110,23 +117,6 @@ fn compile(
 fn warnings_in(printed: &[u8]) -> BTreeSet<Vec<u8>> {
     let headings = printed.lines().filter(|line| line.contains_str("warning: "));
     headings.map(|line| line.replace("\x1b[0m", "")).collect()
-}
-
-/// Whether there is an OpenMP target region or requirement, which only parsing registers.
-pub(super) fn has_offloading(builder: &mut Builder) -> Result<bool> {
-    let command = builder.command(builder.settings, &words!["-E", "-P", "-w", "-o", "-"], b"")?;
-    Ok(builder.run(command)?.stdout.lines().any(|line| {
-        let directive = line.trim_ascii_start().strip_prefix(b"#pragma omp");
-        let offloads = |it: &[u8]| {
-            it.starts_with(b"target")
-                || it.contains_str("requires")
-                || it.contains_str("metadirective")
-        };
-        directive.map(<[u8]>::trim_ascii_start).is_some_and(offloads)
-            || ["omp::directive", "omp::sequence", "using omp"]
-                .iter()
-                .any(|it| line.contains_str(it))
-    }))
 }
 
 /// Switches, and a header without a guard such as `<cassert>`, are read again after the preamble.

@@ -1,0 +1,69 @@
+//! What a precompiled header does not save for OpenMP's passes.
+
+use offcc_testkit::Llvm;
+
+use crate::project::{HOST, OPENMP};
+use crate::trap::Fate::{Declined, Refused, Used};
+use crate::trap::Traps;
+
+const TARGET: &str = "int g() { int x;\n#pragma omp target map(from: x)\nx = f(); return x; }";
+
+#[test]
+fn target_regions() {
+    let traps = Traps::with(Llvm::V22);
+    let region = |pragma| format!("inline void f(int &x) {{\n{pragma} map(x)\nx++; }}");
+    let (body, regions) = ("void g(int &x) { f(x); }", Refused("OpenMP target regions"));
+    traps.header("region", OPENMP, &region("#pragma omp target"), body, regions);
+    traps.header("continued", OPENMP, &region("#pragma omp \\\n target"), body, regions);
+    traps.header("macro", OPENMP, &region("#define ON target\n#pragma omp ON"), body, regions);
+    let attribute = "inline void f(int &x) { [[omp::directive(target map(x))]] x++; }";
+    traps.header("attribute", OPENMP, attribute, body, regions);
+    let declared = "#pragma omp declare target\nint v = 1; static int w = 2;
+        inline int f() { return v + w; }\n#pragma omp end declare target\ninline int h() { return 3; }";
+    let body = "int g() { int x;\n#pragma omp target map(from: x)\nx = f() + h(); return x; }";
+    traps.header("declared", OPENMP, declared, body, Used);
+    traps.header("requires", OPENMP, "#pragma omp requires unified_shared_memory", "", regions);
+}
+
+#[test]
+fn variants() {
+    let traps = Traps::with(Llvm::V22);
+    let variant = |selector| {
+        format!(
+            "inline int fast() {{ return 2; }}
+            #pragma omp declare variant(fast) match({selector})
+            inline int f() {{ return 1; }}"
+        )
+    };
+    let (by_set, lost) = (variant("device = {isa(sse2)}"), Refused("instruction set"));
+    traps.header("isa", OPENMP, &by_set, TARGET, lost);
+    traps.header("simd", &format!("{HOST} -fopenmp-simd"), &by_set, "int n = f();", lost);
+    traps.header("arch", OPENMP, &variant("device = {arch(x86_64)}"), TARGET, Used);
+}
+
+#[test]
+fn pragmas_left_open_reach_the_device_too() {
+    let traps = Traps::with(Llvm::V22);
+    let body = on_device("int f() { return 1; }");
+    for (name, pragma) in [
+        ("section", "#pragma clang section text=\"t\""),
+        ("scope", "#pragma omp begin declare variant match(device = {kind(any)})"),
+    ] {
+        traps.header(name, OPENMP, pragma, &body, Refused("give other code"));
+    }
+}
+
+#[test]
+fn the_hosts_bitcode_is_checked_like_other_code() {
+    let traps = Traps::with(Llvm::V22);
+    let header = "template <class T> int size() { return sizeof(T); }
+        static auto one = [] {}; int f() { return size<decltype(one)>(); }";
+    let body = on_device("static auto two = [] {}; int g() { return size<decltype(two)>(); }");
+    traps.header("unnamed types", &format!("{OPENMP} -O0"), header, &body, Declined);
+    let (flags, body) = (format!("{OPENMP} -flto -foffload-lto"), "void g() { asm(\"nop\"); }");
+    traps.header("assembly", &flags, "", &on_device(body), Declined);
+}
+
+fn on_device(code: &str) -> String {
+    format!("#pragma omp declare target\n{code}\n#pragma omp end declare target")
+}
