@@ -31,7 +31,9 @@ fn a_lightened_header_loads_only_the_functions_that_may_matter() {
         compile("-emit-pch a.h -o a.pch");
         assert_eq!(loaded().len(), 6);
         let mut bytes = project.read("a.pch");
-        precompiled::drop_idle_checks(&mut bytes).unwrap();
+        let mut lists = precompiled::Lists::read(&bytes).unwrap();
+        precompiled::drop_idle_checks(&bytes, &mut lists).unwrap();
+        lists.write(&mut bytes).unwrap();
         project.write("a.pch", bytes);
         assert_eq!(loaded(), ["emitted", "in_c", "instance"]);
     }
@@ -70,12 +72,15 @@ fn instances_are_dropped_by_the_headers_that_need_and_define_them() {
         };
         compile("-emit-pch a.h -o a.pch");
         let mut bytes = project.read("a.pch");
-        precompiled::drop_instantiations(&mut bytes, |_, template| template.ends_with(b"/idle.h"))
-            .unwrap();
+        let mut lists = precompiled::Lists::read(&bytes).unwrap();
+        let is_idle = |_: &[u8], template: &[u8]| template.ends_with(b"/idle.h");
+        precompiled::drop_instantiations(&bytes, &mut lists, is_idle).unwrap();
+        lists.write(&mut bytes).unwrap();
         project.write("a.pch", bytes);
         let code = compile("-include-pch a.pch -emit-llvm -o - a.cpp");
         let undefined = Vec::from_iter(code.lines().filter(|line| line.starts_with("declare ")));
-        assert!(matches!(undefined[..], [only] if only.contains("4idleILi2E")), "{undefined:?}");
+        let [one, two] = undefined[..] else { panic!("{undefined:?}") };
+        assert!(one.contains("4idleILi1E") && two.contains("4idleILi2E"), "{undefined:?}");
     }
 }
 

@@ -163,7 +163,7 @@ impl Attempt<'_> {
         }
         if let Some(preamble) = &preamble
             && !(preamble.was_used_rightly(pass, &run)
-                && (seen.is_some() || Preamble::suits_output(pass)))
+                && (seen.is_some() || preamble.suits_output(pass)))
         {
             return Ok(None);
         }
@@ -224,7 +224,8 @@ impl Attempt<'_> {
         if let Some(preamble) = preamble {
             preamble.suits(cache, self.pass, ir, printed).then_some(())?;
         } else if let Some(undefined) = &self.undefined {
-            undefined.replace(ir.undefined().map(Vec::from).collect());
+            let symbols = ir.undefined_functions().chain(ir.undefined_variables());
+            undefined.replace(symbols.map(Vec::from).collect());
         }
         let base = cache.settings().base_dir.as_deref();
         let is_placeless = base.is_some_and(|base| !ir.holds(base.as_os_str().as_encoded_bytes()));

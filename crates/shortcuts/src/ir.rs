@@ -84,36 +84,35 @@ impl Ir {
         })
     }
 
-    /// Each with whether it is external. The others are the host's stand-ins for device variables.
-    pub(crate) fn variables_without_value(&self) -> impl Iterator<Item = (&[u8], bool)> {
-        self.lines().filter_map(|line| {
-            let (name, rest) = line.strip_prefix(b"@")?.split_once_str(" = ")?;
-            let is_external = rest.starts_with(b"external ");
-            let is_undefined =
-                [" undef, align", " undef, comdat"].iter().any(|it| rest.contains_str(it));
-            (is_external || is_undefined).then_some((name, is_external))
-        })
+    /// The symbols of the functions that it defines.
+    pub(crate) fn functions(&self) -> impl Iterator<Item = &[u8]> {
+        self.lines().filter(|line| line.starts_with(b"define ")).filter_map(first_symbol)
     }
 
-    pub(crate) fn registers(&self, variable: &[u8]) -> bool {
-        let operand = [b"@", variable, b","].concat();
-        self.lines().any(|line| line.contains_str("Register") && line.contains_str(&operand))
+    pub(crate) fn undefined_functions(&self) -> impl Iterator<Item = &[u8]> {
+        self.lines().filter(|line| line.starts_with(b"declare ")).filter_map(first_symbol)
     }
 
-    /// The functions and variables that it needs from elsewhere, apart from shared memory.
-    pub(crate) fn undefined(&self) -> impl Iterator<Item = &[u8]> {
-        self.lines().filter_map(|line| {
-            let is_variable = line.starts_with(b"@")
-                && line
-                    .split_once_str(" = ")
-                    .is_some_and(|(_, rest)| rest.starts_with(b"external "))
-                && !line.contains_str("addrspace(3)");
-            if !is_variable && !line.starts_with(b"declare ") {
-                return None;
-            }
-            line.split_once_str("@")?.1.split(|byte| matches!(byte, b'(' | b' ')).next()
-        })
+    /// Shared memory does not count.
+    pub(crate) fn undefined_variables(&self) -> impl Iterator<Item = &[u8]> {
+        let is_undefined = |line: &&[u8]| {
+            [" = external ", " = extern_weak "].iter().any(|it| line.contains_str(it))
+                && !line.contains_str("addrspace(3)")
+        };
+        self.variables().filter(is_undefined).filter_map(first_symbol)
     }
+
+    pub(crate) fn writable_variables(&self) -> impl Iterator<Item = &[u8]> {
+        self.variables().filter(|line| line.contains_str(" global ")).filter_map(first_symbol)
+    }
+
+    fn variables(&self) -> impl Iterator<Item = &[u8]> {
+        self.lines().filter(|line| line.starts_with(b"@"))
+    }
+}
+
+fn first_symbol(line: &[u8]) -> Option<&[u8]> {
+    line.split_once_str("@")?.1.split(|byte| matches!(byte, b'(' | b' ')).next()
 }
 
 #[cfg(test)]

@@ -90,6 +90,22 @@ impl<'a> Pass<'a> {
         self.language == "cuda" || self.language == "hip"
     }
 
+    pub(crate) fn offloads(&self) -> bool {
+        let has_targets = self.order.find(&["-fopenmp-targets=", "--offload-targets="]).is_some();
+        self.is_cuda_or_hip() || self.is_device() || has_targets
+    }
+
+    pub(crate) fn has_openmp(&self) -> bool {
+        self.order.has("-fopenmp") || self.order.has("-fopenmp-simd")
+    }
+
+    /// Whether it compiles C++20 or later.
+    pub(crate) fn has_concepts(&self) -> bool {
+        let mut standards =
+            self.settings.iter().rev().filter_map(|it| it.to_str()?.strip_prefix("-std="));
+        standards.next().is_some_and(|standard| standard.contains("++2"))
+    }
+
     pub(crate) fn system_folders(&self) -> impl Iterator<Item = &OsStr> {
         let flags = ["-internal-isystem", "-internal-externc-isystem", "-isystem"];
         flags.into_iter().flat_map(|flag| self.order.values(flag))
@@ -98,6 +114,22 @@ impl<'a> Pass<'a> {
     pub(crate) fn is_system_header(&self, path: &Path) -> bool {
         let path = path.as_os_str().as_encoded_bytes();
         self.system_folders().any(|folder| path.starts_with(folder.as_encoded_bytes()))
+    }
+
+    /// Whether it lies in a folder that Clang searches without being told to.
+    pub(crate) fn is_toolchain_header(&self, path: &Path) -> bool {
+        let flags = ["-internal-isystem", "-internal-externc-isystem"];
+        flags.into_iter().flat_map(|flag| self.order.values(flag)).any(|it| path.starts_with(it))
+    }
+
+    /// The folders of Clang's own headers and of the CUDA toolkit's.
+    pub(crate) fn vendors_folders(&self) -> impl Iterator<Item = &Path> {
+        let has_cuda = |folder: &&Path| {
+            // Debian puts the toolkit's headers among all others.
+            folder.join("cuda_runtime.h").is_file() && *folder != Path::new("/usr/include")
+        };
+        let toolkit = self.order.values("-internal-isystem").map(Path::new).filter(has_cuda);
+        self.order.values("-resource-dir").map(Path::new).chain(toolkit)
     }
 
     pub(crate) fn writes_ir(&self) -> bool {
@@ -123,7 +155,8 @@ impl<'a> Pass<'a> {
     /// The compiler with `settings`, then `more`, on `source`.
     /// An action in `more` replaces the own one.
     pub(crate) fn command(&self, settings: &[OsString], more: &[&OsStr], source: &Path) -> Command {
-        let has_action = more.iter().any(|word| starts_with_any(word, &["-emit-", "-E"]));
+        let has_action =
+            more.iter().any(|word| starts_with_any(word, &["-emit-", "-E", "-ast-dump"]));
         let is_replaced = |word: &&OsString| has_action && ACTIONS.iter().any(|it| *word == it);
         let mut command = self.order.tool();
         command.args(settings.iter().filter(|word| !is_replaced(word))).args(more);

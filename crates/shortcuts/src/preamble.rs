@@ -3,17 +3,23 @@
 //! The source itself is compiled unchanged. It reaches those includes, finds that they have been
 //! read, and skips them.
 
+mod ast;
+mod audit;
 mod build;
-mod classes;
+mod deferred;
 mod finder;
 mod leading;
 mod lighten;
-mod openmp;
+mod macros;
+mod pragmas;
+mod private_fields;
 mod probe;
 mod text;
 mod unnamed;
+mod variables;
 mod walk;
 mod warnings;
+mod words;
 
 use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsString;
@@ -36,8 +42,11 @@ use walk::Prefix;
 /// Starts of names that device code may leave to the code generator and the runtimes.
 const DEVICE_RUNTIME: [&str; 7] =
     ["llvm.", "__nvvm_", "__ockl_", "__ocml_", "__oclc_", "__kmpc_", "__omp_"];
-/// Parts of the names of device functions whose declarations macros make.
-const DEVICE_BUILT_INS: [&str; 3] = ["__fetch_builtin", "__HIP_Coordinates", "__hip_builtin"];
+/// Parts of OpenMP's symbols that end in an offset in the source, which is another after a preamble.
+const NAMED_BY_OFFSET: [&str; 2] = ["reduction_size", "pl_cond"];
+/// Parts of diagnostics that would read otherwise: places in text that the compiler makes up, and the
+/// chain of calls that it found first.
+const NOT_AS_PLAIN: [&str; 4] = ["<scratch space>", "<built-in>", "<command line>", "called by '"];
 
 pub(crate) struct Preamble {
     stored: PathBuf,
@@ -59,58 +68,53 @@ impl Preamble {
 
     /// Whether a pass that has produced `ir` and `printed` so far may go on.
     ///
-    /// A precompiled header forgets the errors that wait for a function to be used on the wrong
-    /// side. Such a use leaves a symbol undefined, so each new one is left to a plain pass.
+    /// A pass loads only what the source names, so a definition that it needs by its symbol alone
+    /// stays undefined. Each new symbol that could be one is left to a plain pass first.
     pub(crate) fn suits(&mut self, cache: &Cache, pass: &Pass, ir: &Ir, printed: &[u8]) -> bool {
         let is_suspect = |name: &&[u8]| match pass.is_device() {
             // OpenMP's headers map the C library's functions to NVIDIA's.
             true if !pass.is_cuda_or_hip() && name.starts_with(b"__nv_") => false,
             true => !DEVICE_RUNTIME.iter().any(|start| name.starts_with_str(start)),
-            false => pass.is_cuda_or_hip() && self.may_be_for_devices(name),
+            false => self.facts.lazy_variables.may_include(name),
         };
-        self.suspects = ir.undefined().filter(is_suspect).map(Vec::from).collect();
+        let functions = ir.undefined_functions().filter(|_| pass.is_device());
+        let undefined = functions.chain(ir.undefined_variables());
+        self.suspects = undefined.filter(is_suspect).map(Vec::from).collect();
         if !self.suspects.is_empty() {
             self.suspects = &self.suspects - &cache.recall(self.note).unwrap_or_default();
         }
         // Offsets in the source are others with a preamble, and would show in bitcode.
         let shows_offsets = pass.writes_ir() && ir.has_own_locations();
-        let registers_variables = pass.is_cuda_or_hip() && !pass.is_device();
-        let loses_a_variable = registers_variables && self.may_lose_a_variable(ir);
         self.suspects.is_empty()
             && !shows_offsets
-            && !loses_a_variable
-            && !self.is_named_in(printed)
-            && !unnamed::is_numbered_across_files(&ir.0)
-            && !lighten::needs_special_function(&ir.0)
+            && !self.may_reorder_initialisers(ir.functions(), ir.writable_variables())
+            && self.prints_as_plain(printed)
+            && has_plain_names(&ir.0)
     }
 
     /// The same for OpenMP's host pass, which shows no code before it writes its bitcode.
-    pub(crate) fn suits_output(pass: &Pass) -> bool {
+    pub(crate) fn suits_output(&self, pass: &Pass) -> bool {
         let suits = |module: &bitcode::Module| {
-            let names = bstr::join("\n", module.symbols().map(|symbol| symbol.name()));
+            let names = || module.symbols().map(|symbol| symbol.name());
+            let mut undefined = module.symbols().filter(|it| it.is_variable() && !it.is_defined());
             module.has_source_offsets().is_ok_and(|has_offsets| !has_offsets)
-                && !unnamed::is_numbered_across_files(&names)
-                && !lighten::needs_special_function(&names)
+                && !undefined.any(|it| self.facts.lazy_variables.may_include(it.name()))
+                && !self.may_reorder_initialisers(names(), module.writable_variables())
+                && has_plain_names(&bstr::join("\n", names()))
         };
         fs::read(pass.output).is_ok_and(|bytes| {
             bitcode::read(Region::new(&bytes)).is_ok_and(|modules| modules.iter().all(suits))
         })
     }
 
-    /// The host registers an inline or external device variable only if it saw host code use it.
-    fn may_lose_a_variable(&self, ir: &Ir) -> bool {
-        ir.variables_without_value().any(|(symbol, is_external)| {
-            let name = text::function_name(symbol).unwrap_or(symbol);
-            (!is_external || self.facts.text.is_device_name(name)) && !ir.registers(symbol)
-        })
-    }
-
-    fn may_be_for_devices(&self, symbol: &[u8]) -> bool {
-        let is_static = symbol.starts_with(b"_ZL");
-        is_static
-            || symbol.contains_str("clE") && self.facts.text.is_device_name(b"operator")
-            || DEVICE_BUILT_INS.iter().any(|part| symbol.contains_str(part))
-            || text::function_name(symbol).is_some_and(|name| self.facts.text.is_device_name(name))
+    /// A variable with a dynamic initialiser is writable, and has a function for that.
+    fn may_reorder_initialisers<'s>(
+        &self,
+        functions: impl Iterator<Item = &'s [u8]>,
+        mut writable_variables: impl Iterator<Item = &'s [u8]>,
+    ) -> bool {
+        count_initialisers(functions) > self.facts.initialisers
+            && writable_variables.any(|symbol| self.facts.lazy_variables.may_initialise(symbol))
     }
 
     /// Clears the suspects that a plain pass, which has succeeded, left `undefined` too.
@@ -130,29 +134,30 @@ impl Preamble {
         }
     }
 
-    /// A diagnostic in one of its headers would show another chain of includes, and a stack that
-    /// they left open is gone.
-    fn is_named_in(&self, printed: &[u8]) -> bool {
+    /// A diagnostic in one of its headers would show another chain of includes.
+    fn prints_as_plain(&self, printed: &[u8]) -> bool {
         let is_named = |path: &Path| {
             let name = path.file_name().unwrap_or_default().as_encoded_bytes();
             printed
                 .find_iter(name)
                 .any(|at| matches!(printed.get(at + name.len()), Some(b':' | b'(' | b' ')))
         };
-        !printed.is_empty()
-            && (printed.contains_str(build::NO_FILE)
-                || printed.contains_str("could not pop")
-                || self.evidence.data_files().any(|file| is_named(file.path())))
+        printed.is_empty()
+            || !printed.contains_str(build::NO_FILE)
+                && !NOT_AS_PLAIN.iter().any(|part| printed.contains_str(part))
+                && !self.evidence.data_files().any(|file| is_named(file.path()))
+                && (self.facts.warnings.is_empty() || warnings::come_after(&self.prefix, printed))
     }
 
     /// Whether the pass met the very includes that the preamble was chosen for, and lost no warning.
     pub(crate) fn was_used_rightly(&self, pass: &Pass, run: &Run) -> bool {
         let is_later_header = |path: &&Path| {
-            !pass.is_system_header(path)
+            !pass.is_toolchain_header(path)
                 && !build::is_bitcode(path)
                 && self.evidence.data_files().all(|file| file.path() != *path)
         };
-        let later_headers = run.evidence.data_files().map(|it| it.path()).filter(is_later_header);
+        let mut later_headers =
+            run.evidence.data_files().map(|it| it.path()).filter(is_later_header);
         let read: HashSet<_> = run
             .evidence
             .data_files()
@@ -162,8 +167,8 @@ impl Preamble {
             |(path, digest): &(PathBuf, Digest)| read.contains(&(path.as_os_str(), Some(*digest)));
         run.evidence.flaw.is_none()
             && self.prefix.includers.iter().chain(&self.prefix.own_headers).all(was_read)
-            && !self.is_named_in(&run.output.stderr)
-            && !self.facts.may_lose_a_warning(later_headers)
+            && self.prints_as_plain(&run.output.stderr)
+            && !later_headers.any(looks_back)
     }
 
     /// Puts its own conditions first, where a plain pass has them.
@@ -192,4 +197,19 @@ impl Preamble {
             ),
         )
     }
+}
+
+fn count_initialisers<'s>(functions: impl Iterator<Item = &'s [u8]>) -> u64 {
+    functions.filter(|name| name.starts_with(b"__cxx_global_var_init")).count() as u64
+}
+
+/// Whether the symbols in `code` are those that a plain pass would have.
+fn has_plain_names(code: &[u8]) -> bool {
+    !NAMED_BY_OFFSET.iter().any(|part| code.contains_str(part))
+        && !unnamed::is_numbered_across_files(code)
+        && !lighten::needs_special_function(code)
+}
+
+fn looks_back(path: &Path) -> bool {
+    fs::read(path).map_or(true, |text| text::looks_back(&text))
 }

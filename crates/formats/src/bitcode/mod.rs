@@ -66,6 +66,7 @@ pub struct Symbol<'a> {
     code: u64,
     linkage: u64,
     has_body: bool,
+    is_writable: bool,
     calling_convention: Option<u64>,
 }
 
@@ -148,6 +149,7 @@ impl<'a> Module<'a> {
                         code::FUNCTION => record.number(4) == 0,
                         _ => true,
                     },
+                    is_writable: code == code::VARIABLE && record.number(3) & 1 == 0,
                     calling_convention: (code == code::FUNCTION).then(|| record.number(3)),
                 });
                 // A variable's initializer and section are numbered from 1.
@@ -198,6 +200,12 @@ impl<'a> Module<'a> {
         Ok(is_listed)
     }
 
+    /// The symbols of the variables that are not constant.
+    #[doc(hidden)]
+    pub fn writable_variables(&self) -> impl Iterator<Item = &'a [u8]> {
+        self.symbols().filter(|symbol| symbol.is_writable).map(|symbol| symbol.name())
+    }
+
     /// The target triple.
     pub fn triple(&self) -> &str {
         &self.triple
@@ -216,6 +224,12 @@ impl<'a> Symbol<'a> {
     /// The name.
     pub fn name(&self) -> &'a [u8] {
         self.name.strip_prefix(b"\x01").unwrap_or(self.name)
+    }
+
+    /// Whether it is a global variable.
+    #[doc(hidden)]
+    pub fn is_variable(&self) -> bool {
+        self.code == code::VARIABLE
     }
 
     /// Whether this module defines the symbol.

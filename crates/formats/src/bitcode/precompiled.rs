@@ -1,14 +1,21 @@
-//! The list of source files in one of Clang's precompiled headers, which is a bitstream too.
+//! Edits Clang's precompiled headers, which are bitstreams too. This serves offcc's preambles, and
+//! is no part of the crate's API.
+//!
+//! Each function fails if the layout is not that of Clang 19 to 22.
 
-mod definitions;
-mod instantiations;
+mod ids;
+mod lists;
+mod poison;
+mod system_headers;
 mod tables;
 
-pub use definitions::{drop_idle_checks, sort_definitions};
-pub use instantiations::drop_instantiations;
+pub use ids::show_ids_as_columns;
+pub use lists::{Lists, drop_idle_checks, drop_instantiations};
+pub use poison::poison;
+pub use system_headers::system_headers_of;
 
 use super::stream::{self, Block, BlockInfo, Item, Record, Writer};
-use crate::{Region, Result};
+use crate::{Error, Region, Result};
 
 const MAGIC: &[u8] = b"CPCH";
 const CONTROL_BLOCK: u64 = 15;
@@ -29,10 +36,10 @@ pub struct SourceFile {
 /// Lets `change` alter each source file of the precompiled header `file`.
 ///
 /// Clang finds these records through a table of offsets, so new ones go at the end of the file and
-/// nothing has to move. Fails, with `file` as it was, if the layout is not that of Clang 19 to 22.
+/// nothing has to move.
 pub fn change_sources(file: &mut Vec<u8>, mut change: impl FnMut(&mut SourceFile)) -> Result<()> {
     let whole = Region::new(file);
-    let unknown = || whole.error(0, "not a precompiled header of a known layout");
+    let unknown = || unknown_layout(whole);
     let (block, table) = find_sources(whole)?.ok_or_else(unknown)?;
     let (mut writer, first_record) = Writer::like(block)?;
     let mut records = Vec::new();
@@ -95,4 +102,8 @@ fn describe(record: &Record<'_>) -> Option<SourceFile> {
         return None;
     };
     Some(SourceFile { name: record.blob.bytes().get(..length as usize)?.to_vec(), size })
+}
+
+fn unknown_layout(file: Region<'_>) -> Error {
+    file.error(0, "not a precompiled header of a known layout")
 }

@@ -1,15 +1,20 @@
 //! LLVM's bitstream: nested blocks of records, coded by abbreviations that the stream defines.
 
+mod cursor;
 mod writer;
 
 use std::collections::BTreeMap;
 
+pub(super) use cursor::Cursor;
 pub(super) use writer::Writer;
 
 use crate::{Error, Region, Result};
 
 /// LLVM's longest abbreviation has about 20 operands.
 const MOST_OPERANDS: u64 = 128;
+/// The IDs that mark a record without an abbreviation, and the stream's first own abbreviation.
+const PLAIN_RECORD: u64 = 3;
+const FIRST_ABBREVIATION: usize = 4;
 const CHAR6: &[u8; 64] = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._";
 
 #[derive(Clone, Copy, Debug)]
@@ -43,8 +48,8 @@ pub(super) struct Record<'a> {
     /// A final array of bytes, kept apart because it may be a whole device image.
     bytes: Vec<u8>,
     pub(super) blob: Region<'a>,
-    /// If it has no abbreviation: the bit of the file at which its numbers start.
-    pub(super) plain_numbers_at: Option<u64>,
+    /// If it has no abbreviation: the bit of the file at which its code starts.
+    pub(super) plain_code_at: Option<u64>,
 }
 
 impl Record<'_> {
@@ -86,13 +91,22 @@ impl<'a> Block<'a> {
     pub(super) fn read(
         self,
         info: &BlockInfo,
-        mut visit: impl FnMut(Item<'a>) -> Result<()>,
+        visit: impl FnMut(Item<'a>) -> Result<()>,
     ) -> Result<()> {
+        self.read_to_end(info, visit).map(drop)
+    }
+
+    /// Returns the bit of the body at which its end is marked.
+    fn read_to_end(
+        self,
+        info: &BlockInfo,
+        mut visit: impl FnMut(Item<'a>) -> Result<()>,
+    ) -> Result<u64> {
         let inherited = info.0.get(&self.id).map_or(&[][..], Vec::as_slice);
         let (mut bits, mut own) = (Bits::new(self.body), Vec::new());
         loop {
             match bits.fixed(self.width)? as usize {
-                0 => return Ok(()),
+                0 => return Ok(bits.position - u64::from(self.width)),
                 1 => visit(Item::Block(bits.block()?))?,
                 2 => own.push(bits.abbreviation()?),
                 3 => visit(Item::Record(bits.plain_record()?))?,
@@ -220,10 +234,10 @@ impl<'a> Bits<'a> {
     }
 
     fn plain_record(&mut self) -> Result<Record<'a>> {
+        let plain_code_at = Some(self.region.offset() * 8 + self.position);
         let (code, count) = (self.variable(6)?, self.variable(6)?);
-        let plain_numbers_at = Some(self.region.offset() * 8 + self.position);
         let numbers = (0..count).map(|_| self.variable(6)).collect::<Result<_>>()?;
-        Ok(Record { code, numbers, plain_numbers_at, ..Record::default() })
+        Ok(Record { code, numbers, plain_code_at, ..Record::default() })
     }
 
     fn record(&mut self, abbreviation: &[Operand]) -> Result<Record<'a>> {

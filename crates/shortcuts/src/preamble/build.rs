@@ -1,6 +1,6 @@
 //! Precompiles one prefix, and decides whether passes may start from it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
@@ -14,16 +14,22 @@ use bstr::ByteSlice;
 use offcc_cache::{Cache, Evidence, Task};
 use offcc_formats::bitcode::precompiled;
 
-use super::classes::{self, Classes};
-use super::text::{Survey, Words};
+use super::ast::Ast;
+use super::audit::{self, UNKNOWN_LAYOUT};
+use super::macros::Preprocessed;
+use super::variables::LazyVariables;
 use super::walk::Prefix;
-use super::{openmp, probe};
+use super::words::{self, Words};
+use super::{pragmas, probe, text};
+use crate::order::starts_with_any;
 use crate::pass::{Pass, words};
 
 /// Clang wants every source of a precompiled header to exist, so this stands for the made-up one.
 pub(super) const NO_FILE: &[u8] = b"/dev/null";
 /// Clang makes relative names absolute with `PWD`. This value shows which ones it did that to.
 const ANY_FOLDER: &str = "/proc/self/cwd";
+
+const COLOURS: [&str; 2] = ["-fcolor-diagnostics", "-fdiagnostics-color"];
 
 /// What is stored beside a precompiled header.
 #[derive(Default, BorshSerialize, BorshDeserialize)]
@@ -34,17 +40,12 @@ pub(super) struct Facts {
     pub(super) depfile: Vec<u8>,
     pub(super) warnings: Vec<u8>,
     pub(super) parse_milliseconds: u64,
-    /// The user's, if their unused fields raise warnings.
-    classes: Classes,
+    pub(super) lazy_variables: LazyVariables,
+    /// How many dynamic initialisers it has whatever the source is.
+    pub(super) initialisers: u64,
 }
 
 impl Facts {
-    /// Whether one of `files`, which come after the preamble, may complete one of its classes.
-    pub(super) fn may_lose_a_warning<'p>(&self, mut files: impl Iterator<Item = &'p Path>) -> bool {
-        let completes = |text: Vec<u8>| self.classes.may_be_completed_by(&text);
-        !self.classes.is_empty() && files.any(|path| fs::read(path).is_ok_and(completes))
-    }
-
     pub(super) fn refused(reason: String) -> Self {
         Self { refusal: Some(reason), ..Self::default() }
     }
@@ -69,7 +70,8 @@ impl Builder<'_> {
         let depfile = self.scratch.join("preamble.d");
         let mut more = Vec::from(words!["-emit-pch", "-fno-pch-timestamp", "-o", file]);
         more.extend(words!["-dependency-file", &depfile, "-MT", "preamble"]);
-        let mut command = self.command(self.settings, &more, &self.prefix.undoing())?;
+        let ending = [self.prefix.undoing(), audit::epilogue(self.pass).into()].concat();
+        let mut command = self.command(self.settings, &more, &ending)?;
         command.env("PWD", ANY_FOLDER);
         let output = self.run(command)?;
         let (own_name, warnings) = (self.prefix.source_name(), output.stderr);
@@ -84,43 +86,83 @@ impl Builder<'_> {
         let parse_milliseconds = self.last_time.as_millis() as u64;
 
         let mut bytes = fs::read(file)?;
-        let respelled = self.restore_names(&mut bytes)?;
-        super::lighten::lighten(&mut bytes, self.pass);
+        let mut for_dump = bytes.clone();
+        let respelled = self.restore_names(&mut for_dump)?;
+        let (text, mut macros) = self.read_headers(&respelled)?;
+        let preprocessed = Preprocessed::of(self)?;
+        let enabled = pragmas::check(preprocessed.first_reading(), self.pass.has_openmp())?;
+
+        let dump = self.dump(for_dump, file)?;
+        let lazy_variables = audit::audit(&mut bytes, &Ast::parse(&dump), self.pass, &enabled)?;
+        drop(dump);
+        self.restore_names(&mut bytes)?;
         fs::write(file, bytes)?;
-        let (mut survey, mut classes) = (Survey::default(), Classes::default());
-        let needs_classes = classes::warns_of_unused_fields(self.pass);
-        survey.add(&self.prefix.text);
-        for path in
-            self.evidence.data_files().map(|file| file.path()).filter(|path| !is_bitcode(path))
-        {
+
+        macros.extend(preprocessed.macros().map(Vec::from));
+        macros.retain(|name| text::is_probed(name));
+        let probed = probe::check(self, file, &macros, &warnings)?;
+        if probed.reads_again || self.prefix.switches().next().is_some() {
+            preprocessed.check_second_reading(self.prefix)?;
+        }
+
+        let depfile = offcc_plan::extend_depfile(&fs::read(depfile)?, b"", &own_name, b"", false);
+        Ok(Facts {
+            refusal: None,
+            text,
+            depfile,
+            warnings,
+            parse_milliseconds,
+            lazy_variables,
+            initialisers: probed.initialisers,
+        })
+    }
+
+    /// Returns the words in the headers, and the macros that they may push. `respelled` has the
+    /// headers whose names were put back.
+    fn read_headers(&self, respelled: &[Vec<u8>]) -> Result<(Words, BTreeSet<Vec<u8>>)> {
+        let flags = Vec::from_iter(self.settings.iter().map(|flag| flag.as_bytes())).join(&b' ');
+        let mut texts = vec![flags, self.prefix.text.clone()];
+        for path in self.evidence.data_files().map(|it| it.path()).filter(|it| !is_bitcode(it)) {
             let text = fs::read(path)?;
             let sets_own_name =
                 || ["system_header", "#line", "# line"].iter().any(|word| text.contains_str(word));
             if respelled.iter().any(|name| name == path.as_os_str().as_bytes()) && sets_own_name() {
                 bail!("a header with a relative path has #line or is a system header by pragma");
             }
-            survey.add(&text);
-            if needs_classes && !self.pass.is_system_header(path) {
-                classes.add(&text);
+            if !self.pass.is_toolchain_header(path) {
+                ensure!(
+                    !self.pass.has_concepts(),
+                    "C++20 precompiles only the toolchain's headers"
+                );
+                ensure!(
+                    !text::looks_back(&text),
+                    "its headers ask after something that is not saved"
+                );
             }
-            // Clang's headers for HIP and OpenMP push a few macros that nothing ever pops.
-            if !self.pass.order.values("-resource-dir").any(|folder| path.starts_with(folder)) {
-                survey.add_pushed_macros(&text);
-            }
+            texts.push(text);
         }
-        ensure!(!survey.has_unsaved_state(), "its headers depend on the file that includes them");
-        openmp::check(self)?;
-        probe::check(self, file, &survey.pushed_macros, &warnings)?;
+        let mut pushed = BTreeSet::new();
+        texts.iter().try_for_each(|text| text::add_pushed_macros(text, &mut pushed))?;
+        let words = texts.iter().flat_map(|text| words::of(text)).collect();
+        text::check_words(&words)?;
+        Ok((words, pushed))
+    }
 
-        let depfile = offcc_plan::extend_depfile(&fs::read(depfile)?, b"", &own_name, b"", false);
-        Ok(Facts {
-            refusal: None,
-            text: survey.into_words(),
-            depfile,
-            warnings,
-            parse_milliseconds,
-            classes,
-        })
+    /// Clang's dump of the precompiled header `bytes`, which is written to `file` for that.
+    fn dump(&mut self, mut bytes: Vec<u8>, file: &Path) -> Result<Vec<u8>> {
+        // Each declaration's line repeats this name.
+        const NAMING: &str = "#line 1 \"i\"\n";
+        let columns = precompiled::show_ids_as_columns(&mut bytes, NAMING.len() as u64);
+        let source = self.scratch.join("ids.h");
+        fs::write(
+            &source,
+            NAMING.to_owned() + &" ".repeat(columns.context(UNKNOWN_LAYOUT)? as usize),
+        )?;
+        fs::write(file, bytes)?;
+        let settings = self.settings.iter().filter(|flag| !starts_with_any(flag, &COLOURS));
+        let more = words!["-include-pch", file, "-ast-dump-all", "-w"];
+        let command = self.pass.command(&Vec::from_iter(settings.cloned()), &more, &source);
+        Ok(self.run(command).context(UNKNOWN_LAYOUT)?.stdout)
     }
 
     /// The compiler, on a source of the prefix and then `body`.
@@ -174,7 +216,7 @@ impl Builder<'_> {
                 None => all_known = false,
             }
         })
-        .context("this Clang's precompiled headers have an unknown layout")?;
+        .context(UNKNOWN_LAYOUT)?;
         ensure!(all_known, "Clang names a header that it was not seen to read");
         Ok(respelled)
     }

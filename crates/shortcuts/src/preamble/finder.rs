@@ -29,11 +29,28 @@ pub enum Scope {
 }
 
 /// Changes when a release could not use another's preambles, or its notes about them.
-const EDITION: &str = "preamble 3";
+const EDITION: &str = "preamble 4";
 /// Less text than this parses sooner than a precompiled header loads.
 const LEAST_BYTES: u64 = 100_000;
 /// A smaller cache would evict one preamble to make room for the next.
 const LEAST_CACHE_SIZE: u64 = 200_000_000;
+
+/// Starts of flags that give the compiler more state to lose, change what it saves, or hide from which
+/// file a diagnostic comes.
+const OBSTACLES: [&str; 12] = [
+    "-fallow-pch-",
+    "-fdelayed-template-parsing",
+    "-fdiagnostics-format",
+    "-fexperimental-new-constant-interpreter",
+    "-fgpu-defer-diag",
+    "-fmax-tokens",
+    "-fno-show-source-location",
+    "-foffload-implicit-host-device-templates",
+    "-fopenacc",
+    "-fpch-",
+    "-hipstdpar",
+    "-pch-through-",
+];
 
 const PER_FILE_VALUED: [&str; 8] = [
     "-MT",
@@ -86,12 +103,15 @@ impl<'a> Finder<'a> {
             .find_map(|word| word.as_bytes().strip_prefix(b"-debug-info-kind="));
         let has_user_header =
             || pass.order.values("-include").any(|name| !name.as_bytes().starts_with(b"__clang_"));
+        // A pass forgets which constraints failed in its preamble, and the source may satisfy them.
+        let scope = if scope == Scope::All && pass.has_concepts() { Scope::System } else { scope };
         let is_possible = level.is_none_or(|level| level.starts_with(b"line-"))
             && (shows_code
                 || !pass.is_device()
                     && !pass.is_cuda_or_hip()
                     && pass.order.has("-disable-llvm-passes"))
-            && !pass.order.has("-foffload-implicit-host-device-templates")
+            && pass.offloads()
+            && pass.order.find(&OBSTACLES).is_none()
             && (scope == Scope::All || scope == Scope::System && !has_user_header());
         is_possible.then(|| Self {
             pass,
@@ -226,7 +246,7 @@ impl<'a> Finder<'a> {
             |guard: &Vec<u8>| self.settings.iter().any(|word| word.as_bytes().contains_str(guard));
         let is_includer = |digest| prefix.includers.iter().any(|(_, includer)| *includer == digest);
         if facts.refusal.is_some()
-            || facts.may_lose_a_warning(prefix.includers.iter().map(|(path, _)| &**path))
+            || prefix.includers.iter().any(|(path, _)| super::looks_back(path))
             || prefix.guards.iter().any(|guard| facts.text.has(guard) || is_flag(guard))
             || evidence
                 .conditions

@@ -5,20 +5,20 @@
 //! can change them only by specialising the library. Other instances stay.
 
 use bstr::ByteSlice;
-use offcc_formats::bitcode::precompiled;
+use offcc_formats::bitcode::precompiled::{self, Lists};
 
 use crate::pass::Pass;
 
 const STRING_HEADERS: [&str; 3] =
     ["/bits/basic_string.h", "/bits/charconv.h", "/ext/string_conversions.h"];
 
-/// A layout that is not known leaves `header` as it is, and only costs time.
-pub(super) fn lighten(header: &mut [u8], pass: &Pass) {
+/// A layout that is not known leaves `lists` as they are, and only costs time.
+pub(super) fn lighten(header: &[u8], lists: &mut Lists, pass: &Pass) {
     if is_for_kernels(pass) {
-        let _ = precompiled::drop_idle_checks(header);
+        let _ = precompiled::drop_idle_checks(header, lists);
     }
     if pass.order.find(&["-Wsystem-headers"]).is_none() {
-        let _ = precompiled::drop_instantiations(header, |user, template| {
+        let _ = precompiled::drop_instantiations(header, lists, |user, template| {
             let is_for_strings =
                 |name: &[u8]| STRING_HEADERS.iter().any(|it| name.ends_with_str(it));
             let is_special_function = user.ends_with(b"/bits/specfun.h")
@@ -48,7 +48,7 @@ pub(super) fn is_standard(symbol: &[u8]) -> bool {
 pub(super) fn needs_special_function(code: &[u8]) -> bool {
     const SCOPE: &str = "8__detail";
     code.find_iter(SCOPE).any(|at| {
-        super::text::split_name(&code[at + SCOPE.len()..]).is_some_and(|(name, rest)| {
+        super::words::split_name(&code[at + SCOPE.len()..]).is_some_and(|(name, rest)| {
             // `long double` is `e`, `g` or a vendor's type, by the target and its flags.
             let is_for_floats =
                 matches!(rest, [b'I', b'f' | b'd' | b'e' | b'g', b'E', ..] | [b'I', b'u', ..]);

@@ -8,7 +8,27 @@ use std::collections::HashSet;
 use bstr::ByteSlice;
 use cpp_demangle::Symbol;
 
+use super::ast::{Ast, Node};
+use super::deferred::{is_lambda_class, own_nodes};
+
 const MARKS: [&str; 2] = ["Ul", "$_"];
+
+/// The functions with several unnamed classes that Clang numbers only as it needs their symbols,
+/// which a precompiled header loads in another order. An inline function's lambdas have their numbers.
+pub(super) fn numbered_by_use<'a>(ast: &'a Ast) -> impl Iterator<Item = Node<'a>> {
+    ast.nodes().filter(|it| it.is_function() && !it.is_in_template()).filter(|&function| {
+        let is_inline = ["inline", "implicit-inline"].iter().any(|it| function.has_flag(it));
+        let lacks_number = |&node: &Node| match node.kind() {
+            b"CXXRecordDecl" if is_lambda_class(node) => !is_inline,
+            b"CXXRecordDecl" => ["struct", "class", "union"]
+                .iter()
+                .any(|keyword| node.text().ends_with_str(format!(" {keyword} definition"))),
+            b"EnumDecl" => node.text().ends_with(b" imported"),
+            _ => false,
+        };
+        own_nodes(function).filter(lacks_number).count() > 1
+    })
+}
 
 /// Whether a symbol in `code` may hold such a number.
 pub(super) fn is_numbered_across_files(code: &[u8]) -> bool {

@@ -39,6 +39,19 @@ pub(super) fn join(
     text
 }
 
+/// Whether a plain pass prints `of_body` after the preamble's warnings, as [`join`] does. It does not if
+/// one is about a line before an include of the preamble's.
+pub(super) fn come_after(prefix: &Prefix, of_body: &[u8]) -> bool {
+    let number = |text: &[u8]| text.split_str(":").next()?.to_str().ok()?.parse::<u64>().ok();
+    let mut includes = prefix.chains.iter().flatten().filter_map(|it| it.rsplit_once_str(":"));
+    includes.all(|(path, include_line)| {
+        let headings = of_body.lines().filter(|line| line.contains_str("warning: "));
+        let mut lines =
+            headings.filter_map(|it| number(it.split_once_str(&[path, b":"].concat())?.1));
+        lines.all(|line| Some(line) > number(include_line))
+    })
+}
+
 /// Whether all mentions of the made-up source are ones that [`join`] replaces.
 pub(super) fn can_be_joined(of_preamble: &[u8], own_name: &[u8]) -> bool {
     let name = own_name.rsplit_str("/").next().unwrap_or_default();

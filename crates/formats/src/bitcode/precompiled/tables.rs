@@ -1,46 +1,59 @@
-//! Reads a precompiled header's tables of declarations, and changes their numbers in place.
+//! Reads a precompiled header's tables of declarations.
 
-use super::MAGIC;
+use super::{MAGIC, unknown_layout};
 use crate::bitcode::stream::{self, Block, BlockInfo, Item, Record};
 use crate::{Region, Result};
 
 const AST_BLOCK: u64 = 8;
 const SOURCE_MANAGER_BLOCK: u64 = 9;
+const DECLARATIONS_BLOCK: u64 = 11;
 const DECLARATION_OFFSETS: u64 = 2;
-const EAGER_DECLARATIONS: u64 = 6;
+pub(super) const EAGER_DECLARATIONS: u64 = 6;
+const LOCATION_OFFSETS: u64 = 14;
+const USED_VTABLES: u64 = 19;
 const TOP_LEVEL_DECLARATIONS: u64 = 22;
-const PENDING_INSTANTIATIONS: u64 = 26;
+pub(super) const PENDING_INSTANTIATIONS: u64 = 26;
 const NAMES: u64 = 28;
-const DECLARATIONS_TO_CHECK: u64 = 64;
+pub(super) const DECLARATIONS_TO_CHECK: u64 = 64;
 const GLOBAL_SCOPE: u64 = 1;
 /// Both tables have rows of two 64-bit numbers.
-const ROW: usize = 16;
+pub(super) const ROW: usize = 16;
+/// The offset of the first valid source location.
+pub(super) const FIRST_LOCATION: u64 = 2;
 
 #[derive(Default)]
 pub(super) struct Tables<'a> {
-    offsets: Region<'a>,
+    /// For each declaration, its location and the position of its record.
+    pub(super) offsets: Region<'a>,
     /// The first and last ID of the top-level declarations, with which the file's own start.
     pub(super) top_level: (u64, u64),
     pub(super) eager: Record<'a>,
     pub(super) checked: Record<'a>,
     pub(super) global_names: Region<'a>,
-    /// Pairs of a declaration and the location that first needed it.
     pub(super) pending: Record<'a>,
+    pub(super) used_vtables: Record<'a>,
+    /// How many source locations the file takes up.
+    pub(super) location_count: u64,
+    pub(super) ast: Option<Block<'a>>,
+    pub(super) declarations: Option<Block<'a>>,
     pub(super) source_manager: Option<Block<'a>>,
 }
 
 impl<'a> Tables<'a> {
     pub(super) fn read(file: Region<'a>) -> Result<Self> {
-        let unknown = || file.error(0, "not a precompiled header of a known layout");
+        let unknown = || unknown_layout(file);
         let body = file.bytes().starts_with(MAGIC).then(|| file.after(4)).ok_or_else(unknown)?;
         let (mut tables, mut top_level) = (Self::default(), None);
         for block in stream::top_level(body)?.iter().filter(|it| it.id == AST_BLOCK) {
+            tables.ast = Some(*block);
             block.read(&BlockInfo::default(), |item| {
                 let record = match item {
                     Item::Record(record) => record,
                     Item::Block(block) => {
-                        if block.id == SOURCE_MANAGER_BLOCK {
-                            tables.source_manager = Some(block);
+                        match block.id {
+                            SOURCE_MANAGER_BLOCK => tables.source_manager = Some(block),
+                            DECLARATIONS_BLOCK => tables.declarations = Some(block),
+                            _ => {}
                         }
                         return Ok(());
                     }
@@ -48,10 +61,12 @@ impl<'a> Tables<'a> {
                 match record.code {
                     DECLARATION_OFFSETS => tables.offsets = record.blob,
                     EAGER_DECLARATIONS => tables.eager = record,
+                    LOCATION_OFFSETS => tables.location_count = record.number(1),
                     TOP_LEVEL_DECLARATIONS => top_level = top_level_ids(record.blob),
                     NAMES if record.number(0) == GLOBAL_SCOPE => tables.global_names = record.blob,
                     DECLARATIONS_TO_CHECK => tables.checked = record,
                     PENDING_INSTANTIATIONS => tables.pending = record,
+                    USED_VTABLES => tables.used_vtables = record,
                     _ => {}
                 }
                 Ok(())
@@ -66,8 +81,17 @@ impl<'a> Tables<'a> {
     }
 
     pub(super) fn location(&self, id: u64) -> Option<u64> {
-        let start = usize::try_from(id.checked_sub(self.top_level.0)?).ok()?.checked_mul(ROW)?;
-        Some(u64::from_le_bytes(*self.offsets.bytes().get(start..)?.first_chunk()?))
+        Some(u64::from_le_bytes(*self.row(id)?.first_chunk()?))
+    }
+
+    /// The bit of the block of declarations at which the record of `id` starts.
+    pub(super) fn record_position(&self, id: u64) -> Option<u64> {
+        Some(u64::from_le_bytes(*self.row(id)?.last_chunk()?))
+    }
+
+    fn row(&self, id: u64) -> Option<&[u8]> {
+        let number = usize::try_from(id.checked_sub(self.top_level.0)?).ok()?;
+        self.offsets.bytes().chunks_exact(ROW).nth(number)
     }
 }
 
@@ -80,21 +104,26 @@ fn top_level_ids(table: Region<'_>) -> Option<(u64, u64)> {
     Some((ids.rev().fold(last, extend), last))
 }
 
-/// A chunk has five bits of a number, and one that says whether another chunk follows.
-pub(super) fn chunks_of(number: u64) -> u32 {
-    number.checked_ilog2().unwrap_or(0) / 5 + 1
+/// A record that is to be taken out of a file.
+pub(super) struct Removal {
+    code: u64,
+    code_at: u64,
 }
 
-/// Writes each number in as many chunks as it comes with.
-pub(super) fn overwrite(file: &mut [u8], mut bit: u64, numbers: impl Iterator<Item = (u64, u32)>) {
-    for (number, chunks) in numbers {
-        for at in 0..chunks {
-            let chunk = number >> (5 * at) & 31 | u64::from(at + 1 < chunks) << 5;
-            for place in 0..6 {
-                let (byte, mask) = (&mut file[(bit / 8) as usize], 1 << (bit % 8));
-                *byte = if chunk >> place & 1 == 1 { *byte | mask } else { *byte & !mask };
-                bit += 1;
-            }
+impl Removal {
+    /// Those of `records` that the file has.
+    pub(super) fn of(file: Region<'_>, records: &[&Record<'_>]) -> Result<Vec<Self>> {
+        let present = records.iter().filter(|record| !record.numbers.is_empty());
+        let removal = |it: &&Record| Some(Self { code: it.code, code_at: it.plain_code_at? });
+        present.map(removal).collect::<Option<_>>().ok_or_else(|| unknown_layout(file))
+    }
+
+    /// Nothing can move, so the record gets the code zero, which Clang passes over. A code is written
+    /// in chunks of five bits, each with a sixth that says whether another follows.
+    pub(super) fn apply(&self, file: &mut [u8]) {
+        for place in 0..=u64::from(self.code.max(1).ilog2()) {
+            let bit = self.code_at + place / 5 * 6 + place % 5;
+            file[(bit / 8) as usize] &= !(1 << (bit % 8));
         }
     }
 }

@@ -1,9 +1,7 @@
 //! Writes records that a reader of an existing block can be pointed at.
 
-use super::{Abbreviation, Bits, Block, Operand};
+use super::{Abbreviation, Block, BlockInfo, Cursor, FIRST_ABBREVIATION, Operand, PLAIN_RECORD};
 use crate::Result;
-
-const FIRST_ABBREVIATION: usize = 4;
 
 pub(in crate::bitcode) struct Writer {
     abbreviations: Vec<Abbreviation>,
@@ -16,12 +14,38 @@ impl Writer {
     /// A writer with the abbreviations that `block` starts with, and the position in the file of
     /// the bit after them.
     pub(in crate::bitcode) fn like(block: Block<'_>) -> Result<(Self, u64)> {
-        let (mut bits, mut abbreviations) = (Bits::new(block.body), Vec::new());
-        while bits.fixed(block.width)? == 2 {
-            abbreviations.push(bits.abbreviation()?);
+        let Cursor { abbreviations, first_record, .. } = Cursor::new(block)?;
+        let writer = Self { abbreviations, width: block.width, bytes: Vec::new(), position: 0 };
+        Ok((writer, block.body.offset() * 8 + first_record))
+    }
+
+    /// A writer that goes on from the last record of `block`.
+    pub(in crate::bitcode) fn continuing(block: Block<'_>) -> Result<Self> {
+        let position = block.read_to_end(&BlockInfo::default(), |_| Ok(()))?;
+        let bytes = block.body.bytes()[..position.div_ceil(8) as usize].to_vec();
+        Ok(Self { abbreviations: Vec::new(), width: block.width, bytes, position })
+    }
+
+    /// Writes a record without an abbreviation.
+    pub(in crate::bitcode) fn plain_record(&mut self, code: u64, numbers: &[u64]) {
+        self.fixed(PLAIN_RECORD, self.width);
+        for &number in [code, numbers.len() as u64].iter().chain(numbers) {
+            self.variable(number, 6);
         }
-        let end = block.body.offset() * 8 + bits.position - u64::from(block.width);
-        Ok((Self { abbreviations, width: block.width, bytes: Vec::new(), position: 0 }, end))
+    }
+
+    /// Writes the mark that ends a block.
+    pub(in crate::bitcode) fn end_mark(&mut self) {
+        self.fixed(0, self.width);
+    }
+
+    /// Copies what has been written over the bits of `file` from `start` on.
+    pub(in crate::bitcode) fn copy_into(&self, file: &mut [u8], start: u64) {
+        for (from, to) in (0..self.position).zip(start..) {
+            let bit = self.bytes[(from / 8) as usize] >> (from % 8) & 1;
+            let byte = &mut file[(to / 8) as usize];
+            *byte = *byte & !(1 << (to % 8)) | bit << (to % 8);
+        }
     }
 
     pub(in crate::bitcode) fn position(&self) -> u64 {
@@ -55,12 +79,17 @@ impl Writer {
         Some(())
     }
 
+    /// Ends the block, and takes its body out.
+    pub(in crate::bitcode) fn take_body(&mut self) -> Vec<u8> {
+        self.end_mark();
+        self.align();
+        self.position = 0;
+        std::mem::take(&mut self.bytes)
+    }
+
     /// The records as a block at the top level of a file.
     pub(in crate::bitcode) fn into_block(mut self, id: u64) -> Vec<u8> {
-        self.fixed(0, self.width);
-        self.align();
-        let body = std::mem::take(&mut self.bytes);
-        self.position = 0;
+        let body = self.take_body();
         self.fixed(1, 2);
         self.variable(id, 8);
         self.variable(self.width.into(), 4);

@@ -1,0 +1,207 @@
+//! Goes through the declarations in a precompiled header, as Clang's own dump lists them, and
+//! poisons those that a pass could not use as a plain pass does.
+//!
+//! A pass that loads a poisoned one stops, and the plain pass runs. `docs/preamble-guards.md` lists
+//! what a precompiled header loses.
+
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use bstr::ByteSlice;
+use foldhash::{HashMap, HashSet};
+use offcc_formats::bitcode::precompiled::{self, Lists};
+
+use super::ast::{Ast, Node};
+use super::deferred::Deferred;
+use super::variables::{self, LazyVariables};
+use super::{lighten, private_fields, unnamed};
+use crate::pass::Pass;
+
+pub(super) const UNKNOWN_LAYOUT: &str = "this Clang's precompiled headers have an unknown layout";
+const MODEL: &[u8] = b"__offcc_poisoned";
+/// Reaches a poisoned function only through a branch that has no code.
+pub(super) const CALLER: &str = "__offcc_caller";
+
+/// Attributes that Clang also notes in a table which it does not save, or that choose among a
+/// function's versions in the order in which it met them.
+const UNSAVED_ATTRIBUTES: [&str; 7] = [
+    "SectionAttr",
+    "TypeTagForDatatypeAttr",
+    "TargetClonesAttr",
+    "TargetVersionAttr",
+    "CPUDispatchAttr",
+    "CPUSpecificAttr",
+    "IFuncAttr",
+];
+
+/// What ends each preamble: the model for poisoning, and a caller to try the poison with.
+///
+/// CUDA and HIP search for deferred diagnostics only if the pass has one, and it is that search which
+/// loads every function that the code can reach. So each pass is left an instance that has one.
+pub(super) fn epilogue(pass: &Pass) -> String {
+    let (both, model) = (both_sides(pass), MODEL.as_bstr());
+    let deferral = format!(
+        "void __offcc_host(); __attribute__((device)) void __offcc_device();
+        template <class> {both} void __offcc_defer() {{ ::__offcc_host(); ::__offcc_device(); }}
+        static __inline__ {both} void __offcc_request() {{ __offcc_defer<int>(); }}"
+    );
+    format!(
+        "#pragma clang diagnostic push
+        #pragma clang diagnostic ignored \"-Weverything\"
+        static __inline__ {both} void {model}(void) {{ int __offcc_variable; }}
+        static __inline__ {both} void {CALLER}(void) {{ if (0) {model}(); }}
+        {}
+        #pragma clang diagnostic pop\n",
+        if pass.is_cuda_or_hip() { &deferral } else { "" }
+    )
+}
+
+pub(super) fn both_sides(pass: &Pass) -> &'static str {
+    if pass.is_cuda_or_hip() { "__attribute__((host, device))" } else { "" }
+}
+
+/// Edits the precompiled header `file`, whose dump is `ast`, or fails with the reason as a clause.
+/// `warnings` has the flags that its pragmas turn on.
+pub(super) fn audit(
+    file: &mut Vec<u8>,
+    ast: &Ast,
+    pass: &Pass,
+    warnings: &[Vec<u8>],
+) -> Result<LazyVariables> {
+    check_attributes(ast)?;
+    if private_fields::may_be_reported(pass, warnings) {
+        check_private_fields(file, ast, pass)?;
+    }
+    let mut lists = Lists::read(file).context(UNKNOWN_LAYOUT)?;
+    let eager: HashSet<_> = lists.eager.iter().copied().collect();
+    let is_lazy = |node: &Node| node.id().is_some_and(|id| !eager.contains(&id));
+
+    let lazy = Vec::from_iter(variables::globals(ast).filter(is_lazy));
+    let nameless = lazy.iter().copied().filter(|&it| variables::hides_its_name(it));
+    let of_host_code = variables::device_variables_of_host_code(ast).filter(is_lazy);
+    let declarations = Vec::from_iter(nameless.chain(of_host_code).filter_map(Node::id));
+
+    let mut definitions = with_deferred_diagnostics(file, ast, pass, &lists)?;
+    let others = variables::awaiting_a_constant(ast).chain(unnamed::numbered_by_use(ast));
+    definitions.extend(others.filter(is_lazy).filter_map(Node::id));
+
+    let [model, caller] = [MODEL, CALLER.as_bytes()].map(|name| {
+        ast.nodes().find(|it| it.is_function() && it.name() == Some(name)).and_then(Node::id)
+    });
+    let (model, caller) = model.zip(caller).context(UNKNOWN_LAYOUT)?;
+    lists.checked.retain(|&id| id != model && id != caller);
+    if pass.is_device() && pass.has_openmp() {
+        keep_search_from_poison(ast, &mut lists, &mut definitions)?;
+    }
+    lighten::lighten(file, &mut lists, pass);
+    hand_over_in_order(ast, &mut lists);
+    lists.write(file).context(UNKNOWN_LAYOUT)?;
+    precompiled::poison(file, model, &declarations, &Vec::from_iter(definitions))
+        .context(UNKNOWN_LAYOUT)?;
+    Ok(LazyVariables::new(lazy.into_iter()))
+}
+
+fn check_attributes(ast: &Ast) -> Result<()> {
+    let is_default_version = |it: Node| it.is("TargetAttr") && it.text().contains_str("default");
+    if let Some(node) =
+        ast.nodes().find(|&it| it.is_any(&UNSAVED_ATTRIBUTES) || is_default_version(it))
+    {
+        bail!("its headers have an attribute that is not saved, {}", node.kind().as_bstr());
+    }
+    Ok(())
+}
+
+fn check_private_fields(file: &[u8], ast: &Ast, pass: &Pass) -> Result<()> {
+    // A macro may spell a field's name, but seldom those of its class and namespaces too.
+    let places =
+        |field: &Node| Vec::from_iter(field.ancestors().chain([*field]).filter_map(Node::id));
+    let fields = Vec::from_iter(private_fields::unused(ast).iter().map(places));
+    let mut headers =
+        precompiled::system_headers_of(file, &fields.concat()).context(UNKNOWN_LAYOUT)?.into_iter();
+    let hides_system_headers = pass.order.find(&["-Wsystem-headers"]).is_none();
+    for places in fields {
+        let in_system_headers = headers.by_ref().take(places.len()).flatten().count();
+        let is_silent = hides_system_headers && in_system_headers > 0;
+        ensure!(
+            is_silent,
+            "its headers have a private field that -Wunused-private-field may report"
+        );
+    }
+    Ok(())
+}
+
+fn with_deferred_diagnostics(
+    file: &[u8],
+    ast: &Ast,
+    pass: &Pass,
+    lists: &Lists,
+) -> Result<BTreeSet<u64>> {
+    let deferred = Deferred::new(ast, pass);
+    // The list has all of this side's functions but those that the compiler defines by itself.
+    let mut unseen: BTreeSet<_> = lists.checked.iter().copied().collect();
+    let (mut functions, mut ids) = (Vec::new(), Vec::new());
+    for (node, id) in ast.nodes().filter_map(|node| Some((node, node.id()?))) {
+        let is_listed = unseen.remove(&id);
+        let has_code = || !node.is_in_template() && node.has_body() && deferred.can_call(node);
+        if node.is_function() && (is_listed || has_code()) {
+            functions.push(node);
+            ids.push(id);
+        }
+    }
+    let headers = precompiled::system_headers_of(file, &ids).context(UNKNOWN_LAYOUT)?;
+    let vendors = Vec::from_iter(pass.vendors_folders());
+    let mut found = unseen;
+    for ((function, id), header) in functions.into_iter().zip(ids).zip(headers) {
+        let header = header.as_deref().map(|name| Path::new(OsStr::from_bytes(name)));
+        let is_vendors = header.is_some_and(|path| vendors.iter().any(|it| path.starts_with(it)));
+        if deferred.may_be_in(function, is_vendors) {
+            found.insert(id);
+        }
+    }
+    Ok(found)
+}
+
+/// OpenMP's search loads every listed function and all that it calls, emitted or not. So the callers
+/// of poisoned functions are poisoned too, and all are taken off the list.
+fn keep_search_from_poison(
+    ast: &Ast,
+    lists: &mut Lists,
+    poisoned: &mut BTreeSet<u64>,
+) -> Result<()> {
+    let definitions =
+        ast.nodes().filter(|it| it.is_function() && !it.is_in_template() && it.has_body());
+    let (mut callers, mut pending) = (HashMap::<_, Vec<_>>::default(), Vec::new());
+    for (function, id) in definitions.filter_map(|it| Some((it, it.id()?))) {
+        // The search visits each function once, so what it reports depends on where it starts.
+        ensure!(!lists.eager.contains(&id), "its headers define a function that is not inline");
+        let nodes = function.descendants(|_| true);
+        let callees =
+            nodes.filter_map(|it| if it.is_reference() { it.referent() } else { Some(it) });
+        for callee in callees.filter(|it| it.is_function()) {
+            callers.entry(callee.canonical().index()).or_default().push((function, id));
+        }
+        pending.extend(poisoned.contains(&id).then_some(function));
+    }
+    while let Some(callee) = pending.pop() {
+        let callers = callers.remove(&callee.canonical().index()).unwrap_or_default();
+        pending.extend(callers.into_iter().filter(|(_, id)| poisoned.insert(*id)).map(|it| it.0));
+    }
+    lists.checked.retain(|id| !poisoned.contains(id));
+    Ok(())
+}
+
+/// Has the code generator get what it needs as a plain pass does: first the inline functions, which
+/// it may call by name alone, and then the other definitions in the order of the source.
+fn hand_over_in_order(ast: &Ast, lists: &mut Lists) {
+    let mut positions = HashMap::default();
+    for (node, id) in ast.nodes().filter_map(|node| Some((node, node.id()?))) {
+        positions.entry(id).or_insert(node.index());
+    }
+    lists.eager.sort_by_key(|id| positions.get(id));
+    let eager: HashSet<_> = lists.eager.iter().collect();
+    let inline = lists.checked.iter().filter(|id| !eager.contains(id));
+    lists.eager = inline.chain(&lists.eager).copied().collect();
+}

@@ -1,0 +1,60 @@
+//! Finds the fields that `-Wunused-private-field` may report once a source completes their class.
+//!
+//! The warning waits until all of a class's members and friends are defined, and a precompiled
+//! header forgets the fields that were waiting.
+
+use bstr::ByteSlice;
+use foldhash::HashSet;
+
+use super::ast::{Ast, Node};
+use crate::pass::Pass;
+
+const GROUPS: [&str; 5] = ["everything", "all", "most", "unused", "unused-private-field"];
+
+/// `by_pragma` has the flags that the headers' pragmas turn on.
+pub(super) fn may_be_reported(pass: &Pass, by_pragma: &[Vec<u8>]) -> bool {
+    let mut choices = pass.settings.iter().filter_map(|flag| choice(flag.as_encoded_bytes()));
+    choices.next_back() == Some(true) || by_pragma.iter().any(|flag| choice(flag).is_some())
+}
+
+/// Whether `flag` turns the warning on, if it has a say.
+fn choice(flag: &[u8]) -> Option<bool> {
+    let name = flag.to_str().ok()?.strip_prefix("-W")?;
+    let starts = ["error=", "fatal-errors=", "no-"];
+    let group = starts.iter().find_map(|start| name.strip_prefix(start)).unwrap_or(name);
+    GROUPS.contains(&group).then(|| !name.starts_with("no-"))
+}
+
+pub(super) fn unused<'a>(ast: &'a Ast) -> Vec<Node<'a>> {
+    // A defaulted function uses every field, and does not count.
+    let is_use = |it: &Node| {
+        it.is("MemberExpr") && it.enclosing_function().is_none_or(|it| !it.has_flag("default"))
+    };
+    let used: HashSet<_> =
+        ast.nodes().filter(is_use).filter_map(Node::referent).map(Node::index).collect();
+    let mut fields = Vec::new();
+    for class in ast.nodes().filter(|&it| is_parsed_class(it)) {
+        let mut is_private = class.is_marked("class");
+        for member in class.children() {
+            if member.is("AccessSpecDecl") {
+                is_private = member.text().ends_with(b" private");
+            } else if member.is("FieldDecl")
+                && is_private
+                && !member.is_marked("implicit")
+                && !member.has_child("UnusedAttr")
+                && !used.contains(&member.index())
+            {
+                fields.push(member);
+            }
+        }
+    }
+    fields
+}
+
+/// Only the parser lists fields, so a template's instance has none.
+fn is_parsed_class(class: Node) -> bool {
+    let is_instance = |it: Node| it.parent().kind().ends_with_str("TemplateDecl");
+    class.is_any(&["CXXRecordDecl", "ClassTemplateSpecializationDecl"])
+        && !class.is_in_template()
+        && !class.ancestors().chain([class]).any(is_instance)
+}

@@ -1,0 +1,50 @@
+//! The words in text and in symbols. Comments and skipped branches count too, so a search for a
+//! word errs only on the safe side.
+
+use borsh::{BorshDeserialize, BorshSerialize};
+use bstr::ByteSlice;
+
+/// A set of words, as sorted hashes. It may seem to have a word that it lacks.
+#[derive(Default, BorshSerialize, BorshDeserialize)]
+pub(super) struct Words(Vec<u32>);
+
+impl Words {
+    pub(super) fn has(&self, word: &[u8]) -> bool {
+        self.0.binary_search(&hash(word)).is_ok()
+    }
+}
+
+impl<'a> FromIterator<&'a [u8]> for Words {
+    fn from_iter<I: IntoIterator<Item = &'a [u8]>>(words: I) -> Self {
+        let distinct: foldhash::HashSet<_> = words.into_iter().map(hash).collect();
+        let mut hashes = Vec::from_iter(distinct);
+        hashes.sort_unstable();
+        Self(hashes)
+    }
+}
+
+/// Stored, so it must be the same in every process and release.
+fn hash(word: &[u8]) -> u32 {
+    word.iter().fold(0x811c_9dc5, |hash, &byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
+}
+
+pub(super) fn of(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    text.split(|byte| !is_in_word(byte)).filter(|word| !word.is_empty())
+}
+
+pub(super) fn is_in_word(byte: &u8) -> bool {
+    byte.is_ascii_alphanumeric() || *byte == b'_'
+}
+
+/// Every identifier that `symbol` may have been made from.
+pub(super) fn in_symbol(symbol: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let mangled = (0..symbol.len()).filter_map(|at| Some(split_name(&symbol[at..])?.0));
+    mangled.chain(of(symbol))
+}
+
+/// Takes a name that follows its length off a part of a symbol.
+pub(super) fn split_name(mangled: &[u8]) -> Option<(&[u8], &[u8])> {
+    let (length, rest) =
+        mangled.split_at(mangled.iter().take_while(|it| it.is_ascii_digit()).count());
+    rest.split_at_checked(length.to_str().ok()?.parse().ok()?)
+}
