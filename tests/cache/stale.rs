@@ -138,3 +138,42 @@ fn other_checkouts() {
         project.check(&format!("{GCN} a.cu"));
     }
 }
+
+#[test]
+fn the_working_folder_by_another_name() {
+    let mut project = Project::new();
+    project.source("real/a.cu", "#include \"a.h\"\n__global__ void k(int *p) { *p = N; }");
+    project.write("real/a.h", "#define N 1");
+    project.write("real/b.h", "#define N 2");
+    symlink("real", project.path("link")).unwrap();
+    project.folder = project.path("real");
+    let [from, to] = ["link/a.h", "real/b.h"].map(|name| project.path(name));
+    let file = format!("{{type: file, name: {from:?}, external-contents: {to:?}}}");
+    project.write("real/overlay", format!("{{version: 0, roots: [{file}]}}"));
+    for flags in [
+        format!("{CUDA} -g -MD"),
+        format!("{HIP} -gline-tables-only"),
+        format!("{HOST} -fprofile-instr-generate -fcoverage-mapping"),
+        format!("{PTX} -ivfsoverlay overlay"),
+    ] {
+        for (pwd, is_new) in [("real", true), ("link", true), ("real", false), ("gone", false)] {
+            project.set("PWD", project.path(pwd));
+            let tally = project.check(&format!("{flags} a.cu"));
+            assert!(is_new || tally.ran().is_empty(), "{flags} in {pwd}: {:?}", tally.ran());
+        }
+    }
+}
+
+#[test]
+fn checkouts_that_links_lead_to_share_results() {
+    let mut project = Project::new();
+    for (checkout, hits) in [("one", 0), ("two", 1)] {
+        project.source(&format!("{checkout}/a.cu"), "__global__ void k() {}");
+        let link = project.path(format!("link-{checkout}"));
+        symlink(checkout, &link).unwrap();
+        project.folder = project.path(checkout);
+        project.set("PWD", &link);
+        assert_eq!(project.check(&format!("{PTX} -MD a.cu")).hits("device pass"), hits);
+        fs::remove_file(link).unwrap();
+    }
+}

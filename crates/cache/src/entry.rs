@@ -14,7 +14,7 @@ use crate::grounds::Grounds;
 use crate::key::Key;
 use crate::marks::{Base, Marks, bytes_of};
 use crate::store::Shelf;
-use crate::{Cache, Digest, Evidence, Miss, Task};
+use crate::{Cache, Digest, Evidence, Miss, Settings, Task};
 
 /// How many results one key can have, for different headers and tools.
 pub(crate) const VARIANTS: u8 = 8;
@@ -175,8 +175,10 @@ impl Cache {
     ) -> io::Result<()> {
         let key = self.key(task).map_err(|_| io::Error::other("an input is no regular file"))?;
         let (base, names) = (Base::new(&self.settings), Marks::new(task).names());
-        let folders = self.settings.base_dir.iter().chain([&self.settings.working_dir]);
-        let folders: Vec<_> = folders.map(|folder| bytes_of(folder)).collect();
+        let Settings { base_dir, working_dir, logical_dir, .. } = &self.settings;
+        let folders = base_dir.iter().chain([working_dir, logical_dir]);
+        let mut folders: Vec<_> = folders.map(|folder| bytes_of(folder)).collect();
+        folders.dedup();
         let names_a_folder = |bytes: &[u8]| folders.iter().any(|folder| bytes.contains_str(folder));
         is_local |= names_a_folder(&product.stdout) || names_a_folder(&product.stderr);
         for path in &task.outputs {

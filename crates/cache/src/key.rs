@@ -53,9 +53,10 @@ impl Cache {
         })
     }
 
-    /// Names what belongs to `name` in this checkout and working folder alone.
+    /// Names what belongs to `name` in this checkout and working folder alone, as spelled now.
     pub fn local_name(&self, name: Digest) -> Digest {
         let base = self.settings.base_dir.as_deref().map(bytes_of);
-        Digest::of_value(&(name, bytes_of(&self.settings.working_dir), base))
+        let folders = [&self.settings.working_dir, &self.settings.logical_dir];
+        Digest::of_value(&(name, folders.map(|folder| bytes_of(folder)), base))
     }
 }

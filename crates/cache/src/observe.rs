@@ -192,8 +192,7 @@ mod tests {
         let root = tempfile::tempdir().unwrap();
         let [header, private, folder] = ["a.h", "private", "cache"].map(|it| root.path().join(it));
         fs::create_dir(&private).unwrap();
-        let (working_dir, variables) = (root.path().into(), Vec::new());
-        let settings = Settings { folder, size_limit: 0, working_dir, base_dir: None, variables };
+        let settings = Settings::for_test(&folder, root.path());
         let task = Task { private: private.clone(), ..Task::default() };
         for (later, is_spoiled) in [(None, false), (Some("two"), true)] {
             fs::write(&header, "one").unwrap();

@@ -2,6 +2,7 @@
 
 use std::env;
 use std::ffi::{OsStr, OsString};
+use std::os::unix::fs::MetadataExt;
 use std::path::{self, Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -39,6 +40,8 @@ pub struct Settings {
     /// In bytes.
     pub size_limit: u64,
     pub working_dir: PathBuf,
+    /// The working folder as tools spell it, which is by `PWD` if that leads there.
+    pub(crate) logical_dir: PathBuf,
     /// The checkout, whose own path does not count unless it reaches a result.
     pub base_dir: Option<PathBuf>,
     /// Each as `NAME=value`, sorted.
@@ -75,8 +78,28 @@ impl Settings {
         let base_dir =
             Some(base_dir.unwrap_or(working_dir.clone())).filter(|it| is_spelled_plainly(it));
         let folder = path::absolute(folder)?;
-        Ok(Some(Self { folder, size_limit, working_dir, base_dir, variables }))
+        let logical_dir = pwd_of(&working_dir).unwrap_or(working_dir.clone());
+        Ok(Some(Self { folder, size_limit, working_dir, logical_dir, base_dir, variables }))
     }
+
+    #[cfg(test)]
+    pub(crate) fn for_test(folder: &Path, working_dir: &Path) -> Self {
+        Self {
+            folder: folder.into(),
+            size_limit: DEFAULT_SIZE.0,
+            working_dir: working_dir.into(),
+            logical_dir: working_dir.into(),
+            base_dir: None,
+            variables: Vec::new(),
+        }
+    }
+}
+
+/// `PWD`, if it is an absolute path to `folder`. LLVM and `pwd -L` go by this rule.
+fn pwd_of(folder: &Path) -> Option<PathBuf> {
+    let inode = |path: &Path| path.metadata().ok().map(|it| (it.dev(), it.ino()));
+    let pwd = PathBuf::from(variable("PWD")?);
+    (pwd == folder || pwd.is_absolute() && inode(&pwd)? == inode(folder)?).then_some(pwd)
 }
 
 fn variable(name: &str) -> Option<OsString> {

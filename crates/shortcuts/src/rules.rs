@@ -12,13 +12,17 @@ use offcc_job::Role;
 use crate::Order;
 use crate::order::starts_with_any;
 
-/// With these the compiler records its working folder. Without, it is told it and ignores it.
-const RECORDS_FOLDER: [&str; 7] = [
+/// With these the compiler records its working folder, or finds files by its name. Without, it is
+/// told it and ignores it.
+const RECORDS_FOLDER: [&str; 10] = [
     "-debug-info-kind",
     "-fcoverage-mapping",
     "-coverage",
     "-fprofile",
     "-fdiagnostics-absolute-paths",
+    "-fdiagnostics-format",
+    "-ivfsoverlay",
+    "-vfsoverlay",
     "-opt-record",
     "-R",
 ];

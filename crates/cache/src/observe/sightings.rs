@@ -1,5 +1,6 @@
 //! What a tool has looked at so far, and the conditions that follow from it.
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -38,6 +39,8 @@ pub(super) struct Sightings<'a> {
     task: &'a Task,
     store: &'a Store,
     working_dir: &'a Path,
+    /// Tools probe this to learn how to spell the working folder, and that is part of a local name.
+    pwd: Option<PathBuf>,
     all: Vec<Sighting>,
     positions: HashMap<(Vec<u8>, Look), usize>,
     has_started: bool,
@@ -47,7 +50,11 @@ pub(super) struct Sightings<'a> {
 impl<'a> Sightings<'a> {
     pub(super) fn new(task: &'a Task, store: &'a Store, working_dir: &'a Path) -> Self {
         let (all, positions) = Default::default();
-        Self { task, store, working_dir, all, positions, has_started: false, flaw: None }
+        let is_argument = |pwd: &OsString| {
+            task.words.iter().any(|it| it.as_encoded_bytes().contains_str(pwd.as_encoded_bytes()))
+        };
+        let pwd = env::var_os("PWD").filter(|pwd| !is_argument(pwd)).map(PathBuf::from);
+        Self { task, store, working_dir, pwd, all, positions, has_started: false, flaw: None }
     }
 
     /// Returns the number so far. A path that is looked at again from here on counts again.
@@ -87,7 +94,9 @@ impl<'a> Sightings<'a> {
             return self.spoil("it uses __DATE__, __TIME__ or __TIMESTAMP__");
         }
         let is_ours = name.starts_with(bytes_of(&self.task.private));
-        if is_ours || is_machine_state(name) || look != Look::Read && path == self.working_dir {
+        let asks_for_folder = look != Look::Read && path == self.working_dir
+            || look == Look::Probe && self.pwd.as_ref() == Some(&path);
+        if is_ours || is_machine_state(name) || asks_for_folder {
             return;
         }
         let status = Status::of(&path);
