@@ -177,3 +177,16 @@ fn checkouts_that_links_lead_to_share_results() {
         fs::remove_file(link).unwrap();
     }
 }
+
+#[test]
+fn a_macro_may_be_native() {
+    let mut project = Project::new();
+    project.source("a.cu", "__global__ void k() {}");
+    project.write("a.cfg", "-DCONFIGURED=native");
+    project.set("CCC_OVERRIDE_OPTIONS", "# +-DADDED=native");
+    let line = format!("{HIP} -DBACKEND=native -D ARCH=native --config=./a.cfg a.cu");
+    assert_eq!(project.check(&line).reasons(), "");
+    assert!(project.check(&line).ran().is_empty());
+    project.write("a.cfg", "-Xarch_host '-march=native'");
+    assert!(project.check(&line).reasons().contains("configuration says 'native'"));
+}

@@ -3,7 +3,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
-use std::{env, fs};
+use std::{env, fs, mem};
 
 use bstr::ByteSlice;
 use offcc_cache::{Cache, Evidence, Rules, Task};
@@ -46,6 +46,13 @@ const UNCACHEABLE: [(&[&str], &str); 3] = [
     (&["-emit-pch", "-emit-module", "-emit-header-unit"], "records the dates of files"),
     (&["-fmodules", "-fimplicit-modules"], "keeps a cache of its own"),
 ];
+
+const DEFINES_MACRO: [&str; 4] = ["-D", "-U", "--define-macro", "--undefine-macro"];
+/// The word after one of these is text, which no tool reads as a flag.
+const TAKES_TEXT: [&str; 7] =
+    ["-D", "--define-macro", "-MT", "-MQ", "-I", "-dwarf-debug-flags", "-record-command-line"];
+/// The ends of flags after which the word `native` names a processor or GPU.
+const TAKES_PROCESSOR: [&str; 5] = ["arch", "cpu", "gpu-name", "-mllvm", "-ptxas"];
 
 /// A program can take these apart as it compiles, so that no trace of the path is left to find.
 const GIVE_PATHS: [&str; 4] = ["__FILE__", "__BASE_FILE__", "__builtin_FILE", "source_location"];
@@ -107,9 +114,8 @@ pub(crate) fn uses_source_path(order: &Order) -> bool {
 
 /// A reason not to store the result that the system calls do not show.
 pub(crate) fn flaw(order: &Order, evidence: &Evidence) -> Option<String> {
-    let varies = |text: &[u8]| text.contains_str("=native") || text.contains_str("-cuid=random");
-    if let Some(flag) = order.args.iter().find(|arg| varies(arg.as_encoded_bytes())) {
-        return Some(format!("'{}' may mean something else next time", flag.display()));
+    if let Some(flag) = varying_flag(order.args.iter().map(|arg| arg.as_encoded_bytes())) {
+        return Some(format!("'{}' may mean something else next time", flag.as_bstr()));
     }
     if order.role == Role::Settings {
         let is_configuration = |path: &&Path| {
@@ -117,15 +123,45 @@ pub(crate) fn flaw(order: &Order, evidence: &Evidence) -> Option<String> {
         };
         let files = evidence.data_files().map(|file| file.path()).filter(is_configuration);
         let overrides = env::var_os("CCC_OVERRIDE_OPTIONS").map(OsString::into_encoded_bytes);
+        let is_separator = |letter: char| letter.is_whitespace() || "\"'".contains(letter);
         let mut texts = files.filter_map(|path| fs::read(path).ok()).chain(overrides);
         return texts
-            .any(|text| varies(&text))
+            .any(|text| varying_flag(text.fields_with(is_separator).map(without_edit)).is_some())
             .then(|| "Clang's configuration says 'native' or 'random'".into());
     }
     UNCACHEABLE.iter().filter(|_| order.is_compiler()).find_map(|(starts, effect)| {
         let flag = order.find(starts)?.to_string_lossy();
         Some(format!("'{}' {effect}", flag.split('=').next()?))
     })
+}
+
+/// The first of `words` that asks for this machine's processor or GPUs, or for a random unit ID.
+/// Any flag with the value `native` counts, unless its value is known to be the user's own text.
+fn varying_flag<'a>(mut words: impl Iterator<Item = &'a [u8]>) -> Option<&'a [u8]> {
+    let is_macro = |word: &[u8]| DEFINES_MACRO.iter().any(|it| word.starts_with_str(it));
+    let mut previous: &[u8] = b"";
+    words.find(|&word| {
+        let flag = mem::replace(&mut previous, word);
+        let is_text = is_macro(word)
+            || word.strip_prefix(b"-Wp,").is_some_and(|list| list.split_str(",").all(is_macro))
+            || TAKES_TEXT.iter().any(|it| flag == it.as_bytes()) && !word.starts_with(b"-");
+        let is_in_name = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+        // Some targets take a processor's name in any case.
+        let lower = word.to_ascii_lowercase();
+        let says_native = lower.find_iter("native").any(|at| {
+            let is_value = match lower[..at].last() {
+                Some(byte) => b"=, ".contains(byte),
+                None => TAKES_PROCESSOR.iter().any(|end| flag.ends_with_str(end)),
+            };
+            is_value && !lower.get(at + "native".len()).is_some_and(|&byte| is_in_name(byte))
+        });
+        !is_text && (says_native || word.contains_str("-cuid=random"))
+    })
+}
+
+/// In `CCC_OVERRIDE_OPTIONS`, these signs say where a word is added.
+fn without_edit(word: &[u8]) -> &[u8] {
+    word.trim_start_with(|sign| sign == '+' || sign == '^')
 }
 
 /// Whether the checkout's path may have changed the result without showing in it.
@@ -180,4 +216,40 @@ pub(crate) fn is_local(
 /// The private folder may lie in the checkout.
 fn is_private(order: &Order, word: &OsStr) -> bool {
     word.as_encoded_bytes().contains_str(order.private.as_os_str().as_encoded_bytes())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn native_varies_as_a_flags_value_and_not_as_a_macros() {
+        let varies = |line: &str| varying_flag(line.split('|').map(str::as_bytes)).is_some();
+        for line in [
+            "-march=native",
+            "-mcpu=NATIVE+crc",
+            "-DA|-mtune=native",
+            "--offload-arch=sm_80,native",
+            "-mllvm|-mcpu=native",
+            "-plugin-opt=mcpu=native",
+            "-Wp,-DA,-mllvm,-mcpu=native",
+            "-Xopenmp-target|-march=native",
+            "--gpu-name|native",
+            "-fuse-cuid=random",
+        ] {
+            assert!(varies(line), "{line}");
+        }
+        for line in [
+            "-DBACKEND=native",
+            "-D|BACKEND=native",
+            "-DFLAGS=-O2 -march=native -cuid=random",
+            "-Wp,-DA,-DBACKEND=native",
+            "-record-command-line|clang -D BACKEND=native",
+            "-isystem|native",
+            "-o|kind=native.o",
+            "-fnative-half-type",
+        ] {
+            assert!(!varies(line), "{line}");
+        }
+    }
 }
