@@ -2,6 +2,7 @@
 
 mod commands;
 mod cutoff;
+mod observer;
 mod preamble_files;
 mod preamble_lightening;
 mod preamble_openmp;

@@ -8,10 +8,10 @@ mod listener;
 mod sightings;
 
 use std::fs::{self, File};
-use std::io::{self, PipeWriter};
+use std::io::{self, PipeReader, PipeWriter};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitStatus, Output};
+use std::process::{Command, ExitStatus, Output, Stdio};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 use std::{panic, thread};
@@ -50,14 +50,25 @@ impl Cache {
         sightings.into_evidence(&self.known_digests())
     }
 
-    /// Runs `command`, which does the work of `task` or a part of it. Where the kernel cannot show
-    /// its calls, it runs all the same, and the evidence has a flaw.
+    /// Runs `command`, which does the work of `task` or a part of it. Where its calls cannot be
+    /// watched, it runs all the same, and the evidence has a flaw.
     pub fn observe(
         &mut self,
         task: &Task,
         mut command: Command,
-        checkpoint: Option<Checkpoint<'_>>,
+        mut checkpoint: Option<Checkpoint<'_>>,
     ) -> io::Result<Run> {
+        let watched = self.watch(task, &mut command, &mut checkpoint);
+        watched.unwrap_or_else(|obstacle| run_unwatched(command, &obstacle))
+    }
+
+    /// The outer error says why the tool cannot be watched, and then it has not been started.
+    fn watch(
+        &mut self,
+        task: &Task,
+        command: &mut Command,
+        checkpoint: &mut Option<Checkpoint<'_>>,
+    ) -> io::Result<io::Result<Run>> {
         let capture = || memfd_create("offcc", MemfdFlags::CLOEXEC).map(File::from);
         let (stdout, stderr) = (capture()?, capture()?);
         command.stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
@@ -71,39 +82,38 @@ impl Cache {
         let (ended, end_notice) = io::pipe()?;
         let (sender, receiver) = mpsc::channel();
         let status = thread::scope(|scope| {
-            let parent = scope.spawn(move || start(command, holds_closes, &sender, end_notice));
+            let run = move || start(command, holds_closes, &sender, end_notice);
+            let parent = thread::Builder::new().spawn_scoped(scope, run)?;
             match receiver.recv().expect("the thread sends before it can end") {
                 Err(error) => watch.sightings.spoil(format!("seccomp is not available: {error}")),
-                Ok(listener) => loop {
-                    let mut both =
-                        [PollFd::new(&listener, PollFlags::IN), PollFd::new(&ended, PollFlags::IN)];
-                    let _ = poll(&mut both, None);
-                    if both[0].revents().contains(PollFlags::IN) {
-                        if let Some(notice) = listener.receive()
-                            && watch.attend(self, &notice)
-                        {
-                            listener.resume(&notice);
-                        }
-                    } else if !both[1].revents().is_empty() {
-                        break;
-                    }
-                },
+                Ok(listener) => watch.listen(self, &listener, &ended),
             }
-            parent.join().unwrap_or_else(|payload| panic::resume_unwind(payload))
+            io::Result::Ok(parent.join().unwrap_or_else(|payload| panic::resume_unwind(payload)))
         })?;
 
         let checkpoint = watch.reached.map(|(count, time)| (count, time - started));
         let (time, evidence) =
             (started.elapsed(), watch.sightings.into_evidence(&self.known_digests()));
         self.store.grow(store.take_growth());
-        let output = Output { status, stdout: contents(&stdout)?, stderr: contents(&stderr)? };
-        Ok(Run { output, evidence, time, checkpoint })
+        Ok(status.and_then(|status| {
+            let output = Output { status, stdout: contents(&stdout)?, stderr: contents(&stderr)? };
+            Ok(Run { output, evidence, time, checkpoint })
+        }))
     }
+}
+
+/// Needs no thread and no file in memory.
+fn run_unwatched(mut command: Command, obstacle: &io::Error) -> io::Result<Run> {
+    let started = Instant::now();
+    command.stdin(Stdio::inherit()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let flaw = Some(format!("its calls cannot be watched: {obstacle}"));
+    let (output, evidence) = (command.output()?, Evidence { conditions: Vec::new(), flaw });
+    Ok(Run { output, evidence, time: started.elapsed(), checkpoint: None })
 }
 
 /// A filter stays with the thread that installs it, so the tool gets a thread to descend from.
 fn start(
-    mut command: Command,
+    command: &mut Command,
     holds_closes: bool,
     sender: &mpsc::Sender<io::Result<Listener>>,
     end_notice: PipeWriter,
@@ -111,7 +121,7 @@ fn start(
     let _ = sender.send(Listener::install(holds_closes));
     let status = command.status();
     // With the listener gone, this thread could close nothing.
-    drop((command, end_notice));
+    drop(end_notice);
     status
 }
 
@@ -122,7 +132,7 @@ fn contents(file: &File) -> io::Result<Vec<u8>> {
 
 struct Watch<'a, 'c> {
     sightings: Sightings<'a>,
-    checkpoint: Option<Checkpoint<'c>>,
+    checkpoint: &'a mut Option<Checkpoint<'c>>,
     stderr: &'a File,
     /// The file at the checkpoint, and the thread that is writing it.
     draft: Option<(PathBuf, u32)>,
@@ -130,6 +140,24 @@ struct Watch<'a, 'c> {
 }
 
 impl Watch<'_, '_> {
+    /// Attends to each call until the tool has `ended`.
+    fn listen(&mut self, cache: &mut Cache, listener: &Listener, ended: &PipeReader) {
+        loop {
+            let mut both =
+                [PollFd::new(listener, PollFlags::IN), PollFd::new(ended, PollFlags::IN)];
+            let _ = poll(&mut both, None);
+            if both[0].revents().contains(PollFlags::IN) {
+                if let Some(notice) = listener.receive()
+                    && self.attend(cache, &notice)
+                {
+                    listener.resume(&notice);
+                }
+            } else if !both[1].revents().is_empty() {
+                return;
+            }
+        }
+    }
+
     /// Returns whether the call goes on.
     fn attend(&mut self, cache: &mut Cache, notice: &seccomp_notif) -> bool {
         if Some(notice.data.arch) != ARCHITECTURE {

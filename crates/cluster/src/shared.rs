@@ -112,12 +112,16 @@ fn record(parcel: Parcel, mut older: Vec<Vec<u8>>) -> BTreeMap<String, Blob> {
     variants.enumerate().map(named(VARIANT)).chain(outputs).collect()
 }
 
-/// So that the round trips overlap.
+/// So that the round trips overlap. An item that gets no thread waits its turn.
 fn at_once<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
     thread::scope(|scope| {
-        let others = Vec::from_iter(items.iter().skip(1).map(|item| scope.spawn(|| work(item))));
-        let others = others.into_iter().map(|thread| thread.join());
-        let others = others.map(|it| it.unwrap_or_else(|payload| panic::resume_unwind(payload)));
-        items.first().map(&work).into_iter().chain(others).collect()
+        let work = &work;
+        let start = |item| (item, thread::Builder::new().spawn_scoped(scope, move || work(item)));
+        let others = Vec::from_iter(items.iter().skip(1).map(start));
+        let others = others.into_iter().map(|(item, thread)| match thread {
+            Ok(thread) => thread.join().unwrap_or_else(|payload| panic::resume_unwind(payload)),
+            Err(_) => work(item),
+        });
+        items.first().map(work).into_iter().chain(others).collect()
     })
 }
