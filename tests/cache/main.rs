@@ -1,5 +1,6 @@
 //! The cache and the shortcuts, held to Clang. `offcc cache stats` shows which way each job took.
 
+mod clock;
 mod commands;
 mod cutoff;
 mod observer;

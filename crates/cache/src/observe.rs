@@ -4,6 +4,7 @@
 //! their own libraries and data. The system calls show them all.
 
 mod calls;
+mod clock;
 mod listener;
 mod sightings;
 
@@ -20,6 +21,7 @@ use libc::seccomp_notif;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::process::{Pid, Signal, kill_process};
+use rustix::thread::gettid;
 
 use crate::store::Store;
 use crate::{Cache, Evidence, Task};
@@ -58,38 +60,54 @@ impl Cache {
         mut command: Command,
         mut checkpoint: Option<Checkpoint<'_>>,
     ) -> io::Result<Run> {
-        let watched = self.watch(task, &mut command, &mut checkpoint);
-        watched.unwrap_or_else(|obstacle| run_unwatched(command, &obstacle))
+        let mut first_flaw = None;
+        if let Some(zone) = clock::zone_to_replace(task) {
+            command.env("TZ", format!(":{}", clock::SENTINEL));
+            match self.watch(task, &mut command, &mut checkpoint, true) {
+                Ok(run) => return run,
+                Err(flaw) => first_flaw = Some(flaw),
+            }
+            command.env("TZ", zone);
+        }
+        let watched = self.watch(task, &mut command, &mut checkpoint, false);
+        let mut run = watched.unwrap_or_else(|flaw| run_unwatched(command, flaw))?;
+        run.evidence.flaw = first_flaw.or(run.evidence.flaw);
+        Ok(run)
     }
 
-    /// The outer error says why the tool cannot be watched, and then it has not been started.
+    /// The outer error says why the tool cannot be watched and has not been started, or why it was
+    /// stopped. Only one that `has_sentinel` for a time zone is stopped.
     fn watch(
         &mut self,
         task: &Task,
         command: &mut Command,
         checkpoint: &mut Option<Checkpoint<'_>>,
-    ) -> io::Result<io::Result<Run>> {
-        let capture = || memfd_create("offcc", MemfdFlags::CLOEXEC).map(File::from);
-        let (stdout, stderr) = (capture()?, capture()?);
-        command.stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
+        has_sentinel: bool,
+    ) -> Result<io::Result<Run>, String> {
+        let unable = |error: io::Error| format!("its calls cannot be watched: {error}");
+        let (stdout, stderr) = capture(command).map_err(unable)?;
         let (store, working_dir) =
             (Store::new(&self.settings.folder), self.settings.working_dir.clone());
         let (started, holds_closes) = (Instant::now(), checkpoint.is_some());
         let sightings = Sightings::new(task, &store, &working_dir);
+        let (draft, reached) = (None, None);
         let mut watch =
-            Watch { sightings, checkpoint, stderr: &stderr, draft: None, reached: None };
+            Watch { sightings, checkpoint, stderr: &stderr, draft, reached, has_sentinel };
 
-        let (ended, end_notice) = io::pipe()?;
+        let (ended, end_notice) = io::pipe().map_err(unable)?;
         let (sender, receiver) = mpsc::channel();
         let status = thread::scope(|scope| {
             let run = move || start(command, holds_closes, &sender, end_notice);
-            let parent = thread::Builder::new().spawn_scoped(scope, run)?;
-            match receiver.recv().expect("the thread sends before it can end") {
-                Err(error) => watch.sightings.spoil(format!("seccomp is not available: {error}")),
-                Ok(listener) => watch.listen(self, &listener, &ended),
+            let parent = thread::Builder::new().spawn_scoped(scope, run).map_err(unable)?;
+            // The thread sends the listener, or ends with the reason why there is none.
+            if let Ok((listener, parent)) = receiver.recv() {
+                watch.listen(self, &listener, parent, &ended);
             }
-            io::Result::Ok(parent.join().unwrap_or_else(|payload| panic::resume_unwind(payload)))
+            parent.join().unwrap_or_else(|payload| panic::resume_unwind(payload))
         })?;
+        if let Some(flaw) = watch.reason_to_stop() {
+            return Err(flaw.into());
+        }
 
         let checkpoint = watch.reached.map(|(count, time)| (count, time - started));
         let (time, evidence) =
@@ -102,27 +120,36 @@ impl Cache {
     }
 }
 
+/// Gives the command files in memory for its standard output and error.
+fn capture(command: &mut Command) -> io::Result<(File, File)> {
+    let create = || memfd_create("offcc", MemfdFlags::CLOEXEC).map(File::from);
+    let (stdout, stderr) = (create()?, create()?);
+    command.stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
+    Ok((stdout, stderr))
+}
+
 /// Needs no thread and no file in memory.
-fn run_unwatched(mut command: Command, obstacle: &io::Error) -> io::Result<Run> {
+fn run_unwatched(mut command: Command, flaw: String) -> io::Result<Run> {
     let started = Instant::now();
     command.stdin(Stdio::inherit()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let flaw = Some(format!("its calls cannot be watched: {obstacle}"));
-    let (output, evidence) = (command.output()?, Evidence { conditions: Vec::new(), flaw });
-    Ok(Run { output, evidence, time: started.elapsed(), checkpoint: None })
+    let evidence = Evidence { conditions: Vec::new(), flaw: Some(flaw) };
+    Ok(Run { output: command.output()?, evidence, time: started.elapsed(), checkpoint: None })
 }
 
 /// A filter stays with the thread that installs it, so the tool gets a thread to descend from.
 fn start(
     command: &mut Command,
     holds_closes: bool,
-    sender: &mpsc::Sender<io::Result<Listener>>,
+    sender: &mpsc::Sender<(Listener, Pid)>,
     end_notice: PipeWriter,
-) -> io::Result<ExitStatus> {
-    let _ = sender.send(Listener::install(holds_closes));
+) -> Result<io::Result<ExitStatus>, String> {
+    let listener = Listener::install(holds_closes);
+    let listener = listener.map_err(|error| format!("seccomp is not available: {error}"))?;
+    let _ = sender.send((listener, gettid()));
     let status = command.status();
     // With the listener gone, this thread could close nothing.
     drop(end_notice);
-    status
+    Ok(status)
 }
 
 fn contents(file: &File) -> io::Result<Vec<u8>> {
@@ -137,11 +164,12 @@ struct Watch<'a, 'c> {
     /// The file at the checkpoint, and the thread that is writing it.
     draft: Option<(PathBuf, u32)>,
     reached: Option<(usize, Instant)>,
+    has_sentinel: bool,
 }
 
 impl Watch<'_, '_> {
-    /// Attends to each call until the tool has `ended`.
-    fn listen(&mut self, cache: &mut Cache, listener: &Listener, ended: &PipeReader) {
+    /// Attends to each call until the tool has `ended`. `parent` is our thread that starts it.
+    fn listen(&mut self, cache: &mut Cache, listener: &Listener, parent: Pid, ended: &PipeReader) {
         loop {
             let mut both =
                 [PollFd::new(listener, PollFlags::IN), PollFd::new(ended, PollFlags::IN)];
@@ -150,12 +178,22 @@ impl Watch<'_, '_> {
                 if let Some(notice) = listener.receive()
                     && self.attend(cache, &notice)
                 {
-                    listener.resume(&notice);
+                    let caller = Pid::from_raw(notice.pid as _).filter(|it| *it != parent);
+                    let to_stop = caller.filter(|_| self.reason_to_stop().is_some());
+                    if to_stop.is_none_or(|tool| kill_process(tool, Signal::KILL).is_err()) {
+                        listener.resume(&notice);
+                    }
                 }
             } else if !both[1].revents().is_empty() {
                 return;
             }
         }
+    }
+
+    /// A tool with the sentinel must not tell the time. Nor may it do what a second run could not
+    /// do again, such as reading a pipe, or what cannot be followed.
+    fn reason_to_stop(&self) -> Option<&str> {
+        self.sightings.blind_spot().filter(|_| self.has_sentinel)
     }
 
     /// Returns whether the call goes on.

@@ -71,7 +71,12 @@ impl Settings {
         let Some(folder) = variable("OFFCC_CACHE_DIR").map(PathBuf::from).or_else(standard) else {
             return Ok(None);
         };
-        let mut variables: Vec<_> = (env::vars_os().filter(|(name, _)| is_read_by_tools(name)))
+        // A fixed date is cached, and is told in UTC, but with the time zone's leap seconds.
+        let has_fixed_date = env::var_os("SOURCE_DATE_EPOCH").is_some();
+        let counts = |name: &OsStr| {
+            is_read_by_tools(name) || has_fixed_date && (name == "TZ" || name == "TZDIR")
+        };
+        let mut variables: Vec<_> = (env::vars_os().filter(|(name, _)| counts(name)))
             .map(|(name, value)| [name, value].join("=".as_ref()))
             .collect();
         variables.sort();

@@ -77,6 +77,9 @@ pub(crate) fn task(order: &Order) -> Task {
         .is_some();
     let reads_source =
         order.is_compiler() && order.values("-x").last().is_some_and(|it| it != "ir");
+    // The driver does not pass the variable on for a source that is already preprocessed.
+    let has_fixed_date =
+        env::var_os("SOURCE_DATE_EPOCH").is_some() && order.has("-source-date-epoch");
     Task {
         kind: order.role.name(),
         label: order.label.clone(),
@@ -90,7 +93,7 @@ pub(crate) fn task(order: &Order) -> Task {
             // A cubin's line table has the date of each source.
             probes_for_dates: order.role == Role::Ptxas,
             uses_inodes: reads_source && (names_kernels || lacks_id),
-            uses_clock: reads_source && env::var_os("SOURCE_DATE_EPOCH").is_none(),
+            uses_clock: reads_source && !has_fixed_date,
         },
     }
 }

@@ -9,6 +9,7 @@ use std::{env, thread};
 use bstr::ByteSlice;
 use foldhash::HashMap;
 
+use super::clock::is_zone_file;
 use crate::condition::{Contents, State};
 use crate::files::{Sort, Status};
 use crate::grounds::Known;
@@ -44,17 +45,30 @@ pub(super) struct Sightings<'a> {
     all: Vec<Sighting>,
     positions: HashMap<(Vec<u8>, Look), usize>,
     has_started: bool,
-    flaw: Option<String>,
+    /// The first thing that the tool did whose outcome cannot be seen.
+    blind_spot: Option<String>,
+    /// The first file outside the private folder that it wrote.
+    side_output: Option<PathBuf>,
 }
 
 impl<'a> Sightings<'a> {
     pub(super) fn new(task: &'a Task, store: &'a Store, working_dir: &'a Path) -> Self {
-        let (all, positions) = Default::default();
+        let (all, positions, blind_spot, side_output) = Default::default();
         let is_argument = |pwd: &OsString| {
             task.words.iter().any(|it| it.as_encoded_bytes().contains_str(pwd.as_encoded_bytes()))
         };
         let pwd = env::var_os("PWD").filter(|pwd| !is_argument(pwd)).map(PathBuf::from);
-        Self { task, store, working_dir, pwd, all, positions, has_started: false, flaw: None }
+        Self {
+            task,
+            store,
+            working_dir,
+            pwd,
+            all,
+            positions,
+            has_started: false,
+            blind_spot,
+            side_output,
+        }
     }
 
     /// Returns the number so far. A path that is looked at again from here on counts again.
@@ -64,7 +78,11 @@ impl<'a> Sightings<'a> {
     }
 
     pub(super) fn spoil(&mut self, reason: impl Into<String>) {
-        self.flaw.get_or_insert_with(|| reason.into());
+        self.blind_spot.get_or_insert_with(|| reason.into());
+    }
+
+    pub(super) fn blind_spot(&self) -> Option<&str> {
+        self.blind_spot.as_deref()
     }
 
     /// Another program could depend on anything: a script's variables, or the GPUs that it finds.
@@ -81,7 +99,7 @@ impl<'a> Sightings<'a> {
     pub(super) fn write(&mut self, path: &Path) {
         let is_harmless = path.starts_with(&self.task.private) || path == Path::new("/dev/null");
         if !is_harmless && !path.is_dir() {
-            self.spoil(format!("it writes '{}'", path.display()));
+            self.side_output.get_or_insert_with(|| path.into());
         }
     }
 
@@ -90,7 +108,7 @@ impl<'a> Sightings<'a> {
         if look == Look::Read && names_a_descriptor(name) {
             return self.spoil(format!("it reads '{}'", path.display()));
         }
-        if self.task.rules.uses_clock && is_time_zone(name) {
+        if self.task.rules.uses_clock && is_zone_file(name) {
             return self.spoil("it uses __DATE__, __TIME__ or __TIMESTAMP__");
         }
         let is_ours = name.starts_with(bytes_of(&self.task.private));
@@ -100,6 +118,9 @@ impl<'a> Sightings<'a> {
             return;
         }
         let status = Status::of(&path);
+        if look == Look::Read && status.is_some_and(|status| status.sort == Sort::Special) {
+            return self.spoil(format!("'{}' is no regular file", path.display()));
+        }
         let is_file = status.is_some_and(|status| status.sort == Sort::File);
         let rules = self.task.rules;
         if let Some(file) = status.filter(|_| look == Look::Probe && is_file) {
@@ -124,12 +145,13 @@ impl<'a> Sightings<'a> {
     /// One condition for each sighting, in order. A file with the stamp of a `known` one is not read.
     pub(super) fn into_evidence(self, known: &Known) -> Evidence {
         self.hash_large_files(known);
-        let mut evidence = Evidence { conditions: Vec::new(), flaw: self.flaw.clone() };
+        let writes = self.side_output.as_ref().map(|it| format!("it writes '{}'", it.display()));
+        let flaw = self.blind_spot.clone().or(writes);
+        let mut evidence = Evidence { conditions: Vec::new(), flaw };
         for sighting in &self.all {
             let state = self.state(sighting, known).unwrap_or_else(|| {
-                let is_special = sighting.status.is_some_and(|it| it.sort == Sort::Special);
-                let fault = if is_special { "is no regular file" } else { "changed while it ran" };
-                evidence.flaw.get_or_insert(format!("'{}' {fault}", sighting.path.display()));
+                let path = sighting.path.display();
+                evidence.flaw.get_or_insert(format!("'{path}' changed while it ran"));
                 State::Absent
             });
             evidence.conditions.push(Condition { path: bytes_of(&sighting.path).into(), state });
@@ -203,16 +225,4 @@ fn is_machine_state(path: &[u8]) -> bool {
     let leads_out = || path.contains_str("/cwd/") || path.contains_str("/root/");
     [&b"/proc/"[..], b"/sys/"].iter().any(|start| path.starts_with(start)) && !leads_out()
         || [&b"/dev/null"[..], b"/dev/urandom", b"/dev/tty", b"/etc/ld.so.cache"].contains(&path)
-}
-
-/// The C library opens the zone's file when it is first asked for the local time, so this finds
-/// exactly the macros that are expanded, however they are spelled.
-fn is_time_zone(path: &[u8]) -> bool {
-    thread_local!(static ZONE: Option<Vec<u8>> = env::var_os("TZ").map(|it| it.into_encoded_bytes()));
-    let is_named_zone = |zone: &Option<Vec<u8>>| match zone.as_deref() {
-        None => false,
-        Some(b"" | b":") => path.ends_with(b"/Universal") || path.ends_with(b"/UTC"),
-        Some([b':', zone @ ..] | zone) => path.ends_with(zone),
-    };
-    path == b"/etc/localtime" || ZONE.with(is_named_zone)
 }
