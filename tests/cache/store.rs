@@ -14,7 +14,7 @@ use crate::trap::padded;
 fn stored(project: &Project, extension: &str) -> Vec<PathBuf> {
     let list =
         |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().map(|it| it.unwrap().path());
-    let files = list(project.path("../cache/v1")).flat_map(list);
+    let files = list(project.path("../cache/v2")).flat_map(list);
     files.filter(|file| file.extension().is_some_and(|it| it == extension)).collect()
 }
 
@@ -116,4 +116,39 @@ fn concurrent_builds_agree_and_leave_a_hit_that_starts_no_process() {
     Finished::of(&mut strace).ok();
     assert_eq!(project.read_text("calls").matches("execve(").count(), 1);
     assert!([2, 3].iter().all(|n| project.read(format!("{n}.o")) == project.read("1.o")));
+}
+
+#[test]
+fn a_released_folder_keeps_its_counts_and_gives_its_space_back() {
+    let project = Project::new();
+    let old = project.path("../cache/v1");
+    let run_old_release = || {
+        let released = concat!(env!("CARGO_MANIFEST_DIR"), "/crates/cache/tests/v1");
+        fs::create_dir_all(project.path("../cache")).unwrap();
+        project.run("cp", ["-r", released, "../cache"]).ok();
+    };
+    let old_counts = || {
+        let stats = project.stats();
+        let reason = &stats["uncached_reasons"]["it reads standard input"];
+        let fetched = &stats["remote"]["kinds"]["ptxas"]["fetched"];
+        [&stats["kinds"]["device pass"]["hits"], reason, fetched].map(|it| it.as_u64().unwrap_or(0))
+    };
+    for round in 1..3 {
+        run_old_release();
+        assert_eq!(old_counts(), [round, round, 3 * round]);
+        project.write("a.cu", format!("int a = {round};"));
+        project.check(&format!("{HOST} a.cu"));
+        assert!(!old.exists());
+        assert_eq!(old_counts(), [round, round, 3 * round]);
+    }
+    let size = project.stats()["size"].as_u64().unwrap();
+    run_old_release();
+    assert_eq!(project.stats()["size"], size + 3 * 4096);
+    assert_eq!(project.check(&format!("{HOST} a.cu")).hits("host pass"), 1);
+    Finished::of(project.start(OFFCC).args(["cache", "clean"])).ok();
+    assert!(!old.exists() && old_counts() == [0; 3]);
+
+    let users_own = project.write("../cache/v1/ab/notes", "");
+    project.check(&format!("{HOST} a.cu"));
+    assert!(users_own.exists());
 }

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::{self, ErrorKind};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use crate::store::size_on_disk;
@@ -22,7 +22,7 @@ impl Cache {
     /// `None` if another process is at it.
     pub(crate) fn evict(&self) -> Option<u64> {
         let _lock = self.try_lock(Digest::of("eviction"))?;
-        let mut files = self.stored_files();
+        let mut files = stored_files(&self.store.root);
         let mut size: u64 = files.iter().map(|file| file.size).sum();
         let limit = self.settings.size_limit;
         // The margin lets many results in before the next listing.
@@ -36,36 +36,43 @@ impl Cache {
         Some(size)
     }
 
-    /// The size in bytes and the number of results, by a listing of the folder.
+    /// The size in bytes and the number of results, by a listing of the folder. Those of an older
+    /// format take up space, but are no results.
     pub fn measure(&self) -> (u64, usize) {
-        let files = self.stored_files();
+        let files = stored_files(&self.store.root);
+        let old = self.old_folder().map(|old| stored_files(&old)).unwrap_or_default();
         let is_entry = |file: &&Stored| file.path.extension().is_some_and(|it| it.len() == 1);
-        (files.iter().map(|file| file.size).sum(), files.iter().filter(is_entry).count())
+        let size = files.iter().chain(&old).map(|file| file.size).sum();
+        (size, files.iter().filter(is_entry).count())
     }
 
     /// Removes every result and the statistics, but nothing that offcc did not put in the folder.
     pub fn clean(&self) -> io::Result<()> {
-        match fs::remove_dir_all(&self.store.root) {
-            // A build that is running may have stored something new.
-            Err(error)
-                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::DirectoryNotEmpty) =>
-            {
-                Ok(())
-            }
-            result => result,
-        }
+        self.old_folder().iter().chain([&self.store.root]).try_for_each(|it| remove_folder(it))
     }
+}
 
-    fn stored_files(&self) -> Vec<Stored> {
-        let list = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten();
-        let entries = list(self.store.root.clone()).flat_map(|folder| list(folder.path()));
-        let describe = |entry: fs::DirEntry| {
-            let file = entry.metadata().ok()?;
-            let (last_use, size) = (file.modified().ok()?, size_on_disk(file.len()));
-            Some(Stored { last_use, size, path: entry.path() })
-        };
-        entries.filter_map(describe).collect()
+fn remove_folder(folder: &Path) -> io::Result<()> {
+    match fs::remove_dir_all(folder) {
+        // A build that is running may have stored something new.
+        Err(error)
+            if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::DirectoryNotEmpty) =>
+        {
+            Ok(())
+        }
+        result => result,
     }
+}
+
+fn stored_files(root: &Path) -> Vec<Stored> {
+    let list = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten();
+    let entries = list(root.into()).flat_map(|folder| list(folder.path()));
+    let describe = |entry: fs::DirEntry| {
+        let file = entry.metadata().ok()?;
+        let (last_use, size) = (file.modified().ok()?, size_on_disk(file.len()));
+        Some(Stored { last_use, size, path: entry.path() })
+    };
+    entries.filter_map(describe).collect()
 }
 
 impl Stored {

@@ -13,6 +13,7 @@ mod files;
 mod grounds;
 mod key;
 mod marks;
+mod migration;
 mod miss;
 mod observe;
 mod settings;
@@ -89,7 +90,11 @@ impl Cache {
 
 impl Drop for Cache {
     fn drop(&mut self) {
-        self.save_counts();
+        let growth = self.store.take_growth();
+        self.save_counts(growth);
+        if growth > 0 {
+            self.migrate();
+        }
         // The process ends next, and freeing each path would add 3% to a hit.
         mem::forget(mem::take(&mut self.files));
     }

@@ -9,8 +9,8 @@ use crate::marks::Base;
 use crate::store::Shelf;
 use crate::{Cache, Digest, Entry, Task};
 
-/// Raise it when an entry's layout changes, since other releases share the same server.
-const EDITION: &str = "parcel 1";
+/// Raise it with the folder's format, since other releases share the same server.
+const EDITION: &str = "parcel 2";
 
 /// A result with nothing in it that holds only on this machine.
 pub struct Parcel {

@@ -1,9 +1,10 @@
 //! Counts of hits and misses, and the running total of the cache's size.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::Read;
 use std::os::unix::fs::FileExt;
+use std::path::Path;
 use std::time::Duration;
 use std::{mem, thread};
 
@@ -11,6 +12,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 
 use crate::{Cache, Digest};
 
+const FILE: &str = "stats";
 /// Reasons name files, so there is no end to them.
 const MOST_REASONS: usize = 50;
 
@@ -41,12 +43,28 @@ impl Counts {
 }
 
 impl Stats {
+    /// `None` if `folder` has none, or they are damaged.
+    pub(crate) fn read(folder: &Path) -> Option<Self> {
+        let mut file = File::open(folder.join(FILE)).ok()?;
+        let (_, mut bytes) = (lock(&file), Vec::new());
+        file.read_to_end(&mut bytes).ok()?;
+        Self::decode(&bytes)
+    }
+
+    /// Returns those of `folder`, and leaves none there.
+    pub(crate) fn take(folder: &Path) -> Option<Self> {
+        let file = File::options().read(true).write(true).open(folder.join(FILE)).ok()?;
+        let mut taken = None;
+        rewrite(&file, |stats| taken = Some(mem::take(stats)))?;
+        taken
+    }
+
     fn decode(bytes: &[u8]) -> Option<Self> {
         let (sum, bytes) = bytes.split_first_chunk()?;
         (Digest::of(bytes) == Digest(*sum)).then(|| borsh::from_slice(bytes).ok())?
     }
 
-    fn add(&mut self, other: Self) {
+    pub(crate) fn add(&mut self, other: Self) {
         for (kind, counts) in other.kinds {
             self.kinds.entry(kind).or_default().add(&counts);
         }
@@ -81,13 +99,14 @@ impl Cache {
 
     /// All that has been counted since the cache was made or cleaned.
     pub fn stats(&self) -> Stats {
-        let _lock = File::open(self.store.root.join("stats")).ok().filter(|it| lock(it).is_some());
-        let bytes = fs::read(self.store.root.join("stats")).unwrap_or_default();
-        Stats::decode(&bytes).unwrap_or_default()
+        let mut stats = Stats::read(&self.store.root).unwrap_or_default();
+        stats.add(self.old_folder().and_then(|old| Stats::read(&old)).unwrap_or_default());
+        stats
     }
 
-    pub(crate) fn save_counts(&mut self) {
-        let (counted, growth) = (mem::take(&mut self.counted), self.store.take_growth());
+    /// `growth` is how many bytes this process has added to the folder.
+    pub(crate) fn save_counts(&mut self, growth: u64) {
+        let counted = mem::take(&mut self.counted);
         if counted == Stats::default() && growth == 0 {
             return;
         }
@@ -108,17 +127,7 @@ impl Cache {
 
     /// Returns the size afterwards, if it is known.
     fn update(&self, change: impl FnOnce(&mut Stats)) -> Option<u64> {
-        let file = self.open_to_update("stats")?;
-        let old = read_locked(&file)?;
-        let mut stats = Stats::decode(&old).unwrap_or_default();
-        change(&mut stats);
-        let bytes = borsh::to_vec(&stats).ok()?;
-        let bytes = [&Digest::of(&bytes).0[..], &bytes].concat();
-        file.write_all_at(&bytes, 0).ok()?;
-        if bytes.len() < old.len() {
-            file.set_len(bytes.len() as u64).ok()?;
-        }
-        stats.size
+        rewrite(&self.open_to_update(FILE)?, change)?.size
     }
 
     pub(crate) fn open_to_update(&self, name: &str) -> Option<File> {
@@ -127,6 +136,19 @@ impl Cache {
         options.read(true).write(true).create(true).truncate(false);
         options.open(self.store.root.join(name)).ok()
     }
+}
+
+fn rewrite(file: &File, change: impl FnOnce(&mut Stats)) -> Option<Stats> {
+    let old = read_locked(file)?;
+    let mut stats = Stats::decode(&old).unwrap_or_default();
+    change(&mut stats);
+    let bytes = borsh::to_vec(&stats).ok()?;
+    let bytes = [&Digest::of(&bytes).0[..], &bytes].concat();
+    file.write_all_at(&bytes, 0).ok()?;
+    if bytes.len() < old.len() {
+        file.set_len(bytes.len() as u64).ok()?;
+    }
+    Some(stats)
 }
 
 /// The lock lasts until `file` is closed.

@@ -16,8 +16,11 @@ use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_NOW, utimensat};
 use crate::Digest;
 use crate::files::Status;
 
-/// The layout of the folder and of its records. Another layout gets another folder.
-const FORMAT: &str = "v1";
+/// The layout of the folder and of its records. Another layout gets another folder, and so does a
+/// release that must not trust what earlier ones stored: see `migration.rs`.
+const FORMAT: &str = "v2";
+/// Tells backup programs to pass over the folder.
+pub(crate) const TAG: &str = "Signature: 8a477f597d28d172789f06886806bc55\n";
 const BLOCK_SIZE: u64 = 4096;
 const REDATING_TIME: Duration = Duration::from_secs(60);
 
@@ -74,8 +77,7 @@ impl Store {
         let folder = self.root.parent().expect("the root is in the cache's folder");
         DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
         fs::create_dir_all(&self.root)?;
-        // Tells backup programs to pass over the folder.
-        fs::write(self.root.join("CACHEDIR.TAG"), "Signature: 8a477f597d28d172789f06886806bc55\n")
+        fs::write(self.root.join("CACHEDIR.TAG"), TAG)
     }
 
     fn write(&self, path: &Path, parts: &[&[u8]]) -> io::Result<()> {
