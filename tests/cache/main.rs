@@ -3,6 +3,7 @@
 mod clock;
 mod commands;
 mod cutoff;
+mod file_systems;
 mod observer;
 mod preamble_files;
 mod preamble_lightening;

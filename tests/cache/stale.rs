@@ -173,7 +173,7 @@ fn checkouts_that_links_lead_to_share_results() {
         symlink(checkout, &link).unwrap();
         project.folder = project.path(checkout);
         project.set("PWD", &link);
-        assert_eq!(project.check(&format!("{PTX} -MD a.cu")).hits("device pass"), hits);
+        assert_eq!(project.check(&format!("{HOST} -MD a.cu")).hits("host pass"), hits);
         fs::remove_file(link).unwrap();
     }
 }

@@ -45,6 +45,15 @@ pub(crate) struct Contents {
     pub(crate) inode: Option<(u64, u64)>,
 }
 
+impl State {
+    pub(crate) fn stamp_mut(&mut self) -> Option<&mut Option<Stamp>> {
+        match self {
+            Self::Listing(_, stamp) | Self::Contents(Contents { stamp, .. }) => Some(stamp),
+            _ => None,
+        }
+    }
+}
+
 impl Condition {
     pub fn path(&self) -> &Path {
         Path::new(OsStr::from_bytes(&self.path))
@@ -113,6 +122,7 @@ impl Cache {
         let Some(now) = now.filter(|now| now.sort == sort) else { return false };
         let has_moved = matches!(&condition.state, State::Contents(file)
             if file.inode.is_some_and(|inode| inode != now.inode));
-        !has_moved && (*stamp == Some(now.stamp) || self.digest_of(path) == Some(*digest))
+        let is_untouched = stamp.is_some() && *stamp == now.stamp;
+        !has_moved && (is_untouched || self.digest_of(path) == Some(*digest))
     }
 }

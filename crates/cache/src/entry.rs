@@ -74,6 +74,12 @@ impl Cache {
             match self.store.peek(name, shelf).and_then(|record| self.admit(task, record)) {
                 None => {}
                 Some(Ok(entry)) => {
+                    if entry.grounds.has_old_stamps
+                        && let Some(mut stored) = self.store.peek_record::<Entry>(name, shelf)
+                    {
+                        self.renew_stamps(Arc::make_mut(&mut stored.grounds));
+                        let _ = self.store.write_record(name, shelf, &stored);
+                    }
                     self.store.mark_used(name, shelf);
                     return Ok(entry);
                 }

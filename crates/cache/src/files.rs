@@ -1,28 +1,36 @@
 //! The present state of paths. Each is looked at once, and hashed at most once.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use bstr::ByteSlice;
 use foldhash::HashMap;
-use rustix::fs::{AtFlags, FileType, Mode, OFlags, Stat, open, stat, statat};
+use rustix::fs::{
+    AtFlags, FileType, Mode, OFlags, Stat, StatxFlags, fstat, open, stat, statat, statx,
+};
+use rustix::io::Errno;
 
 use crate::Digest;
 use crate::condition::State;
+use crate::file_system::FileSystem;
 use crate::grounds::Held;
 use crate::marks::bytes_of;
 use crate::store::{Shelf, Store};
 
 /// Within this time of a change, a second one may leave the file's dates as they are.
 const SETTLING_TIME: Duration = Duration::from_secs(2);
+/// The same where a server sets the dates, because its clock may be behind ours.
+const REMOTE_SETTLING_TIME: Duration = Duration::from_secs(60);
 /// Above this size, finding a remembered digest is quicker than hashing.
 const WORTH_REMEMBERING: u64 = 256 << 10;
 /// Opening a folder costs as much as walking to it this often.
 const FEW: usize = 3;
 
-/// Changes whenever a file or a folder's list of names does: it includes the inode's change time,
-/// which no program can set.
+/// Changes whenever a file or a folder's list of names does: it includes the inode's change time.
+/// A file has one only where no program can set that.
 pub(crate) type Stamp = [u64; 4];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,23 +46,75 @@ pub(crate) struct Status {
     pub(crate) is_executable: bool,
     pub(crate) inode: (u64, u64),
     pub(crate) size: u64,
-    pub(crate) stamp: Stamp,
+    pub(crate) stamp: Option<Stamp>,
+    modified: Duration,
     changed: Duration,
+    caches_attributes: bool,
 }
 
 impl Status {
     pub(crate) fn of(path: &Path) -> Option<Self> {
-        stat(path).ok().map(Self::from)
+        Self::confirmed(path, stat(path).ok()?)
+    }
+
+    /// `file` is what `stat` gave. Where that may be old, this opens the file, as a tool would.
+    fn confirmed(path: &Path, file: Stat) -> Option<Self> {
+        let status = Self::new(path, file);
+        if !status.caches_attributes || status.sort == Sort::Special {
+            return Some(status);
+        }
+        match revalidate(path) {
+            Ok(file) => Some(Self::new(path, file)),
+            Err(Errno::NOENT | Errno::NOTDIR | Errno::STALE) => None,
+            Err(_) => Some(Self { stamp: None, ..status }),
+        }
+    }
+
+    #[allow(clippy::unnecessary_cast, reason = "the fields' types differ between processors")]
+    fn new(path: &Path, file: Stat) -> Self {
+        let changed = Duration::new(file.st_ctime as u64, file.st_ctime_nsec as u32);
+        let modified = Duration::new(file.st_mtime as u64, file.st_mtime_nsec as u32);
+        let sort = match FileType::from_raw_mode(file.st_mode) {
+            FileType::RegularFile => Sort::File,
+            FileType::Directory => Sort::Folder,
+            _ => Sort::Special,
+        };
+        let (device, inode, size) = (file.st_dev as u64, file.st_ino as u64, file.st_size as u64);
+        let file_system = FileSystem::of(path, device, changed);
+        let stamp = file_system.stamp_scope().map(|scope| {
+            let place = inode ^ device.rotate_left(40) ^ scope;
+            [place, size, modified.as_nanos() as u64, changed.as_nanos() as u64]
+        });
+        Self {
+            sort,
+            is_executable: file.st_mode & 0o111 != 0,
+            inode: (device, inode),
+            size,
+            stamp,
+            modified,
+            changed,
+            caches_attributes: file_system.caches_attributes(),
+        }
     }
 
     pub(crate) fn dated(&self) -> State {
-        State::Dated(self.size, Duration::from_nanos(self.stamp[2]).as_secs())
+        State::Dated(self.size, self.modified.as_secs())
     }
 
-    /// The stamp, once it can be trusted to show the next change.
+    /// Whether any change after `time` gives it other dates.
+    pub(crate) fn had_settled_by(&self, time: SystemTime) -> bool {
+        let wait = if self.caches_attributes { REMOTE_SETTLING_TIME } else { SETTLING_TIME };
+        let time = time.duration_since(SystemTime::UNIX_EPOCH);
+        time.is_ok_and(|time| self.changed.saturating_add(wait) < time)
+    }
+
+    /// The stamp, if it can be trusted to show any change after `time`.
+    pub(crate) fn stamp_settled_by(&self, time: SystemTime) -> Option<Stamp> {
+        self.stamp.filter(|_| self.had_settled_by(time))
+    }
+
     pub(crate) fn settled_stamp(&self) -> Option<Stamp> {
-        let now = SystemTime::UNIX_EPOCH.elapsed().ok()?;
-        (self.changed + SETTLING_TIME < now).then_some(self.stamp)
+        self.stamp_settled_by(SystemTime::now())
     }
 
     /// The digest of a file's contents or of a folder's names. `None` if it changes meanwhile.
@@ -75,27 +135,14 @@ impl Status {
     }
 }
 
-impl From<Stat> for Status {
-    #[allow(clippy::unnecessary_cast, reason = "the fields' types differ between processors")]
-    fn from(file: Stat) -> Self {
-        let changed = Duration::new(file.st_ctime as u64, file.st_ctime_nsec as u32);
-        let modified = Duration::new(file.st_mtime as u64, file.st_mtime_nsec as u32);
-        let sort = match FileType::from_raw_mode(file.st_mode) {
-            FileType::RegularFile => Sort::File,
-            FileType::Directory => Sort::Folder,
-            _ => Sort::Special,
-        };
-        let (device, inode, size) = (file.st_dev as u64, file.st_ino as u64, file.st_size as u64);
-        let place = inode ^ device.rotate_left(40);
-        Self {
-            sort,
-            is_executable: file.st_mode & 0o111 != 0,
-            inode: (device, inode),
-            size,
-            stamp: [place, size, modified.as_nanos() as u64, changed.as_nanos() as u64],
-            changed,
-        }
-    }
+/// Opening a file makes NFS ask its server, also about a folder's missing names. FUSE asks only
+/// when it is told to.
+fn revalidate(path: &Path) -> Result<Stat, Errno> {
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+    let file = open(path, flags, Mode::empty())?;
+    let flags = AtFlags::EMPTY_PATH | AtFlags::STATX_FORCE_SYNC;
+    statx(&file, "", flags, StatxFlags::BASIC_STATS)?;
+    fstat(file)
 }
 
 fn listing(folder: &Path) -> Option<Digest> {
@@ -146,18 +193,33 @@ impl Files {
             }
         }
         self.statuses.reserve(new);
-        for (folder, members) in by_folder {
+        for (&folder, members) in &by_folder {
             let opened = (members.len() > FEW)
                 .then(|| open(folder, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()));
-            for at in members {
-                let path = bytes_of(paths[at]);
-                let status = match &opened {
-                    Some(Ok(opened)) => statat(opened, &path[folder.len()..], AtFlags::empty()),
-                    _ => stat(path),
+            for &at in members {
+                let file = match &opened {
+                    Some(Ok(opened)) => {
+                        statat(opened, &bytes_of(paths[at])[folder.len()..], AtFlags::empty())
+                    }
+                    _ => stat(paths[at]),
                 };
-                found[at] =
-                    *self.statuses.entry(path.into()).or_insert(status.ok().map(From::from));
+                found[at] = file.ok().and_then(|file| Status::confirmed(paths[at], file));
             }
+        }
+        // A name's absence is cached too, until its folder is seen to have changed. A tool probes
+        // the folders that it searches, so they are among the paths.
+        if found.iter().flatten().any(|status| status.caches_attributes) {
+            for (folder, members) in &by_folder {
+                let absent = Vec::from_iter(members.iter().filter(|&&at| found[at].is_none()));
+                let folder =
+                    Path::new(OsStr::from_bytes(if folder.is_empty() { b"." } else { folder }));
+                if !absent.is_empty() && Status::of(folder).is_some_and(|it| it.caches_attributes) {
+                    absent.into_iter().for_each(|&at| found[at] = Status::of(paths[at]));
+                }
+            }
+        }
+        for at in by_folder.into_values().flatten() {
+            found[at] = *self.statuses.entry(bytes_of(paths[at]).into()).or_insert(found[at]);
         }
         found
     }

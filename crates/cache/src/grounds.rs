@@ -1,5 +1,6 @@
 //! All that must hold for a stored result to be replayed.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
@@ -18,6 +19,9 @@ pub(crate) struct Grounds {
     pub(crate) conditions: Vec<Condition>,
     /// The positions of conditions whose paths lead to the same file.
     pub(crate) aliases: Vec<(u32, u32)>,
+    /// Whether a check had to hash a file outside the checkout that a new stamp would spare.
+    #[borsh(skip)]
+    pub(crate) has_old_stamps: bool,
 }
 
 impl Grounds {
@@ -28,7 +32,7 @@ impl Grounds {
         for _ in 0..count {
             conditions.push(Condition::deserialize(bytes).ok()?);
         }
-        Some(Self { conditions, aliases: Vec::deserialize(bytes).ok()? })
+        Some(Self { conditions, aliases: Vec::deserialize(bytes).ok()?, has_old_stamps: false })
     }
 }
 
@@ -77,8 +81,17 @@ impl Cache {
         for condition in grounds.conditions.iter_mut().filter(|it| it.path.starts_with(b"\0")) {
             condition.path = base.fill(&condition.path).into_owned();
         }
+        let statuses = self.statuses(&grounds.conditions);
+        let is_outside = |path: &Path| {
+            path.is_absolute() && !self.settings.base_dir.iter().any(|it| path.starts_with(it))
+        };
+        grounds.has_old_stamps = grounds.conditions.iter_mut().zip(&statuses).any(|(it, now)| {
+            let differs = |(old, now): (&mut Option<Stamp>, &Status)| {
+                *old != now.stamp && now.stamp_settled_by(self.opened).is_some()
+            };
+            it.state.stamp_mut().zip(now.as_ref()).is_some_and(differs) && is_outside(it.path())
+        });
         let conditions = &grounds.conditions;
-        let statuses = self.statuses(conditions);
         let mut both = conditions.iter().zip(&statuses);
         if let Some((broken, _)) = both.find(|(it, now)| !self.holds_for(it, now.as_ref())) {
             return Err(Miss::Broken(broken.clone().into()));
@@ -90,7 +103,21 @@ impl Cache {
     }
 
     pub(crate) fn grounds_for(&mut self, conditions: Vec<Condition>) -> Grounds {
-        Grounds { aliases: aliases(&conditions, &self.statuses(&conditions)), conditions }
+        let aliases = aliases(&conditions, &self.statuses(&conditions));
+        Grounds { aliases, conditions, has_old_stamps: false }
+    }
+
+    /// Gives stored `grounds` the present stamps of the files outside the checkout, such as the
+    /// toolchain's in a new container. Those within would change with each checkout that hits.
+    pub(crate) fn renew_stamps(&mut self, grounds: &mut Grounds) {
+        for condition in grounds.conditions.iter_mut().filter(|it| it.path.starts_with(b"/")) {
+            let now = self.files.status(condition.path());
+            if self.holds_for(condition, now.as_ref())
+                && let Some(stamp) = condition.state.stamp_mut()
+            {
+                *stamp = now.and_then(|now| now.stamp_settled_by(self.opened));
+            }
+        }
     }
 
     fn statuses(&mut self, conditions: &[Condition]) -> Vec<Option<Status>> {

@@ -9,6 +9,7 @@ mod condition;
 mod digest;
 mod entry;
 mod evict;
+mod file_system;
 mod files;
 mod grounds;
 mod key;
@@ -37,6 +38,7 @@ pub use task::{Rules, Task};
 
 use std::mem;
 use std::path::Path;
+use std::time::SystemTime;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
@@ -48,6 +50,8 @@ pub struct Cache {
     settings: Settings,
     store: Store,
     files: Files,
+    /// Nothing in `files` was hashed before this.
+    opened: SystemTime,
     counted: Stats,
 }
 
@@ -55,7 +59,8 @@ impl Cache {
     /// Touches no file.
     pub fn new(settings: Settings) -> Self {
         let store = Store::new(&settings.folder);
-        Self { settings, store, files: Files::default(), counted: Stats::default() }
+        let opened = SystemTime::now();
+        Self { settings, store, files: Files::default(), opened, counted: Stats::default() }
     }
 
     pub fn settings(&self) -> &Settings {

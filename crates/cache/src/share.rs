@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use crate::condition::State;
 use crate::entry::VARIANTS;
-use crate::files::Stamp;
 use crate::marks::Base;
 use crate::store::Shelf;
 use crate::{Cache, Digest, Entry, Task};
@@ -63,8 +62,8 @@ impl Cache {
         for condition in &mut Arc::make_mut(&mut entry.grounds).conditions {
             let mut filled = condition.clone();
             filled.path = base.fill(&condition.path).into_owned();
-            if let Some(stamp) = stamp_of(&mut condition.state) {
-                *stamp = self.files.status(filled.path())?.settled_stamp();
+            if let Some(stamp) = condition.state.stamp_mut() {
+                *stamp = self.files.status(filled.path())?.stamp_settled_by(self.opened);
             }
         }
         let outputs = outputs()?;
@@ -93,15 +92,7 @@ fn forget_this_machine(entry: &mut Entry) -> Option<()> {
         if matches!(&condition.state, State::Contents(file) if file.inode.is_some()) {
             return None;
         }
-        stamp_of(&mut condition.state).map(Option::take);
+        condition.state.stamp_mut().map(Option::take);
     }
     Some(())
-}
-
-fn stamp_of(state: &mut State) -> Option<&mut Option<Stamp>> {
-    match state {
-        State::Listing(_, stamp) => Some(stamp),
-        State::Contents(file) => Some(&mut file.stamp),
-        _ => None,
-    }
 }

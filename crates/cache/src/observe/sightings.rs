@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 use std::{env, thread};
 
 use bstr::ByteSlice;
@@ -32,7 +33,7 @@ struct Sighting {
     look: Look,
     /// From just before the tool's own call.
     status: Option<Status>,
-    /// Likewise, for a file so new that its stamp might miss a change.
+    /// Likewise, for a file whose dates might miss a change.
     early_digest: Option<Digest>,
 }
 
@@ -136,7 +137,11 @@ impl<'a> Sightings<'a> {
         if self.all.get(position).is_some_and(|old| old.look == look || look == Look::Probe) {
             return;
         }
-        let unsettled = status.filter(|it| look == Look::Read && it.settled_stamp().is_none());
+        // Where there are no stamps, hashing LLVM's libraries twice would slow every job.
+        let may_change_unseen = |it: &Status| {
+            !it.had_settled_by(SystemTime::now()) || it.stamp.is_none() && it.size <= WORTH_A_THREAD
+        };
+        let unsettled = status.filter(|it| look == Look::Read && may_change_unseen(it));
         let early_digest = unsettled.and_then(|status| status.digest(&path, self.store));
         let sighting = Sighting { path, look, status, early_digest };
         self.all.splice(position..self.all.len().min(position + 1), [sighting]);

@@ -50,10 +50,12 @@ const CLANG_22: &[&str] = &["clang-22", "lld-22", "clang-tools-22", "llvm-22", "
 const HIP: &[&str] = &["libamdhip64-dev", "rocm-device-libs"];
 const OPENMP_22: &[&str] = &["libomp-22-dev", "liboffload-22-dev"];
 const TEST_TOOLS: &[&str] = &[
+    "bindfs",
     "bubblewrap",
     "clang-19",
     "lld-19",
     "clang-tools-19",
+    "e2fsprogs",
     "fish",
     "git",
     "libclang-rt-22-dev",
@@ -61,6 +63,7 @@ const TEST_TOOLS: &[&str] = &[
     "man-db",
     "ninja-build",
     "openssl",
+    "squashfs-tools",
     "strace",
     "zsh",
 ];

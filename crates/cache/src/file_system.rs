@@ -1,0 +1,182 @@
+//! How far the `stat` of each kind of file system can be trusted.
+//!
+//! A stamp stands in for a hash only where no user can set a change time. Whoever builds an image
+//! can, but an image stays as it is while it is mounted, so there a stamp includes the mount.
+
+use std::cell::RefCell;
+use std::fs;
+use std::path::Path;
+use std::time::Duration;
+
+use rustix::fs::{AtFlags, CWD, StatxFlags, major, statfs, statx};
+
+use crate::Digest;
+
+/// The major device number of a file that is mounted as a disk.
+const LOOP_DEVICE: u32 = 7;
+/// A mount's number that the kernel never uses again, since Linux 6.8.
+const MNT_ID_UNIQUE: StatxFlags = StatxFlags::from_bits_retain(0x4000);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Kind {
+    /// This kernel sets the change times.
+    Local,
+    /// An image, or an overlay whose lower layers may be images.
+    Image,
+    /// A server sets the change times, and `stat` may be answered from a cache.
+    Network,
+    /// Any other, such as FUSE, FAT, SMB or 9p. Change times may be made up, and cached as well.
+    Other,
+}
+
+impl Kind {
+    /// `magic` is the type that `statfs(2)` gives. A kernel's change times have fractions of a
+    /// second, so one that `has_whole_seconds` came with an image, such as a virtual machine's disk.
+    fn of(magic: u32, device: u64, has_whole_seconds: bool) -> Self {
+        const EXT4: u32 = 0xEF53;
+        const XFS: u32 = 0x5846_5342;
+        const BTRFS: u32 = 0x9123_683E;
+        const BCACHEFS: u32 = 0xCA45_1A4E;
+        const F2FS: u32 = 0xF2F5_2010;
+        const ZFS: u32 = 0x2FC1_2FC1;
+        const TMPFS: u32 = 0x0102_1994;
+        const RAMFS: u32 = 0x8584_58F6;
+        const SQUASHFS: u32 = 0x7371_7368;
+        const EROFS: u32 = 0xE0F5_E1E2;
+        const ISO9660: u32 = 0x9660;
+        const OVERLAY: u32 = 0x794C_7630;
+        const NFS: u32 = 0x6969;
+        const LUSTRE: u32 = 0x0BD0_0BD0;
+        const CEPH: u32 = 0x00C3_6400;
+        const GPFS: u32 = 0x4750_4653;
+        match magic {
+            EXT4 | XFS | F2FS | BTRFS | BCACHEFS | ZFS | TMPFS | RAMFS => {
+                let is_image = major(device) == LOOP_DEVICE || has_whole_seconds;
+                if is_image { Self::Image } else { Self::Local }
+            }
+            SQUASHFS | EROFS | ISO9660 | OVERLAY => Self::Image,
+            // The server may export an image, and swap it while it is mounted here.
+            NFS if has_whole_seconds => Self::Other,
+            NFS | LUSTRE | CEPH | GPFS => Self::Network,
+            _ => Self::Other,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct FileSystem {
+    kind: Kind,
+    /// Tells this mount from every other, past or future.
+    mount: Option<u64>,
+}
+
+impl FileSystem {
+    /// The one with the file at `path`, which is on `device` and was last `changed` then.
+    /// The kernel is asked about a device at most twice.
+    pub(crate) fn of(path: &Path, device: u64, changed: Duration) -> Self {
+        thread_local!(static KNOWN: RefCell<Vec<((u64, bool), FileSystem)>> = RefCell::default());
+        let has_whole_seconds = changed.subsec_nanos() == 0;
+        let key = (device, has_whole_seconds);
+        KNOWN.with_borrow_mut(|known| {
+            if let Some((_, found)) = known.iter().find(|(other, _)| *other == key) {
+                return *found;
+            }
+            let Ok(facts) = statfs(path) else { return Self { kind: Kind::Other, mount: None } };
+            let kind = Kind::of(facts.f_type as u32, device, has_whole_seconds);
+            let mount = (kind == Kind::Image).then(|| mount_identity(path)).flatten();
+            known.push((key, Self { kind, mount }));
+            Self { kind, mount }
+        })
+    }
+
+    /// Whether `stat` may give an older answer than `open` does.
+    pub(crate) fn caches_attributes(self) -> bool {
+        matches!(self.kind, Kind::Network | Kind::Other)
+    }
+
+    /// What a stamp must include beside the file's own numbers. `None` if it cannot be trusted.
+    pub(crate) fn stamp_scope(self) -> Option<u64> {
+        match self.kind {
+            Kind::Local | Kind::Network => Some(0),
+            Kind::Image => self.mount,
+            Kind::Other => None,
+        }
+    }
+}
+
+fn mount_identity(path: &Path) -> Option<u64> {
+    let boot = fs::read("/proc/sys/kernel/random/boot_id").ok()?;
+    let digest = match mount_id(path, MNT_ID_UNIQUE) {
+        Some(unique) => Digest::of_value(&(boot, unique)),
+        None => Digest::of_value(&(boot, root_mount_identity(path)?)),
+    };
+    digest.0.first_chunk().copied().map(u64::from_le_bytes)
+}
+
+fn mount_id(path: impl AsRef<Path>, kind: StatxFlags) -> Option<u64> {
+    let file = statx(CWD, path.as_ref(), AtFlags::empty(), kind).ok()?;
+    (file.stx_mask & kind.bits() != 0).then_some(file.stx_mnt_id)
+}
+
+/// Older kernels use a mount's number again, but not while a process has its root there. So the
+/// oldest such process identifies a container's root: the first process, or else an ancestor.
+/// Returns the mount's number, the namespace of process IDs, and that process's ID and start.
+fn root_mount_identity(path: &Path) -> Option<(u64, Vec<u8>, u64, u64)> {
+    let mount = mount_id(path, StatxFlags::MNT_ID)?;
+    let holder = |pid: u64| {
+        let root = mount_id(format!("/proc/{pid}/root"), StatxFlags::MNT_ID);
+        root.filter(|root| *root == mount).and_then(|_| Process::of(pid))
+    };
+    let ancestors =
+        std::iter::successors(holder(std::process::id().into()), |it| holder(it.parent));
+    let oldest = holder(1).or_else(|| ancestors.skip(1).last())?;
+    let namespace = fs::read_link("/proc/self/ns/pid").ok()?.into_os_string().into_encoded_bytes();
+    Some((mount, namespace, oldest.id, oldest.start))
+}
+
+struct Process {
+    id: u64,
+    parent: u64,
+    /// In clock ticks since the boot.
+    start: u64,
+}
+
+impl Process {
+    /// See `proc_pid_stat(5)`. The program's name may hold any character, so fields count from its end.
+    fn of(id: u64) -> Option<Self> {
+        let line = fs::read_to_string(format!("/proc/{id}/stat")).ok()?;
+        let field = |at| line.rsplit_once(") ")?.1.split(' ').nth(at)?.parse().ok();
+        Some(Self { id, parent: field(1)?, start: field(19)? })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The end-to-end tests mount the kinds that need no server.
+    #[test]
+    fn network_file_systems_are_revalidated_and_only_some_have_stamps() {
+        for (name, magic, has_whole_seconds, has_stamps) in [
+            ("NFS", libc::NFS_SUPER_MAGIC as u32, false, true),
+            ("an image over NFS", libc::NFS_SUPER_MAGIC as u32, true, false),
+            ("Lustre", 0x0BD0_0BD0, true, true),
+            ("SMB", 0xFE53_4D42, false, false),
+            ("9p", 0x0102_1997, false, false),
+        ] {
+            let found = FileSystem { kind: Kind::of(magic, 0, has_whole_seconds), mount: Some(1) };
+            assert!(found.caches_attributes(), "{name}");
+            assert_eq!(found.stamp_scope().is_some(), has_stamps, "{name}");
+        }
+    }
+
+    #[test]
+    fn an_older_kernel_can_identify_only_the_root_mount() {
+        let (mount, _, holder, start) = root_mount_identity(Path::new("/")).unwrap();
+        let own = Process::of(std::process::id().into()).unwrap();
+        assert_eq!(own.parent, u64::from(std::os::unix::process::parent_id()));
+        assert!(holder != own.id && start <= own.start && own.start > 0);
+        assert_eq!(Some(mount), mount_id("/", StatxFlags::MNT_ID));
+        assert_eq!(root_mount_identity(Path::new("/proc")), None);
+    }
+}
