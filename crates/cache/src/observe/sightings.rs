@@ -1,11 +1,10 @@
 //! What a tool has looked at so far, and the conditions that follow from it.
 
-use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::thread;
 use std::time::SystemTime;
-use std::{env, thread};
 
 use bstr::ByteSlice;
 use foldhash::HashMap;
@@ -41,8 +40,6 @@ pub(super) struct Sightings<'a> {
     task: &'a Task,
     store: &'a Store,
     working_dir: &'a Path,
-    /// Tools probe this to learn how to spell the working folder, and that is part of a local name.
-    pwd: Option<PathBuf>,
     all: Vec<Sighting>,
     positions: HashMap<(Vec<u8>, Look), usize>,
     has_started: bool,
@@ -55,15 +52,10 @@ pub(super) struct Sightings<'a> {
 impl<'a> Sightings<'a> {
     pub(super) fn new(task: &'a Task, store: &'a Store, working_dir: &'a Path) -> Self {
         let (all, positions, blind_spot, side_output) = Default::default();
-        let is_argument = |pwd: &OsString| {
-            task.words.iter().any(|it| it.as_encoded_bytes().contains_str(pwd.as_encoded_bytes()))
-        };
-        let pwd = env::var_os("PWD").filter(|pwd| !is_argument(pwd)).map(PathBuf::from);
         Self {
             task,
             store,
             working_dir,
-            pwd,
             all,
             positions,
             has_started: false,
@@ -113,9 +105,7 @@ impl<'a> Sightings<'a> {
             return self.spoil("it uses __DATE__, __TIME__ or __TIMESTAMP__");
         }
         let is_ours = name.starts_with(bytes_of(&self.task.private));
-        let asks_for_folder = look != Look::Read && path == self.working_dir
-            || look == Look::Probe && self.pwd.as_ref() == Some(&path);
-        if is_ours || is_machine_state(name) || asks_for_folder {
+        if is_ours || is_machine_state(name) || look != Look::Read && path == self.working_dir {
             return;
         }
         let status = Status::of(&path);
