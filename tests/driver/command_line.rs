@@ -108,6 +108,31 @@ fn native_means_the_gpus_that_clang_finds() {
 }
 
 #[test]
+fn march_with_a_list_is_refused_unless_clang_ignores_it() {
+    for llvm in Llvm::ALL {
+        let project = Project::new(llvm);
+        let compile = "-fopenmp -fopenmp-targets=amdgcn-amd-amdhsa -c a.c";
+        let list = "-march=gfx908,gfx90a";
+        // With `-MJ`, Clang would run the whole command.
+        for prefix in [
+            "-Xopenmp-target",
+            "-Xopenmp-target=amdgcn-amd-amdhsa",
+            "-Xarch_device",
+            "-Xarch_amdgcn",
+            "-MJ a.json -Xopenmp-target",
+        ] {
+            let finished = project.offcc(&format!("{compile} {prefix} {list}"));
+            finished.fails_with("use '--offload-arch=gfx908,gfx90a'");
+            assert_eq!(project.new_files(), [""; 0]);
+        }
+        for winner in ["--offload-arch=gfx906", "-Xopenmp-target -march=gfx906"] {
+            project.offcc(&format!("{compile} -Xopenmp-target {list} {winner}")).ok();
+            assert_eq!(project.archs_in("a.o"), ["gfx906"]);
+        }
+    }
+}
+
+#[test]
 fn no_flag_in_clangs_help_has_its_value_taken_for_an_input() {
     for llvm in Llvm::ALL {
         let help = Project::new(llvm).run(llvm.tool("clang"), ["--help-hidden"]).ok().stdout();

@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use crate::argument::{Argument, group};
 use crate::table::{Meaning, Table};
@@ -132,10 +132,11 @@ impl Invocation {
             invocation.apply(&table, argument)?;
         }
         invocation.add_inputs(&arguments, as_cxx);
-        if invocation.inputs.iter().any(|input| input.file_type != FileType::Object)
-            && let Some(flag) = arguments.iter().find(|it| it.meaning == Meaning::UnplannedCompile)
-        {
-            invocation.leave_to_clang(&flag.words[0]);
+        if invocation.inputs.iter().any(|input| input.file_type != FileType::Object) {
+            if let Some(flag) = arguments.iter().find(|it| it.meaning == Meaning::UnplannedCompile) {
+                invocation.leave_to_clang(&flag.words[0]);
+            }
+            invocation.refuse_march_lists()?;
         }
         invocation.arguments = arguments;
         Ok(invocation)
@@ -231,10 +232,34 @@ impl Invocation {
         let change = match argument.meaning {
             Meaning::Arch(true) => ArchChange::Add,
             Meaning::Arch(false) => ArchChange::Remove,
-            Meaning::March => ArchChange::March,
+            Meaning::March => {
+                return self.arch_changes.push((scope, ArchChange::March(text(argument.value()))));
+            }
             _ => return,
         };
         self.arch_changes.extend(argument.list().map(|arch| (scope.clone(), change(text(arch)))));
+    }
+
+    /// Given `-march=A,B` for an AMD GPU, Clang 19 silently makes one image, compiled for neither
+    /// and labelled `A`. Later releases fail with a message about a missing file.
+    fn refuse_march_lists(&self) -> Result<()> {
+        let builds_devices = !self.is_question && self.sides != Sides::HostOnly;
+        if !builds_devices || !self.openmp || self.target_lists.is_empty() {
+            return Ok(());
+        }
+        for (position, (scope, change)) in self.arch_changes.iter().enumerate() {
+            let ArchChange::March(list) = change else { continue };
+            let overrides = |(at, (other, change)): (usize, &(ArchScope, ArchChange))| match change {
+                ArchChange::Add(_) => other == scope || *other == ArchScope::All,
+                ArchChange::March(_) => other == scope && at > position,
+                ArchChange::Remove(_) => false,
+            };
+            ensure!(
+                !list.contains(',') || self.arch_changes.iter().enumerate().any(overrides),
+                "'-march=' takes one architecture; use '--offload-arch={list}' for several"
+            );
+        }
+        Ok(())
     }
 
     fn add_inputs(&mut self, arguments: &[Argument], mut as_cxx: bool) {
