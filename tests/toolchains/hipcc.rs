@@ -16,8 +16,13 @@ fn machine() -> Machine {
 fn cpp_and_cu_compile_as_optimised_hip() {
     let machine = machine();
     let inline = "-mllvm -amdgpu-early-inline-all=true -mllvm -amdgpu-function-calls=false";
-    for source in ["b.cpp", "a.cu"] {
-        let ours = format!("hipcc {BARE} --amdgpu-target=gfx908,gfx90a -c {source} -o ours.o");
+    // Only forced inlining removes this call.
+    let call = "[[gnu::noinline]] __attribute__((device)) int f(int x) { return x * 3; }
+        __attribute__((global)) void k(int *p) { *p = f(*p); }";
+    for (source, flag, inline) in [("b.cpp", "", ""), ("a.cu", "--hipcc-no-func-supp", inline)] {
+        machine.write(source, [KERNEL, call].concat());
+        let ours =
+            format!("hipcc {BARE} {flag} --amdgpu-target=gfx908,gfx90a -c {source} -o ours.o");
         assert_eq!(machine.offcc(&ours).ok().stderr(), "");
         let archs = "--offload-arch=gfx908,gfx90a";
         let theirs = format!("{BARE} -O3 {inline} {archs} -c -x hip {source} -o theirs.o");
@@ -42,7 +47,7 @@ fn variables_give_architectures_and_flags() {
     machine.set("HCC_AMDGPU_TARGET", "gfx908,gfx1030");
     machine.set("HIPCC_COMPILE_FLAGS_APPEND", "-O1 '-DTEXT=a b'");
     machine.set("HIPCC_LINK_FLAGS_APPEND", "-lextra");
-    let compile = machine.plan(&format!("hipcc {BARE} -c b.cpp"));
+    let compile = machine.plan(&format!("hipcc {BARE} -O2 -c b.cpp"));
     for part in ["\"gfx908\"", "\"gfx1030\"", "\"-O1\"", "\"TEXT=a b\""] {
         assert_has(&compile, part);
     }
@@ -53,7 +58,12 @@ fn variables_give_architectures_and_flags() {
     assert_has(&link, "\"-lextra\"");
     assert_lacks(&link, "TEXT");
 
-    machine.offcc("hipcc -use-staticlib b.o").fails_with("'-use-staticlib' is not supported");
+    machine.set("HIP_LIB_PATH", "~/hip/lib");
+    let link = machine.plan("hipcc -use-staticlib b.o");
+    assert_has(&link, "\"-L~/hip/lib\"");
+    assert_lacks(&link, "staticlib");
+    machine.set("HIP_CLANG_HCC_COMPAT_MODE", "1");
+    assert_has(&machine.plan(&format!("hipcc {BARE} -c b.cpp")), "__HIP_HCC_COMPAT_MODE__=1");
 
     machine.set("HIP_COMPILE_CXX_AS_HIP", "0");
     assert_lacks(&machine.plan("hipcc -c b.cpp"), "amdgcn");
@@ -72,6 +82,25 @@ fn a_program_of_hip_c_and_objects_links_and_runs() {
         assert_has(&machine.offcc("inspect app").ok().stdout(), "gfx908");
         machine.call(machine.path("app"), "").ok();
     }
+}
+
+#[test]
+fn it_prints_its_command_paths_and_flags() {
+    let mut machine = machine();
+    machine.write("c.c", "int c;");
+    machine.set("HIPCC_VERBOSE", "1");
+    let said = machine.offcc("hipcc -c c.c").ok().stdout();
+    assert!(said.starts_with("hipcc-cmd: ") && said.ends_with(" -O3 -c -x c c.c\n"), "{said}");
+    assert_has(&machine.read_text("c.o"), "ELF");
+
+    let said = machine.offcc("hipcc --hipcc-verbose=6 -c c.c").ok().stdout();
+    assert_has(&said, "HIP_PATH=/usr\n");
+    assert!(said.ends_with("hipcc-args: --hipcc-verbose=6 -c c.c\n"), "{said}");
+    machine.offcc("hipcc --hipcc-verbose=yes -c c.c").fails_with("invalid hipcc verbosity 'yes'");
+
+    machine.set("HIPCC_VERBOSE", "0");
+    assert_eq!(machine.offcc("hipcc --cxxflags").ok().stdout(), "-O3\n");
+    assert_eq!(machine.offcc("hipcc --ldflags").ok().stdout(), "-O3 --hip-link\n");
 }
 
 #[test]

@@ -15,7 +15,7 @@ mod table;
 mod word;
 
 pub use file_type::{FileType, Phase};
-pub use hipcc::Hipcc;
+pub use hipcc::{Hipcc, HipccCommand};
 pub use invocation::{ArchChange, ArchScope, Input, Invocation, Look, SaveTemps, Sides};
 pub use response_file::{expand_response_files, response_file_text};
 pub use sdk::SdkFlags;
