@@ -66,7 +66,9 @@ fn one_translation_unit_without_the_architecture_fails_the_file() {
     let message = "no image fits in 1 of 2 units: unit 2 in old.o (sm_80 cubin)";
     let json = bench.offcc("inspect --json --require=sm_90 lib.a").fails_with(message).stdout();
     let report: serde_json::Value = serde_json::from_str(&json).unwrap();
-    let expected = serde_json::json!([{"gpu": "sm_90", "met": false, "lacking_units": [2]}]);
+    let expected = serde_json::json!([
+        {"gpu": "sm_90", "met": false, "lacking_units": [2], "unlinked_kernels": []}
+    ]);
     assert_eq!(report["files"][0]["requirements"], expected);
 }
 
@@ -82,4 +84,42 @@ fn nvccs_programs_run_where_their_ptx_does() {
         assert_eq!(images, ["1 sm_80 cubin", "2 sm_80 cubin", "2 sm_80 ptx"]);
         assert_runs(&bench, "program", "sm_80,sm_90", "sm_75");
     }
+}
+
+/// CMake 4.2 runs nvlink on Clang's objects. It finds nothing in those of the package scheme, and
+/// writes a blank cubin.
+#[test]
+fn a_program_fails_if_its_device_link_never_ran() {
+    let bench = Bench::new();
+    bench.write("host.cu", "int host;");
+    bench.write(
+        "other.cu",
+        KERNELS.replace("scale", "s2").replace("fill", "f2").replace(" f()", " f3()"),
+    );
+    bench.clang(Llvm::V22, "-c -fPIC --offload-arch=sm_80 host.cu other.cu");
+    let libraries = cuda_13().join("lib");
+    let flags = format!("-dlink -arch=sm_80 -Xcompiler=-fPIC -L{}", libraries.display());
+    bench.nvidia("nvcc", &format!("{flags} host.o -o blank.o"));
+    assert_runs(&bench, "blank.o", "sm_80", "sm_90");
+    bench.llvm(Llvm::V22, "clang++", "-shared blank.o -o blank.so");
+    bench.offcc("inspect --require sm_80 blank.so").fails_with("no code for such a GPU");
+
+    for (llvm, linker) in [(Llvm::V19, "bfd"), (Llvm::V22, "lld")] {
+        let flags = "-fPIC -fgpu-rdc --offload-new-driver --offload-arch=sm_80";
+        bench.clang(llvm, &format!("-c {flags} k.cu"));
+        // The second has an image with code too, but not for these kernels.
+        for object in ["blank.o", "other.o"] {
+            bench.llvm(
+                llvm,
+                "clang++",
+                &format!("-shared -fuse-ld={linker} k.o {object} -o lib.so"),
+            );
+            let failed = bench.offcc("inspect --json --require sm_80 lib.so");
+            let json = failed.fails_with("so its device link never ran").stdout();
+            assert!(json.contains(r#"["_Z4fillIfEvPT_","_Z5scalePi","f"]"#), "{json}");
+        }
+    }
+    let cuda = cuda_13();
+    bench.offcc(&format!("-w --cuda-path={} -shared k.o -o lib.so", cuda.display())).ok();
+    assert_runs(&bench, "lib.so", "sm_80", "sm_90");
 }

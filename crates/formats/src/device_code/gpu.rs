@@ -29,6 +29,12 @@ const GENERIC_PROCESSORS: [(&str, &[&str]); 6] = [
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Gpu(TargetId);
 
+impl Gpu {
+    pub(super) fn is_nvidia(&self) -> bool {
+        Sm::parse(self.0.processor()).is_some()
+    }
+}
+
 impl FromStr for Gpu {
     type Err = InvalidId;
 
@@ -57,8 +63,7 @@ impl Unit<'_> {
     /// Whether a program would load this unit to run on `gpu`: CUDA code is not for AMD's GPUs, nor
     /// HIP code for NVIDIA's.
     pub fn concerns(&self, gpu: &Gpu) -> bool {
-        let is_nvidia = Sm::parse(gpu.0.processor()).is_some();
-        self.kind != if is_nvidia { OffloadKind::Hip } else { OffloadKind::Cuda }
+        self.kind != if gpu.is_nvidia() { OffloadKind::Hip } else { OffloadKind::Cuda }
     }
 
     /// Whether one of the images runs on `gpu`, perhaps once the driver has compiled it. For an AMD

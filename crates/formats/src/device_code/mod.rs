@@ -13,6 +13,7 @@
 //! ```
 
 mod bare;
+mod entries;
 mod gpu;
 mod ptx;
 mod scan;
@@ -21,6 +22,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
+pub use entries::listed_kernels;
 pub use gpu::Gpu;
 pub use scan::scan;
 

@@ -187,6 +187,11 @@ impl<'a> Section<'a> {
         self.data
     }
 
+    /// Where it is loaded, or 0 if it is not.
+    pub(crate) fn address(&self) -> u64 {
+        self.header.address
+    }
+
     /// The kind of device code in this section, if any.
     pub fn holds(&self) -> Option<DeviceSection> {
         match self.name() {

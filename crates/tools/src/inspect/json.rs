@@ -24,6 +24,7 @@ pub(super) fn print(reports: &[Report], out: &mut dyn Write) -> io::Result<()> {
                 "gpu": requirement.gpu.to_string(),
                 "met": requirement.is_met(),
                 "lacking_units": requirement.lacking(),
+                "unlinked_kernels": requirement.unlinked(),
             })
         });
         print_array("images", report.rows.iter().zip(1..).map(image), out)?;

@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use cpp_demangle::{DemangleOptions, ParseOptions};
 use offcc_formats::device_code::{Gpu, Image, Unit};
+use offcc_formats::elf::Elf;
 
 use crate::flags::Syntax;
 use crate::input::Input;
@@ -84,7 +85,9 @@ struct Total {
 
 impl Report {
     fn of(input: &Input, with_kernels: bool, gpus: &[Gpu]) -> Result<Self> {
-        let mut requirements: Vec<_> = gpus.iter().cloned().map(Requirement::new).collect();
+        let linked = Elf::parse(input.region()).ok().filter(|elf| !elf.is_relocatable());
+        let require = |gpu: &Gpu| Requirement::new(gpu.clone(), linked.as_ref());
+        let mut requirements: Vec<_> = gpus.iter().map(require).collect();
         let (mut rows, mut number) = (Vec::new(), 0);
         input.each_unit(|member, unit| {
             number += 1;

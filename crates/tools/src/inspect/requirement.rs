@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use offcc_formats::device_code::{Format, Gpu, Unit};
+use offcc_formats::device_code::{Format, Gpu, Image, Unit, listed_kernels};
+use offcc_formats::elf::Elf;
 
-use super::{Report, printable};
+use super::{Report, demangled, printable};
 
 /// How many units an error message names.
 const MOST_NAMED: usize = 3;
@@ -14,34 +15,62 @@ pub(super) struct Requirement {
     pub(super) gpu: Gpu,
     /// The units that matter on this GPU.
     needed: usize,
+    has_code: bool,
     /// The number of each that has no image for it, and its kernels.
     lacking: Vec<(usize, Vec<String>)>,
     /// The kernels that NVIDIA's driver can link anew from relocatable code in the file.
     relinkable: BTreeSet<String>,
     relink_fails: bool,
+    is_linked_file: bool,
+    /// The kernels that the host code expects from a device link, until one of them turns up.
+    unlinked: BTreeSet<String>,
 }
 
 impl Requirement {
-    pub(super) fn new(gpu: Gpu) -> Self {
-        let (lacking, relinkable) = Default::default();
-        Self { gpu, needed: 0, lacking, relinkable, relink_fails: false }
+    /// `linked` is the file, if it is a program or a shared library.
+    pub(super) fn new(gpu: Gpu, linked: Option<&Elf>) -> Self {
+        let listed = linked.map(|elf| listed_kernels(elf, &gpu)).unwrap_or_default();
+        let unlinked = listed.into_iter().map(|name| String::from_utf8_lossy(name).into());
+        Self {
+            gpu,
+            needed: 0,
+            has_code: false,
+            lacking: Vec::new(),
+            relinkable: BTreeSet::new(),
+            relink_fails: false,
+            is_linked_file: linked.is_some(),
+            unlinked: unlinked.collect(),
+        }
     }
 
     pub(super) fn check(&mut self, number: usize, unit: &Unit) -> Result<()> {
         if !unit.concerns(&self.gpu) {
             return Ok(());
         }
+        // One kernel shows that the link ran. Another may rightly be missing, under an `#ifdef`.
+        if !self.unlinked.is_empty() && unit.images.iter().any(|it| may_hold(it, &self.unlinked)) {
+            self.unlinked.clear();
+        }
         let runs = unit.runs_on(&self.gpu);
         if unit.is_link_input {
             self.relink_fails |= !runs;
             self.relinkable.extend(if runs { kernels(unit)? } else { Vec::new() });
         } else if runs {
+            // A device link that got no input leaves a blank cubin, which is no code to run. An
+            // object may well have one: its source has only host code.
+            self.has_code = self.has_code || !self.is_linked_file || !is_blank(unit)?;
             self.needed += 1;
         } else if !is_blank(unit)? {
+            self.has_code = true;
             self.needed += 1;
             self.lacking.push((number, kernels(unit)?));
         }
         Ok(())
+    }
+
+    /// The mangled names of the kernels that no image has because the device link never ran.
+    pub(super) fn unlinked(&self) -> &BTreeSet<String> {
+        &self.unlinked
     }
 
     /// The numbers of the units that cannot run.
@@ -59,7 +88,7 @@ impl Requirement {
     }
 
     pub(super) fn is_met(&self) -> bool {
-        self.needed > 0 && self.lacking().is_empty()
+        self.has_code && self.unlinked.is_empty() && self.lacking().is_empty()
     }
 
     pub(super) fn failure(&self, report: &Report) -> Option<String> {
@@ -67,15 +96,25 @@ impl Requirement {
         let mut named: Vec<_> =
             lacking.iter().take(MOST_NAMED).map(|&n| describe(report, n)).collect();
         named.extend((lacking.len() > MOST_NAMED).then(|| "...".into()));
-        let why = match (lacking.len(), self.needed) {
-            (_, 0) => "it has no code for such a GPU".into(),
-            (count, all) => {
-                format!("no image fits in {count} of {all} units: {}", named.join(", "))
-            }
+        let why = if let Some(kernel) = self.unlinked.first() {
+            let kernel = printable(&demangled(kernel));
+            format!("no image has the kernel '{kernel}', so its device link never ran")
+        } else if !self.has_code {
+            "it has no code for such a GPU".into()
+        } else {
+            let (count, all) = (lacking.len(), self.needed);
+            format!("no image fits in {count} of {all} units: {}", named.join(", "))
         };
         let path = report.path.display();
         (!self.is_met()).then(|| format!("'{path}' cannot run on {}: {why}", self.gpu))
     }
+}
+
+/// An image whose kernels cannot be listed may hold any.
+fn may_hold(image: &Image, names: &BTreeSet<String>) -> bool {
+    let is_listable = matches!(image.format, Format::Cubin | Format::Ptx | Format::Hsaco);
+    let kernels = is_listable.then(|| image.kernels().ok()).flatten();
+    kernels.is_none_or(|kernels| kernels.iter().any(|kernel| names.contains(kernel)))
 }
 
 fn is_blank(unit: &Unit) -> Result<bool> {
