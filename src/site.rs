@@ -1,5 +1,6 @@
 //! Gathers the facts about this machine and folder that the planner needs.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
@@ -16,9 +17,21 @@ pub(crate) fn survey(invocation: &Invocation, clang: &Clang) -> Result<Site> {
         offcc: own_path()?,
         clang: clang.path().to_owned(),
         base_dir: base_dir(&working_dir),
+        prefix_maps: prefix_maps(invocation),
         working_dir,
         input_sizes: invocation.inputs.iter().map(size).collect(),
     })
+}
+
+/// Each folder also by its real path: a map names `$PWD`, which may lead through a link.
+fn prefix_maps(invocation: &Invocation) -> Vec<(PathBuf, OsString)> {
+    let mut maps = Vec::new();
+    for (old, new) in invocation.prefix_maps().filter(|(old, _)| old.is_absolute()) {
+        let without_final_slash = old.components().collect();
+        let spellings = [Some(without_final_slash), fs::canonicalize(old).ok()];
+        maps.extend(spellings.into_iter().flatten().map(|old| (old, new.to_owned())));
+    }
+    maps
 }
 
 pub(crate) fn working_dir() -> Result<PathBuf> {

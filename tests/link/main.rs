@@ -8,3 +8,4 @@ mod openmp;
 mod project;
 mod registration;
 mod targets;
+mod unit_ids;

@@ -133,7 +133,8 @@ impl Invocation {
         }
         invocation.add_inputs(&arguments, as_cxx);
         if invocation.inputs.iter().any(|input| input.file_type != FileType::Object) {
-            if let Some(flag) = arguments.iter().find(|it| it.meaning == Meaning::UnplannedCompile) {
+            if let Some(flag) = arguments.iter().find(|it| it.meaning == Meaning::UnplannedCompile)
+            {
                 invocation.leave_to_clang(&flag.words[0]);
             }
             invocation.refuse_march_lists()?;
@@ -249,7 +250,8 @@ impl Invocation {
         }
         for (position, (scope, change)) in self.arch_changes.iter().enumerate() {
             let ArchChange::March(list) = change else { continue };
-            let overrides = |(at, (other, change)): (usize, &(ArchScope, ArchChange))| match change {
+            let overrides = |(at, (other, change)): (usize, &(ArchScope, ArchChange))| match change
+            {
                 ArchChange::Add(_) => other == scope || *other == ArchScope::All,
                 ArchChange::March(_) => other == scope && at > position,
                 ArchChange::Remove(_) => false,

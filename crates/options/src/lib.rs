@@ -12,6 +12,7 @@ mod sdk;
 mod selection;
 mod stand_in;
 mod table;
+mod unit_flags;
 mod word;
 
 pub use file_type::{FileType, Phase};

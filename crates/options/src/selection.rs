@@ -85,12 +85,6 @@ impl Invocation {
         search
     }
 
-    /// The name and value of each `-D` and `-U`.
-    pub fn macros(&self) -> impl Iterator<Item = [&OsStr; 2]> {
-        let macros = self.arguments.iter().filter(|argument| argument.meaning == Meaning::Macro);
-        macros.map(|argument| [argument.name(), argument.value()])
-    }
-
     fn query(&self, keep: impl Fn(usize, Meaning) -> bool) -> Vec<OsString> {
         // Clang prints phases with no SDK, and whatever `-o` says.
         let needs_no_tools = self.look > Some(Look::Commands);

@@ -24,6 +24,10 @@ pub(crate) enum Shape {
 pub(crate) enum Meaning {
     /// Only Clang needs to understand it.
     Setting,
+    /// A setting for Clang's messages or its depfile, and not for the code.
+    Reporting,
+    /// A setting for the tools that assemble, package or link what the compiler has made.
+    AfterCompile,
     LibraryFolder,
     /// A setting that also tells the linker where or how to find its inputs.
     LinkerSearch,
@@ -41,7 +45,7 @@ pub(crate) enum Meaning {
     RestAreFiles,
     Language,
     Output,
-    Macro,
+    PrefixMap,
     DriverMode,
     Preprocess,
     ListDependencies,
@@ -98,9 +102,7 @@ const ROWS: &[(&str, Shape, Meaning)] = &[
     ("-o", JoinedOrSeparate, Output),
     ("--output", ONE_MORE, Output),
     ("--output=", Joined, Output),
-    ("-D -U", JoinedOrSeparate, Macro),
-    ("--define-macro --undefine-macro", ONE_MORE, Macro),
-    ("--define-macro= --undefine-macro=", Joined, Macro),
+    ("-ffile-prefix-map= -fmacro-prefix-map= -fdebug-prefix-map=", Joined, PrefixMap),
     ("--driver-mode=", Joined, DriverMode),
     // Modes.
     ("-E --preprocess", Flag, Preprocess),
@@ -196,10 +198,25 @@ const ROWS: &[(&str, Shape, Meaning)] = &[
     ("-MJ", JoinedOrSeparate, UnplannedCompile),
     ("-gen-cdb-fragment-path", ONE_MORE, UnplannedCompile),
     ("-serialize-diagnostics --serialize-diagnostics", ONE_MORE, UnplannedCompile),
-    // Settings that look like `-o`.
+    // Settings that cannot change what a source means.
+    ("-w --no-warnings -pedantic --pedantic -pedantic-errors --pedantic-errors", Flag, Reporting),
+    ("-Qunused-arguments --start-no-unused-arguments --end-no-unused-arguments", Flag, Reporting),
+    ("-fcolor-diagnostics -fno-color-diagnostics -fansi-escape-codes", Flag, Reporting),
+    ("-fcaret-diagnostics -fno-caret-diagnostics -fshow-column -fno-show-column", Flag, Reporting),
+    ("-H -MP -MG -MV -ftime-report", Flag, Reporting),
+    ("-W -Rpass -Rno-pass -fdiagnostics- -fno-diagnostics- -ftime-trace", Joined, Reporting),
+    ("-ferror-limit= -fmessage-length= -ftemplate-backtrace-limit=", Joined, Reporting),
+    ("-fmacro-backtrace-limit= -fconstexpr-backtrace-limit=", Joined, Reporting),
+    ("--offload-compress --no-offload-compress -pipe -shared -rdynamic", Flag, AfterCompile),
+    ("--offload-compression-level= -fuse-ld= --ld-path=", Joined, AfterCompile),
+    ("-Xcuda-fatbinary -Xcuda-ptxas", ONE_MORE, AfterCompile),
+    ("-Xoffload-linker", JoinedAndSeparate, AfterCompile),
+    // Settings that look like `-o` or a warning.
+    ("-Wp, -Wa,", Joined, Setting),
     ("-object -objcmt-", Joined, Setting),
     // Settings whose value may be the next word.
-    ("-Xoffload-linker", JoinedAndSeparate, Setting),
+    ("-D -U", JoinedOrSeparate, Setting),
+    ("--define-macro --undefine-macro", ONE_MORE, Setting),
     (
         "-A -B -F -G -I -V -u -cxx-isystem -idirafter -iframework -imacros --imacros \
          -iframeworkwithsysroot -include --include -iprefix -iquote -isysroot -isystem \
@@ -211,7 +228,7 @@ const ROWS: &[(&str, Shape, Meaning)] = &[
         Setting,
     ),
     (
-        "-Xanalyzer -Xassembler -Xclang -Xclangas -Xcuda-fatbinary -Xcuda-ptxas -Xpreprocessor \
+        "-Xanalyzer -Xassembler -Xclang -Xclangas -Xpreprocessor \
          -mllvm -mmlir -target -arch -include-pch -resource-dir -dumpdir -specs --specs --config \
          --std --stdlib --rtlib --param --prefix --force-link \
          --include-directory --include-directory-after --include-prefix --include-with-prefix \

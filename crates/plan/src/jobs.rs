@@ -38,6 +38,8 @@ pub struct Site {
     pub working_dir: PathBuf,
     /// Paths below it give the same unit IDs wherever it is.
     pub base_dir: Option<PathBuf>,
+    /// The absolute folders that prefix maps rename, each with its new name.
+    pub prefix_maps: Vec<(PathBuf, std::ffi::OsString)>,
     /// The size of each input, as a hint to its compile time.
     pub input_sizes: Vec<u64>,
 }

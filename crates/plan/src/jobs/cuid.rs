@@ -1,6 +1,7 @@
 //! The compilation unit ID, which makes a unit's generated symbols unique in a link.
 
 use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
 use offcc_formats::h64;
@@ -8,21 +9,41 @@ use offcc_options::Invocation;
 
 use super::Site;
 
+/// A folder, and the text that stands for it in the hash.
+type Replacement<'a> = (&'a Path, &'a OsStr);
+
+/// What may stand before and after a path in a flag.
+const SEPARATORS: &[u8] = b" =,:\"'";
+/// A path may follow these directly, in the value of a flag such as `-Wp,`.
+const PATH_FLAGS: [&str; 6] = ["-I", "-isystem", "-iquote", "-idirafter", "-include", "-imacros"];
+
 /// Clang's own ID hashes the whole command line, `-###` included, and collides for equal commands
 /// in different folders. Ours hashes what tells two objects of one program apart: the source, the
-/// output and the macros.
+/// output and the flags that may change what the source means.
 pub(super) fn of(invocation: &Invocation, source: usize, given: &OsStr, site: &Site) -> OsString {
     if !invocation.derives_cuid() {
         return given.to_owned();
     }
-    let source = stable_path(Path::new(&invocation.inputs[source].name), site);
-    let output = stable_path(invocation.output.as_deref().unwrap_or(Path::new("")), site);
-    let parts =
-        [source.as_os_str(), output.as_os_str()].into_iter().chain(invocation.macros().flatten());
-    h64(parts.map(OsStr::as_encoded_bytes).collect::<Vec<_>>().join(&0)).into()
+    let base = site.base_dir.as_deref();
+    let maps = site.prefix_maps.iter().map(|(old, new)| (old.as_path(), new.as_os_str()));
+    let all = Vec::from_iter(base.map(|it| (it, OsStr::new("<base>"))).into_iter().chain(maps));
+    // A recursive make may map each folder of a checkout to `.`, and `a/k.cu` is not `b/k.cu`.
+    let is_below_base =
+        |folder: &Path| base.is_some_and(|it| folder != it && folder.starts_with(it));
+    let for_source = Vec::from_iter(all.iter().copied().filter(|it| !is_below_base(it.0)));
+
+    let input = &invocation.inputs[source];
+    let output = invocation.output.as_deref().unwrap_or(Path::new(""));
+    let mut parts = vec![
+        replace(absolute(Path::new(&input.name), site).as_os_str(), &for_source),
+        input.file_type.name().into(),
+        replace(absolute(output, site).as_os_str(), &all),
+    ];
+    parts.extend(invocation.unit_flags().iter().map(|flag| replace(flag, &all)));
+    h64(parts.join(&0)).into()
 }
 
-fn stable_path(path: &Path, site: &Site) -> PathBuf {
+fn absolute(path: &Path, site: &Site) -> PathBuf {
     let mut absolute = PathBuf::new();
     for component in site.working_dir.join(path).components() {
         match component {
@@ -30,6 +51,40 @@ fn stable_path(path: &Path, site: &Site) -> PathBuf {
             component => absolute.push(component),
         }
     }
-    let relative = site.base_dir.as_ref().and_then(|base| absolute.strip_prefix(base).ok());
-    relative.unwrap_or(&absolute).to_owned()
+    absolute
+}
+
+/// Replaces the start of each path in `text`. The longest folder wins, and the last among equals.
+fn replace(text: &OsStr, replacements: &[Replacement]) -> Vec<u8> {
+    let (mut replaced, mut rest) = (Vec::new(), text.as_bytes());
+    while !rest.is_empty() {
+        let flag = PATH_FLAGS.iter().find(|flag| rest.starts_with(flag.as_bytes()));
+        let (flag, path) = rest.split_at(flag.map_or(0, |flag| flag.len()));
+        let matches = replacements.iter().filter_map(|(folder, new)| {
+            let after = path.strip_prefix(folder.as_os_str().as_bytes())?;
+            let ends_name = after.first().is_none_or(|it| *it == b'/' || SEPARATORS.contains(it));
+            ends_name.then_some((new.as_bytes(), after))
+        });
+        let (new, after) =
+            matches.rev().min_by_key(|(_, after)| after.len()).unwrap_or((b"", path));
+        let separator = after.iter().position(|byte| SEPARATORS.contains(byte));
+        let (kept, later) = after.split_at(separator.map_or(after.len(), |at| at + 1));
+        replaced.extend([flag, new, kept].concat());
+        rest = later;
+    }
+    replaced
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_whole_folders_at_the_start_of_a_path_are_replaced() {
+        let replacements = [("/src", "A"), ("/src/my build", "B")];
+        let replacements = replacements.map(|(old, new)| (Path::new(old), OsStr::new(new)));
+        let text = "-Wp, -I/src/src,-I../src,-I/src2,-DX=\"/src/my build/x\"";
+        let replaced = String::from_utf8(replace(text.as_ref(), &replacements)).unwrap();
+        assert_eq!(replaced, "-Wp, -IA/src,-I../src,-I/src2,-DX=\"B/x\"");
+    }
 }
