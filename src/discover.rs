@@ -17,8 +17,13 @@ pub(crate) fn complete(
     if !runs_tools || !offcc_plan::may_offload(&invocation) {
         return Ok((args, invocation));
     }
-    let given = clang.sdk_flags(&invocation);
-    let flags = [for_nvidia(&invocation, &given), for_amd(&invocation, &given, clang)].concat();
+    let mut flags = for_sources(&invocation, clang);
+    // Ours must not override what a wrapper names. Asking it takes time, so that comes last.
+    if !flags.is_empty()
+        && let Some(clang) = clang.see_through_wrapper()
+    {
+        flags = for_sources(&invocation, &clang);
+    }
     if flags.is_empty() {
         return Ok((args, invocation));
     }
@@ -33,15 +38,17 @@ pub(crate) fn complete(
     Ok((args, Invocation::parse(&words, clang.is_cxx())?))
 }
 
+fn for_sources(invocation: &Invocation, clang: &Clang) -> Vec<OsString> {
+    let given = clang.sdk_flags(invocation);
+    [for_nvidia(invocation, &given), for_amd(invocation, &given, clang)].concat()
+}
+
 /// The flags for a link whose objects hold device code that is still to be linked.
 pub(crate) fn for_device_link(
     invocation: &Invocation,
     clang: &Clang,
     found: &Survey,
 ) -> Vec<OsString> {
-    if !(found.cuda || found.hip || found.openmp) {
-        return Vec::new();
-    }
     let given = clang.sdk_flags(invocation);
     let cuda = (found.cuda || found.openmp).then(|| Cuda::find(&given)).flatten();
     let mut flags = cuda.map(|cuda| toolkit_flags(&cuda, invocation, &given)).unwrap_or_default();

@@ -63,6 +63,10 @@ pub(crate) fn run(args: &[OsString]) -> Result<()> {
 fn clang(patient: &Patient, findings: &mut Findings) -> Result<()> {
     let (path, release) = (patient.clang.path().display(), patient.release);
     findings.add(Kind::Found, format_args!("Clang {release} at {path} ({})", patient.origin));
+    if patient.clang.unwrapped_path() != patient.clang.path() {
+        let real = patient.clang.unwrapped_path().display();
+        findings.add(Kind::Note, format_args!("it is a wrapper that runs {real}"));
+    }
     for arch in patient.archs.iter().filter(|it| !it.starts_with("sm_") && !it.starts_with("gfx")) {
         let advice = "name architectures such as sm_80 and gfx90a";
         findings.add(Kind::Note, format_args!("no test uses '{arch}'; {advice}"));

@@ -47,6 +47,10 @@ pub(crate) fn runtime_flags(
     clang: &Clang,
 ) -> Result<Option<Vec<OsString>>> {
     let found = offcc_link::survey(&invocation.linker_arguments())?;
+    if !(found.cuda || found.hip || found.openmp) {
+        return Ok(None);
+    }
+    let clang = &clang.see_through_wrapper().unwrap_or_else(|| clang.clone());
     let mut flags = crate::discover::for_device_link(invocation, clang, &found);
     if invocation.links_libraries() {
         let compiles_cuda = invocation.inputs.iter().any(|input| input.file_type.is_cuda());
@@ -67,5 +71,5 @@ pub(crate) fn runtime_flags(
         // Clang sees a plain link, and would call flags such as `-Xoffload-linker` unused.
         flags.push("-Qunused-arguments".into());
     }
-    Ok((found.cuda || found.hip || found.openmp).then_some(flags))
+    Ok(Some(flags))
 }

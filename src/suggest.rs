@@ -41,9 +41,11 @@ pub(crate) fn architectures(runner: &Runner, clang: &Clang, diagnostics: &[u8]) 
 
 /// Clang is asked, so that there is no list of GPUs here to fall out of date.
 fn known_processors(runner: &Runner, clang: &Clang) -> Vec<String> {
+    // A wrapper's flags for the host may be errors for a GPU.
+    let clang = clang.see_through_wrapper().unwrap_or_else(|| clang.clone());
     let mut names = Vec::new();
     for (triple, start) in [("nvptx64", "sm_"), ("amdgcn", "gfx")] {
-        let mut command = Command::new(clang.path());
+        let mut command = Command::new(clang.unwrapped_path());
         command.args(["-target", triple, "-nogpulib", "-print-supported-cpus"]);
         let Ok(output) = runner.capture(command) else { continue };
         let listing = String::from_utf8_lossy(&output.stderr);

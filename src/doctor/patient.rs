@@ -68,6 +68,7 @@ impl Patient {
             Some(clang) => (clang, "from the command line".into(), &args[1..]),
             None => Clang::search(false).map(|(clang, why)| (clang, why.to_string(), args))?,
         };
+        let clang = clang.see_through_wrapper().unwrap_or(clang);
         let invocation = Invocation::parse(&expand_response_files(args)?, true)?;
         if let Some(input) = invocation.inputs.iter().find(|input| input.is_file) {
             bail!("'{}' is neither a compiler nor a flag", input.name.display());

@@ -76,7 +76,7 @@ fn try_job(
     cache: &mut Cache,
     findings: &mut Findings,
 ) -> Result<()> {
-    let (clang, folder) = (patient.clang.path(), patient.runner.temp_dir());
+    let (clang, folder) = (patient.clang.unwrapped_path(), patient.runner.temp_dir());
     let clang = fs::canonicalize(which::which(clang)?)?;
     let tool = Tool::of(cache, &clang, folder).with_context(|| {
         format!("'{}' cannot travel: the GNU C library's loader must start it", clang.display())

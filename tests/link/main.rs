@@ -9,3 +9,4 @@ mod project;
 mod registration;
 mod targets;
 mod unit_ids;
+mod wrapper_script;

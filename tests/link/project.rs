@@ -25,6 +25,8 @@ pub(crate) struct Project {
     sandbox: Sandbox,
     /// The Clang in use. Tests change it to mix releases.
     pub llvm: Llvm,
+    /// A script that stands in front of that Clang.
+    pub wrapper: Option<PathBuf>,
 }
 
 impl Deref for Project {
@@ -38,7 +40,7 @@ impl Deref for Project {
 impl Project {
     /// `-lamdhip64` and `-lcudart` find the recording runtime.
     pub(crate) fn new(llvm: Llvm) -> Self {
-        let project = Self { sandbox: Sandbox::default(), llvm };
+        let project = Self { sandbox: Sandbox::default(), llvm, wrapper: None };
         project.write("sdk/gpu.h", include_str!("gpu.h"));
         project.write("sdk/recorder.c", include_str!("recorder.c"));
         project.clang("-w -fPIC -c -xc sdk/recorder.c -o sdk/recorder.o").ok();
@@ -62,6 +64,10 @@ impl Project {
         }
     }
 
+    fn compiler(&self) -> PathBuf {
+        self.wrapper.clone().unwrap_or_else(|| self.llvm.tool("clang++"))
+    }
+
     fn cuda(&self) -> PathBuf {
         if self.llvm == Llvm::V19 { self.path("sdk/cuda") } else { cuda_13() }
     }
@@ -81,7 +87,7 @@ impl Project {
 
     /// Clang finds nvlink only on `PATH`.
     pub(crate) fn clang(&self, line: &str) -> Finished {
-        let mut command = self.command(self.llvm.tool("clang++"));
+        let mut command = self.command(self.compiler());
         command.env("PATH", format!("/usr/bin:/bin:{}/bin", self.cuda().display()));
         Finished::of(command.args(self.args(line)))
     }
@@ -96,7 +102,7 @@ impl Project {
     pub(crate) fn offcc_under(&self, prefix: &[&str], line: &str) -> Finished {
         let mut words = prefix.iter().chain(&[OFFCC]);
         let mut command = self.command(words.next().unwrap());
-        Finished::of(command.args(words).arg(self.llvm.tool("clang++")).args(self.args(line)))
+        Finished::of(command.args(words).arg(self.compiler()).args(self.args(line)))
     }
 
     /// Has Clang compile `source`, saved as `name`, to an object beside it.

@@ -4,7 +4,7 @@ use std::fs;
 
 use offcc_testkit::Llvm;
 
-use crate::machine::{Machine, assert_has, assert_lacks};
+use crate::machine::{BITCODE, Machine, assert_has, assert_lacks};
 
 const BARE: &str = "-nogpuinc -nogpulib -cuid=1";
 
@@ -100,4 +100,23 @@ fn a_mistyped_architecture_gets_the_nearest() {
     for arch in ["pentium", "gfx90a", "gfx90A"] {
         assert_lacks(&refuse(Llvm::V22, arch, "a.cu"), "did you mean");
     }
+}
+
+#[test]
+fn a_wrapper_script_keeps_its_own_toolkits_and_gets_the_same_advice() {
+    let mut machine = Machine::new();
+    machine.add_cuda("other");
+    machine.set("CUDA_HOME", "~/other");
+    machine.add_cuda("its own");
+    machine.link("libraries", BITCODE);
+    let flags = "-march=x86-64-v2 '--cuda-path=its own' --rocm-device-lib-path=libraries";
+    let clang = Llvm::V22.tool("clang++");
+    machine.script("clang++", &format!("exec '{}' {flags} \"$@\"", clang.display()));
+
+    let cuda = machine.plan("./clang++ --offload-arch=sm_80 -c a.cu");
+    assert_has(&cuda, "its own/bin/ptxas");
+    assert_lacks(&cuda, "other/");
+    let hip = machine.plan("./clang++ -mcode-object-version=5 --offload-arch=gfx90a -c a.hip");
+    assert_has(&hip, "\"libraries/ocml.bc");
+    machine.offcc("./clang++ --offload-arch=sm80 -c a.cu").fails_with("did you mean 'sm_80'");
 }

@@ -22,6 +22,7 @@ pub(crate) type Line = Vec<OsString>;
 
 /// Everything that planning needs to know of the toolchain.
 pub(crate) struct Settings {
+    /// Clang itself, without the user's wrapper if there is one.
     pub(crate) clang: PathBuf,
     pub(crate) host_triple: String,
     /// Clang 19 has the old offload entries, and its wrapper runs LTO itself.
@@ -50,15 +51,19 @@ pub(crate) fn ask(
 ) -> Result<Settings> {
     let placeholders = Placeholders::create(folder)?;
     let clang = find_clang(request)?;
+    let clang = clang.see_through_wrapper().unwrap_or(clang);
+    let unwrapped = Clang::at(clang.unwrapped_path())?;
     let asker = Asker { request, clang: &clang, runner, placeholders: &placeholders };
     let (flags, host_triple, is_clang_19) = asker.general_settings()?;
+    // Clang's driver plans a bundled link from the user's command, to which a wrapper adds its
+    // flags. For any other, Clang's linker wrapper runs Clang itself with flags of its own.
     let question = |group: &Group| match group.target.family() {
-        Family::Amdgcn if is_bundled(group) => Ok(asker.hip_link_question(&group.target)),
-        _ => asker.device_question(group, &flags, is_clang_19, cpu_libraries),
+        Family::Amdgcn if is_bundled(group) => Ok((&clang, asker.hip_link_question(&group.target))),
+        _ => Ok((&unwrapped, asker.device_question(group, &flags, is_clang_19, cpu_libraries)?)),
     };
     let questions = groups.iter().map(question).collect::<Result<Vec<_>>>()?;
     let lines = asker.commands_of_each(&questions)?;
-    let (lto, clang) = (find_lto(clang.path()), clang.path().to_owned());
+    let (lto, clang) = (find_lto(unwrapped.path()), unwrapped.path().to_owned());
     Ok(Settings { clang, host_triple, is_clang_19, flags, placeholders, lto, lines })
 }
 
@@ -112,7 +117,7 @@ impl Asker<'_> {
         }
         let mut question = self.driver_args(|_| true);
         question.extend(["--offload-link".into(), self.placeholders.object.clone().into()]);
-        let stderr = self.answer(&question)?;
+        let stderr = self.answer(self.clang, &question)?;
         let answer = Answer::parse(&stderr);
         let not_clang = || format!("'{}' is not Clang", self.clang.path().display());
         let version = answer.dialect.with_context(not_clang)?.major_version;
@@ -181,7 +186,8 @@ impl Asker<'_> {
                         .iter()
                         .any(|it| strip_prefix(arg, it).is_some())
                 };
-                question.add(self.request.driver_args.iter().filter(finds_cuda));
+                let user_flags = self.clang.wrapper_flags().iter().chain(&self.request.driver_args);
+                question.add(user_flags.filter(finds_cuda));
                 question.add_each("-Xcuda-ptxas", &flags.ptxas);
             }
             Family::Amdgcn => {
@@ -205,18 +211,19 @@ impl Asker<'_> {
         Ok(question.0)
     }
 
-    fn commands_of_each(&self, questions: &[Vec<OsString>]) -> Result<Vec<Vec<Line>>> {
+    fn commands_of_each(&self, questions: &[(&Clang, Vec<OsString>)]) -> Result<Vec<Vec<Line>>> {
         thread::scope(|scope| {
-            let ask = |question| scope.spawn(move || self.answer(question));
-            let threads: Vec<_> = questions.iter().map(Vec::as_slice).map(ask).collect();
+            let threads: Vec<_> = (questions.iter())
+                .map(|(clang, question)| scope.spawn(move || self.answer(clang, question)))
+                .collect();
             let answers =
                 threads.into_iter().map(|it| it.join().unwrap_or_else(|p| panic::resume_unwind(p)));
             answers.map(|stderr| Ok(parse_commands(&stderr?))).collect()
         })
     }
 
-    fn answer(&self, question: &[OsString]) -> Result<Vec<u8>> {
-        let mut command = self.clang.settings_command(question);
+    fn answer(&self, clang: &Clang, question: &[OsString]) -> Result<Vec<u8>> {
+        let mut command = clang.settings_command(question);
         // The user has seen Clang's warnings about their own command line.
         command.args(["-w", "-Qunused-arguments", "-fno-color-diagnostics"]);
         let output = self.runner.capture(command)?;

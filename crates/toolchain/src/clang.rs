@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::Dialect;
 use crate::sdk::{Origin, rocm_clang_dirs, variable, versioned};
+use crate::wrapper::Wrapped;
 
 /// Releases that offcc is tested against come before whatever `clang` is.
 const PREFERRED_NAMES: [&str; 6] =
@@ -21,6 +22,8 @@ pub struct Clang {
     path: PathBuf,
     /// With all links followed.
     real_path: PathBuf,
+    /// Known only after [`Self::see_through_wrapper`].
+    wrapped: Option<Wrapped>,
 }
 
 impl Clang {
@@ -61,13 +64,33 @@ impl Clang {
         ensure!(found.peek().is_some(), missing());
         let offcc = env::current_exe().ok();
         found
-            .map(|path| Self { real_path: path.canonicalize().unwrap_or_default(), path })
+            .map(|path| Self {
+                real_path: path.canonicalize().unwrap_or_default(),
+                path,
+                wrapped: None,
+            })
             .find(|clang| Some(&clang.real_path) != offcc.as_ref())
             .with_context(|| format!("'{}' is offcc itself", name.display()))
     }
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// The same compiler, with the folders of the Clang that it wraps and the flags that it adds.
+    /// `None` if it is no wrapper. Unlike the search, this may start a process.
+    pub fn see_through_wrapper(&self) -> Option<Self> {
+        Some(Self { wrapped: Some(Wrapped::behind(self, &self.real_path)?), ..self.clone() })
+    }
+
+    /// The Clang to run for offcc's own purposes, which a wrapper's flags are not meant for.
+    pub fn unwrapped_path(&self) -> &Path {
+        self.wrapped.as_ref().map_or(&self.path, |wrapped| &wrapped.clang)
+    }
+
+    /// A command line that holds the wrapper's flags, to look for one in.
+    pub fn wrapper_flags(&self) -> &[OsString] {
+        self.wrapped.as_ref().map_or(&[], |wrapped| &wrapped.flags)
     }
 
     /// The folder of the runtime libraries that were built with it.
@@ -77,7 +100,8 @@ impl Clang {
 
     /// The folder above the `bin` that really holds it.
     pub(crate) fn prefix(&self) -> Option<PathBuf> {
-        Some(self.real_path.parent()?.parent()?.to_owned())
+        let wrapped = self.wrapped.as_ref().and_then(|it| it.clang.canonicalize().ok());
+        Some(wrapped.as_ref().unwrap_or(&self.real_path).parent()?.parent()?.to_owned())
     }
 
     /// Its resource folder, among those of any other releases in the same prefix.

@@ -13,9 +13,9 @@ use crate::sdk::variable;
 const DEEPEST: usize = 8;
 
 impl Clang {
-    /// What the command line and this Clang's configuration files say about CUDA and ROCm.
+    /// What the command line, a wrapper and this Clang's configuration files say about CUDA and ROCm.
     pub fn sdk_flags(&self, invocation: &Invocation) -> SdkFlags {
-        let given = invocation.sdk_flags(&[]);
+        let given = invocation.sdk_flags(self.wrapper_flags());
         let user = variable("HOME").map(|(home, _)| home.join(".config/clang"));
         let dirs = user.into_iter().chain(["/etc/clang".into()]).filter(|dir| dir.exists());
         let dirs: Vec<_> = dirs.chain(self.prefix().map(|prefix| prefix.join("bin"))).collect();
@@ -30,7 +30,11 @@ impl Clang {
             };
             file.inspect(|file| read(file, 0, &mut words));
         }
-        if words.is_empty() { given } else { invocation.sdk_flags(&words) }
+        if words.is_empty() {
+            given
+        } else {
+            invocation.sdk_flags(&[&words, self.wrapper_flags()].concat())
+        }
     }
 
     /// The host's triple is not known before Clang has run, so each usual vendor is tried.

@@ -9,6 +9,7 @@ mod config;
 mod dialect;
 mod sdk;
 mod settings;
+mod wrapper;
 
 pub use answer::{Answer, parse_commands};
 pub use clang::Clang;

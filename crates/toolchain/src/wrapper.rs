@@ -1,0 +1,57 @@
+//! Sees through a program that runs Clang with further flags, as Spack's compiler wrappers do.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::Read;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+
+use crate::{Clang, parse_commands};
+
+/// With `-###`, these make Clang name itself and repeat its whole command line.
+const PROBE: [&str; 7] =
+    ["-frecord-command-line", "-Qunused-arguments", "-w", "-c", "-x", "c++", "/dev/null"];
+
+/// What lies behind a wrapper.
+#[derive(Clone, Debug)]
+pub(crate) struct Wrapped {
+    pub(crate) clang: PathBuf,
+    /// The probe's command line as Clang got it, so with the wrapper's flags.
+    pub(crate) flags: Vec<OsString>,
+}
+
+impl Wrapped {
+    /// Runs `program` once, unless it is Clang itself. `None` if it is, or gives no answer.
+    pub(crate) fn behind(program: &Clang, real_path: &Path) -> Option<Self> {
+        if is_clang_itself(real_path) {
+            return None;
+        }
+        let output = program.settings_command(&PROBE.map(OsString::from)).output().ok()?;
+        parse_commands(&output.stderr).iter().find_map(|command| {
+            let recorded = command.iter().skip_while(|it| *it != "-record-command-line").nth(1)?;
+            Some(Self { clang: PathBuf::from(&command[0]), flags: split(recorded.as_bytes()) })
+        })
+    }
+}
+
+/// Wrappers are scripts, or programs of another name, such as ccache.
+fn is_clang_itself(path: &Path) -> bool {
+    let mut magic = [0; 4];
+    path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"clang"))
+        && File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok()
+        && magic == *b"\x7fELF"
+}
+
+/// The arguments of a recorded command, in which only spaces and backslashes are escaped.
+fn split(command: &[u8]) -> Vec<OsString> {
+    let (mut words, mut word) = (Vec::new(), Vec::new());
+    let mut bytes = command.iter().chain(b" ");
+    while let Some(&byte) = bytes.next() {
+        match byte {
+            b' ' => words.push(OsString::from_vec(std::mem::take(&mut word))),
+            b'\\' => word.extend(bytes.next()),
+            _ => word.push(byte),
+        }
+    }
+    words.into_iter().skip(1).collect()
+}

@@ -1,0 +1,52 @@
+//! Links through a `clang++` that is a script and adds flags, as Spack's does.
+
+use offcc_testkit::Llvm;
+
+use crate::project::{BUNDLE, CALLER, HELPER, OFFCC, ON_CPU, PACKAGE, Project};
+
+/// Flags for C++, for the host's processor and for the host's linker, each wrong for some tool.
+const ADDED: &str = "-std=c++17 -stdlib=libstdc++ -Wall -Werror -march=x86-64-v2 -isystem sdk \
+                     -Wl,-rpath,/nowhere -Lsdk -lm";
+
+/// One project whose script puts the flags first, and one whose script puts them last.
+fn projects() -> [Project; 2] {
+    [(Llvm::V19, format!("{ADDED} \"$@\"")), (Llvm::V22, format!("\"$@\" {ADDED}"))].map(
+        |(llvm, args)| {
+            let mut project = Project::new(llvm);
+            let body = format!("exec '{}' {args}", llvm.tool("clang++").display());
+            project.wrapper = Some(project.script("wrappers/clang++", &body));
+            project
+        },
+    )
+}
+
+#[test]
+fn relocatable_device_code_links_as_with_the_script_alone() {
+    for project in projects() {
+        for (extension, flags, link) in [
+            ("cu", format!("{PACKAGE} --offload-arch=sm_80"), "--offload-link -lcudart"),
+            ("hip", format!("{PACKAGE} --offload-arch=gfx90a"), "--offload-link -lamdhip64"),
+            ("hip", format!("{BUNDLE} --offload-arch=gfx90a"), "--hip-link"),
+        ] {
+            project.compile(&format!("main.{extension}"), &flags, CALLER);
+            project.compile(&format!("helper.{extension}"), &flags, HELPER);
+            project.assert_links_like_clang(&format!("{flags} {link} main.o helper.o"));
+            assert_eq!(project.registered_kernels("ours"), ["_Z6kernelPi".into()].into());
+        }
+    }
+}
+
+#[test]
+fn the_linker_plugin_and_openmp_runtime_are_those_beside_the_real_clang() {
+    let [_, project] = projects();
+    let flags = format!("{PACKAGE} --offload-arch=sm_80 -foffload-lto");
+    project.compile("main.cu", &flags, &[CALLER, HELPER].concat());
+    project.offcc("main.o -lcudart").ok();
+    project.assert_defines("a.out", &["_Z6kernelPi"], &[]);
+
+    let source = "int main() {\nint x = 1;\n#pragma omp target map(x)\nx += 2;\nreturn x - 3; }";
+    project.compile("main.cpp", ON_CPU, source);
+    // With none of the project's own flags, which name the runtime's folder.
+    project.run(OFFCC, ["wrappers/clang++", "main.o"]).ok();
+    project.output_of("a.out");
+}
