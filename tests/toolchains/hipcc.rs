@@ -16,13 +16,10 @@ fn machine() -> Machine {
 fn cpp_and_cu_compile_as_optimised_hip() {
     let machine = machine();
     let inline = "-mllvm -amdgpu-early-inline-all=true -mllvm -amdgpu-function-calls=false";
-    // Only forced inlining removes this call.
-    let call = "[[gnu::noinline]] __attribute__((device)) int f(int x) { return x * 3; }
-        __attribute__((global)) void k(int *p) { *p = f(*p); }";
     for (source, flag, inline) in [("b.cpp", "", ""), ("a.cu", "--hipcc-no-func-supp", inline)] {
-        machine.write(source, [KERNEL, call].concat());
         let ours =
             format!("hipcc {BARE} {flag} --amdgpu-target=gfx908,gfx90a -c {source} -o ours.o");
+        assert_eq!(machine.plan(&ours).contains("early-inline-all"), !inline.is_empty());
         assert_eq!(machine.offcc(&ours).ok().stderr(), "");
         let archs = "--offload-arch=gfx908,gfx90a";
         let theirs = format!("{BARE} -O3 {inline} {archs} -c -x hip {source} -o theirs.o");
