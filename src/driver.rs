@@ -20,6 +20,16 @@ use crate::console;
 use crate::{dispatch, link, site};
 use question::{ask, ask_for_any_source};
 
+/// With one of these, Clang logs each of its jobs, and those of any Clang that a link runs.
+const LOGGING_VARIABLES: [&str; 6] = [
+    "CC_LOG_DIAGNOSTICS",
+    "CC_PRINT_HEADERS",
+    "CC_PRINT_HEADERS_FORMAT",
+    "CC_PRINT_INTERNAL_STAT",
+    "CC_PRINT_OPTIONS",
+    "CC_PRINT_PROC_STAT",
+];
+
 #[derive(Clone, Copy, PartialEq)]
 enum Goal {
     Build,
@@ -94,6 +104,9 @@ fn names_a_pipe(arg: &OsString) -> bool {
 
 /// Fails with [`Unplanned`] only before anything has been printed or written.
 fn drive(goal: Goal, invocation: &Invocation, clang: &Clang) -> Result<()> {
+    if let Some(name) = LOGGING_VARIABLES.iter().find(|name| env::var_os(name).is_some()) {
+        return Err(Unplanned(format!("the log that {name} asks for")).into());
+    }
     let builds = goal == Goal::Build && invocation.look.is_none();
     let runner = if builds { dispatch::runner } else { Runner::new }(invocation.max_jobs)?;
     let is_cached = builds && dispatch::is_enabled()?;

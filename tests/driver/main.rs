@@ -10,5 +10,6 @@ mod looking;
 mod memory;
 mod project;
 mod same_code;
+mod side_files;
 mod stress;
 mod trace;

@@ -8,6 +8,7 @@ use std::process::Command;
 
 use offcc_testkit::{Finished, Llvm, PRELUDE, Sandbox};
 use rustix::fs::{Mode, OFlags};
+use serde_json::Value;
 
 pub(crate) const OFFCC: &str = env!("CARGO_BIN_EXE_offcc");
 
@@ -62,8 +63,34 @@ impl Project {
         Finished::of(&mut self.offcc_command(args))
     }
 
+    /// Runs an offcc command, and returns the trace's events for its jobs too. Asserts that a pass
+    /// is among them: a command that offcc leaves to Clang agrees with Clang, and proves nothing.
+    #[track_caller]
+    pub(crate) fn traced(&self, command: &mut Command) -> (Finished, Vec<Value>) {
+        let path = self.path("../trace.json");
+        let finished = Finished::of(command.env("OFFCC_TRACE", &path));
+        let trace = fs::read(&path).and_then(|text| fs::remove_file(&path).map(|()| text));
+        let mut jobs: Vec<Value> = serde_json::from_slice(&trace.unwrap_or("[]".into())).unwrap();
+        jobs.retain(|event| event["args"]["outcome"].is_string());
+        let is_pass = |job: &Value| job["cat"] == "host pass" || job["cat"] == "device pass";
+        assert!(jobs.iter().any(is_pass), "offcc ran no pass: {command:?}\n{}", finished.stderr());
+        (finished, jobs)
+    }
+
+    /// As [`Self::offcc`], for a command that offcc must plan and run itself.
+    #[track_caller]
+    pub(crate) fn planned(&self, args: &str) -> Finished {
+        self.traced(&mut self.offcc_command(args)).0
+    }
+
+    pub(crate) fn clang_command(&self, args: &str) -> Command {
+        let mut command = self.command(self.llvm.tool("clang"));
+        command.args(self.args(args));
+        command
+    }
+
     pub(crate) fn clang(&self, args: &str) -> Finished {
-        self.run(self.llvm.tool("clang"), self.args(args))
+        Finished::of(&mut self.clang_command(args))
     }
 
     /// The files beyond the three sources.

@@ -21,7 +21,10 @@ void launch(float* x) { wave<2><<<1, 32>>>(x); }
 ";
 
 /// Runs `build`, and takes away the files that it made.
-fn take_outputs(project: &Project, build: impl FnOnce() -> Finished) -> BTreeMap<String, Vec<u8>> {
+pub(crate) fn take_outputs(
+    project: &Project,
+    build: impl FnOnce() -> Finished,
+) -> BTreeMap<String, Vec<u8>> {
     let before = project.files();
     build().ok();
     let made = project.files().into_iter().filter(|name| !before.contains(name));
@@ -34,7 +37,11 @@ fn take_outputs(project: &Project, build: impl FnOnce() -> Finished) -> BTreeMap
 }
 
 #[track_caller]
-fn assert_same(what: &str, theirs: &BTreeMap<String, Vec<u8>>, ours: &BTreeMap<String, Vec<u8>>) {
+pub(crate) fn assert_same(
+    what: &str,
+    theirs: &BTreeMap<String, Vec<u8>>,
+    ours: &BTreeMap<String, Vec<u8>>,
+) {
     assert!(!theirs.is_empty(), "{what}: Clang wrote nothing");
     assert_eq!(Vec::from_iter(ours.keys()), Vec::from_iter(theirs.keys()), "{what}");
     for (name, contents) in theirs {
@@ -46,7 +53,7 @@ fn assert_same(what: &str, theirs: &BTreeMap<String, Vec<u8>>, ours: &BTreeMap<S
 fn check(project: &Project, args: &str) {
     let args = format!("-cuid=1 {args}");
     let theirs = take_outputs(project, || project.clang(&args));
-    assert_same(&args, &theirs, &take_outputs(project, || project.offcc(&args)));
+    assert_same(&args, &theirs, &take_outputs(project, || project.planned(&args)));
 }
 
 #[track_caller]
@@ -59,9 +66,16 @@ fn check_with_headers(llvm: Llvm, source: &str, args: &str) {
     );
     let clang = llvm.tool("clang++");
     let theirs = take_outputs(&project, || project.run(&clang, &flags));
-    let ours =
-        take_outputs(&project, || Finished::of(project.command(OFFCC).arg(&clang).args(&flags)));
+    let ours = take_outputs(&project, || {
+        project.traced(project.command(OFFCC).arg(&clang).args(&flags)).0
+    });
     assert_same(args, &theirs, &ours);
+}
+
+#[test]
+#[should_panic(expected = "offcc ran no pass")]
+fn a_command_that_goes_to_clang_whole_does_not_pass() {
+    check(&Project::new(Llvm::V22), "--offload-arch=sm_80 -c a.cu -fembed-bitcode=off");
 }
 
 #[test]
@@ -148,7 +162,7 @@ fn saved_temporaries_have_clangs_names() {
         for mode in ["-save-temps", "-save-temps=obj -o out/a.o", "-save-temps -fgpu-rdc"] {
             let args = format!("--offload-arch=gfx90a -c a.hip {mode}");
             let theirs = take_outputs(&project, || project.clang(&args)).into_keys();
-            let ours = take_outputs(&project, || project.offcc(&args)).into_keys();
+            let ours = take_outputs(&project, || project.planned(&args)).into_keys();
             assert_eq!(Vec::from_iter(ours), Vec::from_iter(theirs), "{args}");
         }
     }
@@ -169,7 +183,7 @@ fn the_result_does_not_depend_on_the_plan_or_the_job_count() {
     let build = |name: &str, value: &str, flag: &str| {
         let mut command = project
             .offcc_command(&format!("--offload-arch=sm_75,sm_80 -c a.cu -fgpu-rdc -Werror {flag}"));
-        take_outputs(&project, || Finished::of(command.env(name, value)))
+        take_outputs(&project, || project.traced(command.env(name, value)).0)
     };
     let plain = build("OFFCC_PLAIN", "1", "");
     assert_same("one job", &plain, &build("OFFCC_JOBS", "1", ""));
@@ -188,7 +202,7 @@ fn a_files_own_hip_link_saves_what_clangs_wrapper_saves() {
 fn a_debug_cubin_does_not_depend_on_what_else_is_compiled() {
     let project = Project::new(Llvm::V22);
     let cubin = |archs: &str| {
-        project.offcc(&format!("-g --offload-arch={archs} -c a.cu")).ok();
+        project.planned(&format!("-g --offload-arch={archs} -c a.cu")).ok();
         let extract = "extract a.o --arch sm_80 --format cubin".split(' ');
         project.read(project.run(OFFCC, extract).ok().stdout().trim())
     };
@@ -208,7 +222,7 @@ fn clang_links_our_relocatable_objects() {
             SCHEMES.into_iter().filter(|&scheme| llvm == Llvm::V22 || scheme == SCHEMES[1])
         {
             let flags = format!("{scheme} -fgpu-rdc --offload-arch=gfx90a -fPIC");
-            project.offcc(&format!("{flags} -c a.hip b.hip")).ok();
+            project.planned(&format!("{flags} -c a.hip b.hip")).ok();
             project.clang(&format!("{flags} --hip-link -shared a.o b.o -o liba.so")).ok();
             assert_eq!(project.archs_in("liba.so"), ["gfx90a"]);
         }
@@ -220,7 +234,7 @@ fn clang_links_our_openmp_object_into_a_program_that_offloads() {
     let project = Project::new(Llvm::V22);
     project.write("main.c", "int twice(int);\nint main(void) { return twice(21) != 42; }");
     let flags = "-fopenmp -fopenmp-targets=x86_64-pc-linux-gnu";
-    project.offcc(&format!("{flags} -c a.c main.c")).ok();
+    project.planned(&format!("{flags} -c a.c main.c")).ok();
     project
         .clang(&format!("{flags} a.o main.o -frtlib-add-rpath -Wl,-rpath,/usr/lib/llvm-22/lib"))
         .ok();
@@ -282,7 +296,7 @@ fn sources_with_one_name_keep_their_own_code_when_temporaries_are_saved() {
     let project = Project::new(Llvm::V22);
     project.write_gpu("x/k.cu", "__global__ void first() {}");
     project.write_gpu("y/k.cu", "__global__ void second() {}");
-    project.offcc("--offload-arch=sm_80 -save-temps -fPIC -shared x/k.cu y/k.cu -o libk.so").ok();
+    project.planned("--offload-arch=sm_80 -save-temps -fPIC -shared x/k.cu y/k.cu -o libk.so").ok();
     let kernels = project.run(OFFCC, ["inspect", "--kernels", "libk.so"]).ok().stdout();
     assert!(kernels.contains("first()") && kernels.contains("second()"), "{kernels}");
 }

@@ -71,11 +71,15 @@ impl Order {
     }
 
     /// A job waits for the producers of its inputs. Where several artifacts are one file, its
-    /// writers and readers also keep their plan order.
+    /// writers and readers also keep their plan order. So do all jobs that may write other files.
     fn link_jobs(&mut self, plan: &Plan, files: &Files) {
         // The file's latest writer, then the jobs that have read it since.
         let mut users: HashMap<&FileIdentity, Vec<usize>> = HashMap::new();
+        let mut side_writer = None;
         for (index, job) in plan.jobs().iter().enumerate() {
+            if job.may_write_side_files() {
+                self.link(side_writer.replace(index), index);
+            }
             for id in job.inputs() {
                 match files.identity(id).and_then(|file| users.get_mut(file)) {
                     Some(users) => {

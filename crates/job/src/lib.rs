@@ -6,6 +6,7 @@
 mod plan;
 mod role;
 mod script;
+mod side_files;
 mod subject;
 
 use std::ffi::OsString;
@@ -14,6 +15,7 @@ use std::path::PathBuf;
 pub use plan::Plan;
 pub use role::Role;
 pub use script::verbose_line;
+pub use side_files::pass_may_write_side_files;
 pub use subject::Subject;
 
 /// Names an artifact of one [`Plan`].

@@ -83,6 +83,11 @@ pub fn plan_jobs(
     }
     supply.finish()?;
     planner.merge_depfiles();
+    // A side file could show the placeholder, or be added to again by the fallback to this plan.
+    let has_side_files = |job: &Job| job.is_pass() && job.may_write_side_files();
+    if order != Order::Plain && planner.plan.jobs().iter().any(has_side_files) {
+        return plan_jobs(steps, settings, host_settings, site, Order::Plain);
+    }
     Ok(planner.plan)
 }
 

@@ -75,6 +75,7 @@ impl<'a> Pass<'a> {
             && ACTIONS.iter().any(|action| order.has(action))
             && order.find(&OBSTACLES).is_none()
             && !order.has("-v")
+            && !offcc_job::pass_may_write_side_files(&order.args)
             && source.is_file()
             && !source.starts_with("/dev")
             && order.outputs.iter().all(|file| file == output || Some(&**file) == depfile)

@@ -19,7 +19,8 @@ impl Planner<'_> {
     pub(super) fn add_compile(&mut self, position: usize, settings: &Settings) {
         let step = &self.steps.all[position];
         let action = self.steps.action_of(step);
-        let mut args: Vec<_> = settings.words.iter().map(|word| self.setting(word)).collect();
+        let mut args: Vec<_> =
+            settings.words.iter().map(|word| self.setting(settings, word)).collect();
         args.extend(self.depfile_args(step, settings));
         if let Some(given) = &settings.pass.cuid {
             let cuid = cuid::of(self.offloading.invocation, action.source, given, self.site);

@@ -23,7 +23,7 @@ impl Planner<'_> {
                 Some(Arg::Joined(vec![Arg::text(prefix), inputs.next()?, Arg::text(suffix)]))
             }
             Word::Output(prefix) => Some(Arg::prefixed(prefix, outputs.next()?)),
-            setting => Some(self.setting(setting)),
+            setting => Some(self.setting(settings, setting)),
         });
         let args: Option<Vec<_>> = args.collect();
         args.filter(|_| inputs.len() + outputs.len() == 0).ok_or_else(|| {
@@ -34,11 +34,16 @@ impl Planner<'_> {
         })
     }
 
-    pub(super) fn setting(&mut self, word: &Word) -> Arg {
+    pub(super) fn setting(&mut self, settings: &Settings, word: &Word) -> Arg {
         match word {
+            // An output is replaced whole, which would lose what is there.
+            Word::SideOutput(prefix @ "-stats-file=", path)
+                if settings.words.contains(&Word::Text("-stats-file-append".into())) =>
+            {
+                Arg::prefixed(prefix, Arg::text(path))
+            }
             Word::SideOutput(prefix, path) => {
-                let output = self.plan.add_artifact(Artifact::Output(path.clone()));
-                Arg::prefixed(prefix, Arg::Writes(output))
+                Arg::prefixed(prefix, Arg::Writes(self.add_output(path)))
             }
             Word::Text(text) => Arg::text(text),
             Word::Input(..) | Word::Output(_) => unreachable!("holes are filled by the caller"),

@@ -1,0 +1,168 @@
+//! Which commands may write a file that is none of their artifacts.
+//!
+//! Clang runs its jobs one by one, so a file that several of them name ends up as the last one's,
+//! or with all their lines in order. The compiler's flags that write files are few, and are listed.
+//! LLVM's and the other tools' are not, so there any value that could be a file's name counts.
+
+use std::ffi::OsString;
+
+use crate::{Arg, Job, Role};
+
+/// Starts of the `clang -cc1` flags that write a file, or load code that may.
+const COMPILER_FLAGS: [&str; 20] = [
+    "--symbol-graph-dir",
+    "-add-plugin",
+    "-analyzer-dump-egraph",
+    "-arcmt-",
+    "-as-secure-log-file",
+    "-coverage-notes-file",
+    "-dependency-dot",
+    "-diagnostic-log-file",
+    "-dump-minimization-hints",
+    "-fixit",
+    "-fmodule-output",
+    "-fpass-plugin",
+    "-fthin-link-bitcode",
+    "-fverify-debuginfo-preserve-export",
+    "-header-include-file",
+    "-load",
+    "-module-dependency-dir",
+    "-mt-migrate-directory",
+    "-serialize-diagnostic-file",
+    "-stats-file-append",
+];
+
+/// Options in everyday use whose value is a word, and yet no file to write.
+const SETTINGS: &str = "I L arch cuda-path def-load-cache def-store-cache dlcm dscm flavor \
+    gpu-name m march mattr mcpu o plugin rocm-path u undefined x86-asm-syntax z";
+/// An option with one of these in its name may choose a file's name by itself.
+const WRITING_WORDS: [&str; 7] = ["dir", "dot", "dump", "export", "file", "output", "print"];
+
+impl Job {
+    /// Whether it may write a file that the plan does not know of, such as coverage notes.
+    pub fn may_write_side_files(&self) -> bool {
+        let words = Vec::from_iter(self.args.iter().map(|arg| match arg {
+            Arg::Text(text) => Some(text.as_encoded_bytes()),
+            _ => None,
+        }));
+        let first = words.first().copied().flatten();
+        match self.role {
+            None => {
+                let passed_on = words.into_iter().flatten().filter_map(for_device_link);
+                may_name_a_file(&Vec::from_iter(passed_on.map(Some)))
+            }
+            _ if first.is_some_and(|it| it.starts_with(b"-cc1")) => {
+                compiler_may_write(words.into_iter().flatten())
+            }
+            // offcc's own subcommands write only their artifacts.
+            Some(Role::Packaging) if first.is_some_and(|it| !it.starts_with(b"-")) => false,
+            Some(_) => may_name_a_file(&words),
+        }
+    }
+}
+
+/// The same for the arguments of `clang -cc1`.
+pub fn pass_may_write_side_files(args: &[OsString]) -> bool {
+    compiler_may_write(args.iter().map(|arg| arg.as_encoded_bytes()))
+}
+
+fn compiler_may_write<'a>(mut words: impl Iterator<Item = &'a [u8]>) -> bool {
+    let mut llvm_options = Vec::new();
+    while let Some(word) = words.next() {
+        if word == b"-mllvm" {
+            llvm_options.push(words.next());
+        } else if COMPILER_FLAGS.iter().any(|flag| word.starts_with(flag.as_bytes())) {
+            return true;
+        }
+    }
+    may_name_a_file(&llvm_options)
+}
+
+/// The `WORD` in the link wrapper's `--device-linker=[TRIPLE=]WORD` or `--device-compiler=...`.
+fn for_device_link(word: &[u8]) -> Option<&[u8]> {
+    let word =
+        word.strip_prefix(b"--device-linker=").or(word.strip_prefix(b"--device-compiler="))?;
+    Some(split_value(word).1.filter(|_| !word.starts_with(b"-")).unwrap_or(word))
+}
+
+/// `None` stands for an artifact.
+fn may_name_a_file(words: &[Option<&[u8]>]) -> bool {
+    let mut follows_setting = false;
+    words.iter().enumerate().any(|(at, word)| {
+        let is_setting_value = std::mem::take(&mut follows_setting);
+        let Some(word) = *word else { return false };
+        let Some(option) = word.strip_prefix(b"-plugin-opt=").or(word.strip_prefix(b"-")) else {
+            return !is_setting_value && !is_number_or_switch(word);
+        };
+        let (name, value) = split_value(option);
+        let name = &name[name.iter().take_while(|&&byte| byte == b'-').count()..];
+        if SETTINGS.split(' ').any(|setting| name == setting.as_bytes()) {
+            follows_setting = value.is_none();
+            return false;
+        }
+        let is_writing = |part: &[u8]| WRITING_WORDS.iter().any(|it| part == it.as_bytes());
+        let takes_artifact = value.is_none() && words.get(at + 1) == Some(&None);
+        value.is_some_and(|value| !is_number_or_switch(value))
+            || !takes_artifact && name.split(|&byte| byte == b'-').any(is_writing)
+    })
+}
+
+fn split_value(option: &[u8]) -> (&[u8], Option<&[u8]>) {
+    let mut parts = option.splitn(2, |&byte| byte == b'=');
+    (parts.next().unwrap_or_default(), parts.next())
+}
+
+fn is_number_or_switch(value: &[u8]) -> bool {
+    value.iter().all(|byte| byte.is_ascii_digit() || b"-.,".contains(byte))
+        && value.iter().any(u8::is_ascii_digit)
+        || value.eq_ignore_ascii_case(b"true")
+        || value.eq_ignore_ascii_case(b"false")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Plan;
+
+    /// `FILE` in `line` is an artifact.
+    fn may_write(role: Option<Role>, line: &str) -> bool {
+        let file = Arg::Reads(Plan::default().add_temporary("file"));
+        let arg = |word| if word == "FILE" { file.clone() } else { Arg::text(word) };
+        Job { role, ..Job::new("job", "tool", line.split(' ').map(arg).collect()) }
+            .may_write_side_files()
+    }
+
+    #[test]
+    fn only_a_word_that_could_name_a_file_counts() {
+        for (role, usual, additions) in [
+            (
+                Some(Role::DevicePass),
+                "-cc1 -triple nvptx64 -mllvm -unroll-count=4 -mllvm -a=true -mllvm -b -mllvm 2",
+                "-mllvm -new=x|-mllvm -new -mllvm x|-mllvm -attributor-dump-dep-graph|-load x.so",
+            ),
+            (
+                Some(Role::Ptxas),
+                "-m64 -O3 --gpu-name sm_80 --output-file FILE FILE -v -dlcm=ca -maxrregcount 32",
+                "--fdevice-time-trace=x|--options-file 1|-time x",
+            ),
+            (
+                Some(Role::DeviceLink),
+                "-flavor gnu -m elf64_amdgpu --lto-partitions=8 -plugin-opt=mcpu=gfx90a \
+                 -plugin-opt=O2 -plugin-opt=-mattr=+xnack -L /lib -o FILE FILE",
+                "-Map=x|-Map x|-plugin-opt=stats-file=x|-plugin-opt=-new=x|@x",
+            ),
+            (Some(Role::Packaging), "-64 --create FILE FILE", "--embedded-fatbin x"),
+            (
+                None,
+                "link-wrapper --clang-path=clang --device-compiler=amdgcn-amd-amdhsa=-O2 -o FILE",
+                "--device-linker=-Map=x|--device-linker=amdgcn-amd-amdhsa=-Map=x",
+            ),
+        ] {
+            assert!(!may_write(role, usual), "{usual}");
+            for addition in additions.split('|') {
+                assert!(may_write(role, &format!("{usual} {addition}")), "{addition}");
+            }
+        }
+        assert!(!may_write(Some(Role::Packaging), "bundler -type=o FILE"));
+    }
+}
