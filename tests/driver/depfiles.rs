@@ -1,9 +1,11 @@
 //! One depfile lists the headers of every pass.
 
-use std::fs::File;
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::process::Command;
 use std::time::{Duration, SystemTime};
 
-use offcc_testkit::{Llvm, program};
+use offcc_testkit::{Finished, Llvm, program};
 
 use crate::project::{KERNEL, OFFCC, Project, SCHEMES, TARGET_REGION};
 
@@ -105,4 +107,74 @@ fn ninja_rebuilds_after_an_edit_that_only_a_gpu_sees() {
     File::open(header).unwrap().set_modified(later).unwrap();
     build();
     assert!(project.run(OFFCC, ["inspect", "--kernels", "a.o"]).ok().stdout().contains("added()"));
+}
+
+/// The names in a depfile, as they are written there. Those of empty rules keep their colon.
+fn names(depfile: &str) -> BTreeSet<String> {
+    let mut names = BTreeSet::new();
+    let (mut name, mut is_quoted) = (String::new(), false);
+    for it in depfile.replace(" \\\n", " ").chars() {
+        is_quoted ^= it == '"';
+        if it.is_whitespace() && !is_quoted && !name.ends_with('\\') {
+            names.insert(std::mem::take(&mut name));
+        } else {
+            name.push(it);
+        }
+    }
+    names.remove("");
+    names
+}
+
+#[test]
+fn a_pass_from_a_preamble_lists_clangs_files_however_they_are_spelled() {
+    for (number, (source, include, flags)) in [
+        (".//src", "././/inc", "-MD"),
+        ("./././src", "inc//", "-MMD -MP"),
+        ("src", ".///inc/.", "-MD -MP"),
+        (".", "../work/inc", "-MD"),
+        ("../work/.", "./inc/../inc", "-MMD -MP"),
+        (".//a b#c$d", "./e f#g$h", "-MD -MP"),
+        (".//a b#c$d", "./e f#g$h", "-MD -MP -MV"),
+        ("./a\\ b\\#c", "./d\\e", "-MD -MP"),
+        (".\\src", ".\\inc", "-MD -MV"),
+        ("./src", "./inc", "-MD -MP -fsanitize=undefined -fsanitize-ignorelist=./list"),
+        ("src/", "inc", "-MD -MP"),
+        ("./", "inc", "-MD -MP"),
+        ("src", "inc", "-MD -fmodule-file-deps"),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let project = Project::new(Llvm::ALL[number % 2]);
+        project.write("list", "");
+        let write = |folder: &str, name: &str, text: &str| {
+            project.write(format!("{}/{name}", folder.trim_end_matches("/.")), text)
+        };
+        fs::create_dir(project.path("inc")).unwrap();
+        write(include, "far.h", "#pragma once\n#if __has_include(\"asked.h\")\n#endif\n");
+        write(include, "asked.h", "");
+        write(include, "late.h", "");
+        let padding = " ".repeat(101_000);
+        write(source, "near.h", &format!("#pragma once\n#include <far.h>\n/*{padding}*/\n"));
+        let args = format!("--offload-arch=gfx90a --offload-host-only -c {flags}");
+        let listed = |mut command: Command| {
+            Finished::of(command.args([&format!("{source}/b.hip"), "-I", include])).ok();
+            names(&project.read_text("b.d"))
+        };
+        let mut theirs = None;
+        for edit in 0..3 {
+            let text = format!("#include \"near.h\"\nint edit{edit};\n#include <late.h>\n");
+            write(source, "b.hip", &text);
+            let theirs = theirs.get_or_insert_with(|| listed(project.clang_command(&args)));
+            assert_eq!(listed(project.offcc_command(&args)), *theirs, "{source} {include} {flags}");
+        }
+        let stats = project.run(OFFCC, ["cache", "stats", "--json"]).ok().output.stdout;
+        let stats: serde_json::Value = serde_json::from_slice(&stats).unwrap();
+        let uses = stats["kinds"]["preamble"]["hits"].as_u64();
+        let is_declined = source.ends_with('/') || flags.contains("module");
+        assert!(
+            uses > Some(0) || is_declined,
+            "no preamble was used for {source} {include} {flags}"
+        );
+    }
 }

@@ -40,7 +40,8 @@ pub fn merge_depfiles<'a>(depfiles: impl IntoIterator<Item = &'a [u8]>, sorts: b
 }
 
 /// `depfile` with the files of `other` too, and with `source` in the place of `stand_in`. Those two
-/// are names before any escaping. With `phony`, each other file gets an empty rule, as with `-MP`.
+/// are paths as the compiler was given them. With `phony`, each other file gets an empty rule, as
+/// with `-MP`.
 pub fn extend_depfile(
     depfile: &[u8],
     other: &[u8],
@@ -48,38 +49,64 @@ pub fn extend_depfile(
     source: &[u8],
     phony: bool,
 ) -> Vec<u8> {
-    let bare = |name: &[u8]| {
-        let parts = name.split(|&byte| byte == b'/').skip_while(|part| *part == b".");
-        parts
-            .collect::<Vec<_>>()
-            .join(&b'/')
-            .iter()
-            .filter(|byte| !b"\\$\"".contains(byte))
-            .copied()
-            .collect::<Vec<_>>()
-    };
     let (targets, own, _) = split_rule(depfile);
+    let others = Vec::from_iter(words(split_rule(other).1));
+    let listed = HashMap::<_, _>::from_iter(others.iter().map(|&word| (unescape(word), word)));
+    // Clang leaves the `./` on the files of a precompiled header, and takes it off when it reads
+    // them itself. It also leaves it on files that flags name, so `other` has to decide.
+    let as_in_other = |word| {
+        let name = unescape(word);
+        *listed.get(&name).or(listed.get(without_leading_dots(&name))).unwrap_or(&word)
+    };
     let mut files = Union::default();
-    // Clang leaves the `./` on the files of a precompiled header, and takes it off all others.
-    let own = words(own).map(|mut name| {
-        while let Some(rest) = name.strip_prefix(b"./") {
-            name = rest;
-        }
-        name
-    });
-    files.extend(own.chain(words(split_rule(other).1)));
-    let [stand_in, source] = [stand_in, source].map(bare);
-    let place = |wanted: &[u8]| files.items.iter().position(|name| bare(name) == wanted);
+    files.extend(words(own).map(as_in_other).chain(others.iter().copied()));
+
+    let [stand_in, source] = [stand_in, source].map(listed_name);
+    let place = |wanted: &[u8]| files.items.iter().position(|word| unescape(word) == wanted);
     if let (Some(early), Some(late)) = (place(&stand_in), place(&source)) {
         files.items.swap(early, late);
     }
-    files.items.retain(|name| bare(name) != stand_in);
+    files.items.retain(|word| unescape(word) != stand_in);
     let mut text = Vec::new();
     write_rule(&mut text, targets, &files.items);
-    for name in files.items.iter().filter(|name| phony && bare(name) != source) {
-        text.extend([name, &b":\n"[..]].concat());
+    for word in files.items.iter().filter(|word| phony && unescape(word) != source) {
+        text.extend([word, &b":\n"[..]].concat());
     }
     text
+}
+
+/// What Clang lists for a file that it has read, before escaping. Even on Linux it turns
+/// backslashes into slashes, so any in a depfile are escapes.
+fn listed_name(path: &[u8]) -> Vec<u8> {
+    without_leading_dots(path).iter().map(|&byte| if byte == b'\\' { b'/' } else { byte }).collect()
+}
+
+fn without_leading_dots(mut path: &[u8]) -> &[u8] {
+    while let Some(rest) = path.strip_prefix(b"./") {
+        path = &rest[rest.iter().take_while(|&&byte| byte == b'/').count()..];
+    }
+    path
+}
+
+/// The name that a word stands for, in make's form or in the quotes of `-MV`.
+fn unescape(word: &[u8]) -> Vec<u8> {
+    if let Some(name) = in_quotes(word) {
+        return name.into();
+    }
+    let (mut name, mut bytes) = (Vec::new(), word.iter().copied());
+    while let Some(byte) = bytes.next() {
+        name.extend(if b"\\$".contains(&byte) { bytes.next() } else { Some(byte) });
+    }
+    name
+}
+
+/// What is in the quotes with which `text` starts, if `-MV` put them there. Otherwise they are part
+/// of a name.
+fn in_quotes(text: &[u8]) -> Option<&[u8]> {
+    let inside = text.strip_prefix(b"\"")?;
+    let end = (0..inside.len()).find(|&at| matches!(inside[at..], [b'"'] | [b'"', b' ', ..]))?;
+    let name = &inside[..end];
+    (!name.contains(&b'\\') && name.iter().any(|byte| b" #${}^!".contains(byte))).then_some(name)
 }
 
 /// Distinct items in the order first seen.
@@ -110,10 +137,7 @@ fn words(mut rest: &[u8]) -> impl Iterator<Item = &[u8]> {
         while let [b' ', later @ ..] | [b'\\', b'\n', later @ ..] = rest {
             rest = later;
         }
-        let closing_quote = rest
-            .strip_prefix(b"\"")
-            .and_then(|inside| inside.iter().position(|&byte| byte == b'"'));
-        let mut length = closing_quote.map_or(0, |position| position + 2);
+        let mut length = in_quotes(rest).map_or(0, |name| name.len() + 2);
         while let Some(&byte) = rest.get(length).filter(|&&byte| byte != b' ') {
             length += if byte == b'\\' { 2 } else { 1 };
         }
@@ -161,6 +185,11 @@ mod tests {
     #[test]
     fn each_target_keeps_its_own_rule() {
         check(&["a.o: a.cu\n", "b.o: b.cu\n", "a.o: a.cu c:d.h\n"], "a.o: a.cu c:d.h\nb.o: b.cu\n");
+    }
+
+    #[test]
+    fn a_quote_in_a_name_joins_nothing() {
+        check(&["a.o: \"x.h y\"z.h\n", "a.o: y\"z.h\n"], "a.o: \"x.h y\"z.h\n");
     }
 
     #[test]

@@ -75,6 +75,8 @@ impl<'a> Pass<'a> {
             && ACTIONS.iter().any(|action| order.has(action))
             && order.find(&OBSTACLES).is_none()
             && !order.has("-v")
+            // The depfile would list the precompiled header.
+            && !order.has("-module-file-deps")
             && !offcc_job::pass_may_write_side_files(&order.args)
             && source.is_file()
             && !source.starts_with("/dev")
