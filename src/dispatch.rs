@@ -13,6 +13,7 @@ use std::sync::{Mutex, PoisonError};
 use anyhow::{Context, Result, bail};
 use offcc_cache::{Cache, Settings};
 use offcc_exec::{Call, Dispatch, Runner, Start};
+use offcc_job::Role;
 use offcc_shortcuts::{Options, Order, Scope};
 
 use crate::console::{self, Live};
@@ -74,6 +75,9 @@ fn options() -> Result<Options> {
 pub(crate) fn order_of(call: &Call<'_>) -> Result<Order, &'static str> {
     let Call { job, args, inputs, outputs, private_folder } = call;
     let role = job.role.ok_or("a link always runs, and caches its device links itself")?;
+    if role == Role::Verification {
+        return Err("it checks other jobs");
+    }
     if job.stdin.is_some() {
         return Err("it reads standard input");
     }
@@ -162,6 +166,11 @@ pub(crate) fn work(args: &[OsString]) -> Result<()> {
     let account = cluster.map(|it| remote::finish(it, &mut cache, &order, output.status.success()));
     trace::tell(cache.time_saved(), account.map(|it| remote::describe(&it, &order)));
     drop(cache);
+    end_as(&output)
+}
+
+/// Prints what a tool printed, and ends this process as the tool ended.
+pub(crate) fn end_as(output: &Output) -> Result<()> {
     console::to_stderr(&output.stderr);
     let mut stdout = io::stdout().lock();
     stdout.write_all(&output.stdout).and_then(|()| stdout.flush())?;

@@ -2,6 +2,7 @@
 
 mod execute;
 mod question;
+pub(crate) mod verify;
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -130,10 +131,17 @@ fn drive(goal: Goal, invocation: &Invocation, clang: &Clang) -> Result<()> {
     let plan = |order| offcc_plan::plan_jobs(&steps, &answer.settings, host_settings, &site, order);
 
     let Some(look) = invocation.look else {
-        let is_plain = site::is_switched_on("OFFCC_PLAIN");
-        let first = plan(if is_plain { Order::Plain } else { Order::HostBesideDevice })?;
+        let verifies = builds && site::is_switched_on("OFFCC_VERIFY");
+        let first = plan(match verifies {
+            _ if site::is_switched_on("OFFCC_PLAIN") => Order::Plain,
+            true => Order::Verified,
+            false => Order::HostBesideDevice,
+        })?;
         if goal == Goal::Explain {
             return explain::plan(&runner, &first);
+        }
+        if verifies && is_cached {
+            verify::settings(&plan(Order::Plain)?, &runner, clang, invocation, &site)?;
         }
         show(invocation, &answer, b"");
         return execute::run(&runner, &first, || plan(Order::Plain), invocation.verbose);

@@ -39,6 +39,7 @@ const SUBCOMMANDS: &[Subcommand] = &[
     Subcommand { name: "inspect", replaces: &[], run: |args| tool(offcc_tools::inspect, args) },
     Subcommand { name: "extract", replaces: &[], run: |args| tool(offcc_tools::extract, args) },
     Subcommand { name: "merge-depfiles", replaces: &[], run: crate::merge_depfiles::run },
+    Subcommand { name: "verify-outputs", replaces: &[], run: crate::driver::verify::outputs },
 ];
 
 impl Subcommand {

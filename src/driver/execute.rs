@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use anyhow::{Result, ensure};
 use offcc_exec::{JobFailed, Runner};
-use offcc_job::{Job, Plan};
+use offcc_job::{Job, Plan, Role};
 use offcc_plan::Unplanned;
 
 use crate::console::{self, Relay};
@@ -20,7 +20,8 @@ pub(super) fn run(
     let mut shown = HashSet::new();
     let mut fallback = None;
     let mut result = runner.run(plan, &mut |report| {
-        if !report.succeeded {
+        // A difference that verification finds must fail the build.
+        if !report.succeeded && plan.jobs()[report.job].role != Some(Role::Verification) {
             fallback = plain_plan().ok().filter(|plain| !has_job(plain, &plan.jobs()[report.job]));
         }
         if report.succeeded || fallback.is_none() {

@@ -4,9 +4,9 @@ use std::env;
 use std::ffi::OsString;
 use std::fs::File;
 use std::path::Path;
-use std::process::ExitStatus;
+use std::process::{Command, ExitStatus};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use offcc_exec::Runner;
 use offcc_job::{Arg, Job, Role};
 use offcc_options::Invocation;
@@ -49,11 +49,23 @@ pub(super) fn ask_for_any_source(
     Ok(answer.with_real_names(&stand_ins.names).filter(|_| status.success()))
 }
 
-fn hear(runner: &Runner, clang: &Clang, mut args: Vec<OsString>) -> Result<(ExitStatus, Answer)> {
+/// Asks past the cache, and prints nothing.
+pub(super) fn ask_afresh(runner: &Runner, clang: &Clang, args: Vec<OsString>) -> Result<Answer> {
+    let output = runner.capture(command(clang, args))?;
+    let said = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "'{} -###' fails:\n{said}", clang.path().display());
+    Ok(Answer::parse(&output.stderr))
+}
+
+fn command(clang: &Clang, mut args: Vec<OsString>) -> Command {
     if console::wants_colour() {
         args.insert(0, "-fcolor-diagnostics".into());
     }
-    let command = clang.settings_command(&args);
+    clang.settings_command(&args)
+}
+
+fn hear(runner: &Runner, clang: &Clang, args: Vec<OsString>) -> Result<(ExitStatus, Answer)> {
+    let command = command(clang, args);
     let job = Job::new("asking Clang", clang.path(), command.get_args().map(Arg::text).collect());
     let output = runner.ask(&job.with_role(Role::Settings))?;
     let mut answer = Answer::parse(&output.stderr);

@@ -168,9 +168,7 @@ fn a_pass_from_a_preamble_lists_clangs_files_however_they_are_spelled() {
             let theirs = theirs.get_or_insert_with(|| listed(project.clang_command(&args)));
             assert_eq!(listed(project.offcc_command(&args)), *theirs, "{source} {include} {flags}");
         }
-        let stats = project.run(OFFCC, ["cache", "stats", "--json"]).ok().output.stdout;
-        let stats: serde_json::Value = serde_json::from_slice(&stats).unwrap();
-        let uses = stats["kinds"]["preamble"]["hits"].as_u64();
+        let uses = project.stats()["kinds"]["preamble"]["hits"].as_u64();
         let is_declined = source.ends_with('/') || flags.contains("module");
         assert!(
             uses > Some(0) || is_declined,

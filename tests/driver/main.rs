@@ -13,3 +13,4 @@ mod same_code;
 mod side_files;
 mod stress;
 mod trace;
+mod verify;

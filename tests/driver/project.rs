@@ -93,6 +93,11 @@ impl Project {
         Finished::of(&mut self.clang_command(args))
     }
 
+    pub(crate) fn stats(&self) -> Value {
+        let text = self.run(OFFCC, ["cache", "stats", "--json"]).ok().output.stdout;
+        serde_json::from_slice(&text).unwrap()
+    }
+
     /// The files beyond the three sources.
     pub(crate) fn new_files(&self) -> Vec<String> {
         let is_new = |name: &String| !["a.c", "a.cu", "a.hip"].contains(&name.as_str());

@@ -9,6 +9,7 @@ mod script;
 mod side_files;
 mod subject;
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
@@ -79,6 +80,14 @@ impl Arg {
         }
     }
 
+    fn replace(&mut self, old: &Self, new: &Self) {
+        match self {
+            _ if self == old => *self = new.clone(),
+            Self::Joined(parts) => parts.iter_mut().for_each(|part| part.replace(old, new)),
+            _ => {}
+        }
+    }
+
     fn collect_artifacts(&self, wanted: Access, found: &mut Vec<ArtifactId>) {
         match (self, wanted) {
             (Self::Reads(id), Access::Read) | (Self::Writes(id), Access::Write) => found.push(*id),
@@ -136,14 +145,22 @@ impl Job {
         Self { role: Some(role), ..self }
     }
 
+    /// Puts `new` wherever `old` is an argument or a part of one.
+    pub fn replace(&mut self, old: &Arg, new: &Arg) {
+        self.args.iter_mut().for_each(|arg| arg.replace(old, new));
+    }
+
     pub fn inputs(&self) -> Vec<ArtifactId> {
         let mut inputs = self.named_artifacts(Access::Read);
         inputs.extend(self.stdin.iter().chain(&self.implicit_inputs));
         inputs
     }
 
+    /// Each once, however many arguments name it.
     pub fn outputs(&self) -> Vec<ArtifactId> {
-        self.named_artifacts(Access::Write)
+        let (mut outputs, mut seen) = (self.named_artifacts(Access::Write), BTreeSet::new());
+        outputs.retain(|&id| seen.insert(id));
+        outputs
     }
 
     fn named_artifacts(&self, access: Access) -> Vec<ArtifactId> {

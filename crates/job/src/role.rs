@@ -1,4 +1,4 @@
-//! The sorts of job whose results can be kept.
+//! The sorts of job.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -11,10 +11,12 @@ pub enum Role {
     DeviceLink,
     /// Bundling, embedding, merging depfiles and the like.
     Packaging,
+    /// A pass of the plain plan that checks earlier jobs, and so always runs.
+    Verification,
 }
 
 impl Role {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Settings,
         Self::HostPass,
         Self::DevicePass,
@@ -22,6 +24,7 @@ impl Role {
         Self::Assembler,
         Self::DeviceLink,
         Self::Packaging,
+        Self::Verification,
     ];
 
     /// What statistics and reports call it.
@@ -34,6 +37,7 @@ impl Role {
             Self::Assembler => "assembler",
             Self::DeviceLink => "device link",
             Self::Packaging => "packaging",
+            Self::Verification => "verification",
         }
     }
 }

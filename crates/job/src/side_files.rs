@@ -55,7 +55,11 @@ impl Job {
                 compiler_may_write(words.into_iter().flatten())
             }
             // offcc's own subcommands write only their artifacts.
-            Some(Role::Packaging) if first.is_some_and(|it| !it.starts_with(b"-")) => false,
+            Some(Role::Packaging | Role::Verification)
+                if first.is_some_and(|it| !it.starts_with(b"-")) =>
+            {
+                false
+            }
             Some(_) => may_name_a_file(&words),
         }
     }

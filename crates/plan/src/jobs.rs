@@ -3,6 +3,7 @@
 mod compile;
 mod cuid;
 mod depfiles;
+mod embed;
 mod files;
 mod link;
 mod supply;
@@ -28,6 +29,8 @@ pub enum Order {
     Plain,
     /// At once, against a placeholder that the device code replaces afterwards.
     HostBesideDevice,
+    /// Both, one after the other, and their files must be the same.
+    Verified,
 }
 
 /// Facts about this run that the planner cannot look up itself.

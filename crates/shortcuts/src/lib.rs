@@ -24,6 +24,7 @@ use offcc_cluster::Cluster;
 pub use away::is_shared;
 pub use order::Order;
 pub use preamble::Scope;
+pub use verify::verify_outputs;
 
 use pass::Pass;
 

@@ -1,8 +1,14 @@
-//! `OFFCC_VERIFY`: holds a job's result to that of the plain job.
+//! `OFFCC_VERIFY`: holds a result to that of the plain job.
 
-use std::path::Path;
-use std::process::Output;
-use std::{fs, io};
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Seek, Write};
+use std::os::fd::AsFd;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+use std::thread;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use bstr::ByteSlice;
@@ -13,51 +19,199 @@ use crate::Order;
 /// How often a plain job that gave other outputs runs again, to see whether it agrees with itself.
 const REPEATS: usize = 8;
 
-/// Runs the plain job over the outputs that `origin` gave, and fails if it writes others.
+/// Runs the plain job over the outputs that `origin` gave, and fails if it ends otherwise, prints
+/// something else or writes other outputs.
 pub(crate) fn against_plain_job(order: &Order, fast: Output, origin: &str) -> Result<Output> {
-    let fast_files = written(order);
-    let plain = run_afresh(order)?;
-    let plain_files = written(order);
-    let difference = if !plain.status.success() {
-        format!("the plain job fails:\n{}", plain.stderr.trim_ascii_end().as_bstr())
-    } else if let Some(at) = (0..fast_files.len()).find(|&at| fast_files[at] != plain_files[at]) {
-        for _ in 0..REPEATS {
-            let mut again = run_afresh(order)?;
-            if again.status.success() && written(order) != plain_files {
-                let label = &order.label;
-                let note = "is not verified: the plain job's output varies from run to run";
-                again.stderr.extend(format!("offcc: note: OFFCC_VERIFY: {label} {note}\n").bytes());
-                return Ok(again);
-            }
+    // Clang's answer has random names in it, so the driver compares the plans that it leads to.
+    if order.role == Role::Settings || was_killed(&fast) {
+        return Ok(fast);
+    }
+    let outputs = order.outputs.iter().map(PathBuf::as_path).collect();
+    let job = PlainJob { program: &order.program, args: &order.args, outputs, stdin: None };
+    let fast_files = job.written();
+    let plain = job.run()?;
+    let plain_files = job.written();
+    let printed = plain.stderr.trim_ascii_end().as_bstr();
+    let other_file = (0..fast_files.len()).find(|&at| fast_files[at] != plain_files[at]);
+    let difference = if was_killed(&plain) {
+        return Ok(plain);
+    } else if plain.status != fast.status && plain.status.success() {
+        format!("the plain job succeeds where it has {}", fast.status)
+    } else if plain.status != fast.status {
+        format!("the plain job fails with {}:\n{printed}", plain.status)
+    } else if let Some(at) = other_file.filter(|_| plain.status.success()) {
+        if let Some(mut again) = job.differing_run(&plain_files)? {
+            again.stderr.extend(not_verified(&order.label).bytes());
+            return Ok(again);
         }
-        let is_list = is_depfile(order, &order.outputs[at]);
+        let is_list = job.is_depfile(&order.outputs[at]);
         format!("the plain job writes other {}", if is_list { "dependencies" } else { "code" })
-    } else if order.role != Role::Settings
+    } else if plain.status.code().is_some()
+        // A crash prints addresses, which vary.
         && (&plain.stdout, &plain.stderr) != (&fast.stdout, &fast.stderr)
     {
-        format!("the plain job prints something else:\n{}", plain.stderr.trim_ascii_end().as_bstr())
+        format!("the plain job prints something else:\n{printed}")
     } else {
         return Ok(plain);
     };
     bail!("OFFCC_VERIFY: {origin} gave a result for {}, but {difference}", order.label)
 }
 
-fn run_afresh(order: &Order) -> Result<Output> {
-    order.outputs.iter().for_each(|path| drop(fs::remove_file(path)));
-    let unable = || format!("unable to execute '{}'", order.program.display());
-    order.plain_command().output().with_context(unable)
+/// `offcc verify-outputs [NAME OURS PLAIN]... -- PROGRAM ARGS`: runs a job of the plain plan, and
+/// fails if a file PLAIN that it writes is not the same as OURS. NAME is what the user calls it.
+/// What the job prints is dropped unless it fails, because the user has seen that once.
+pub fn verify_outputs(args: &[OsString]) -> Result<Output> {
+    let (mut files, mut rest) = (Vec::new(), args);
+    let (program, args) = loop {
+        match rest {
+            [end, program, args @ ..] if end == "--" => break (Path::new(program), args),
+            [name, ours, plain, later @ ..] => {
+                files.push([name, ours, plain].map(Path::new));
+                rest = later;
+            }
+            _ => bail!("this subcommand is for offcc's own use"),
+        }
+    };
+    let stdin = io::stdin().as_fd().try_clone_to_owned().ok().map(File::from);
+    let outputs = files.iter().map(|&[_, _, plain]| plain).collect();
+    let job = PlainJob { program, args, outputs, stdin };
+    let plain = job.run()?;
+    if !plain.status.success() {
+        return Ok(plain);
+    }
+    let written = job.written();
+    let differing = files
+        .iter()
+        .zip(&written)
+        .find(|([_, ours, plain], theirs)| contents(ours, job.is_depfile(plain)) != **theirs);
+    let mut silent = Output { stdout: Vec::new(), stderr: Vec::new(), ..plain };
+    if let Some(([name, ..], _)) = differing {
+        let name = format!("'{}'", name.display());
+        if job.differing_run(&written)?.is_none() {
+            bail!("OFFCC_VERIFY: {name} differs from the file that the plain plan writes");
+        }
+        silent.stderr = not_verified(&name).into();
+    }
+    Ok(silent)
 }
 
-fn written(order: &Order) -> Vec<Option<Vec<u8>>> {
-    order.outputs.iter().map(|path| contents(order, path).ok()).collect()
+fn not_verified(what: &str) -> String {
+    let reason = "the plain job's output varies from run to run";
+    format!("offcc: note: OFFCC_VERIFY: {what} is not verified: {reason}\n")
 }
 
-fn is_depfile(order: &Order, path: &Path) -> bool {
-    order.values("-dependency-file").any(|depfile| depfile == path)
+/// As when memory runs out. That is no result, and whoever runs the job may try again.
+fn was_killed(output: &Output) -> bool {
+    output.status.signal() == Some(libc::SIGKILL)
+}
+
+/// A command exactly as Clang would run it.
+struct PlainJob<'a> {
+    program: &'a Path,
+    args: &'a [OsString],
+    outputs: Vec<&'a Path>,
+    stdin: Option<File>,
+}
+
+/// The contents of each output that exists.
+type Written = Vec<Option<Vec<u8>>>;
+
+impl PlainJob<'_> {
+    fn run(&self) -> Result<Output> {
+        self.outputs.iter().for_each(|path| drop(fs::remove_file(path)));
+        match self.run_with(self.args) {
+            Err(error) if error.kind() == ErrorKind::ArgumentListTooLong => {
+                self.run_with_response_file()
+            }
+            other => other,
+        }
+        .with_context(|| format!("unable to execute '{}'", self.program.display()))
+    }
+
+    fn run_with(&self, args: &[OsString]) -> io::Result<Output> {
+        let mut command = Command::new(self.program);
+        if let Some(mut stdin) = self.stdin.as_ref() {
+            // The runner gives a file here, which an earlier run has read to its end.
+            let _ = stdin.rewind();
+            command.stdin(stdin.try_clone()?);
+        }
+        command.args(args).output()
+    }
+
+    fn run_with_response_file(&self) -> io::Result<Output> {
+        let (mut args, mut files) = (Vec::new(), Vec::new());
+        // A response file cannot hold an empty argument.
+        for chunk in self.args.chunk_by(|a, b| a.is_empty() == b.is_empty()) {
+            if chunk[0].is_empty() {
+                args.extend_from_slice(chunk);
+            } else {
+                let mut file = tempfile::NamedTempFile::new()?;
+                file.write_all(&offcc_options::response_file_text(chunk))?;
+                args.push(offcc_options::joined("@", file.path()));
+                files.push(file);
+            }
+        }
+        self.run_with(&args)
+    }
+
+    /// A further run that writes something else than the `first`, if there is one.
+    fn differing_run(&self, first: &Written) -> Result<Option<Output>> {
+        // `__TIME__` changes only once a second.
+        thread::sleep(Duration::from_secs(1));
+        for _ in 0..REPEATS {
+            let again = self.run()?;
+            if again.status.success() && self.written() != *first {
+                return Ok(Some(again));
+            }
+        }
+        Ok(None)
+    }
+
+    fn written(&self) -> Written {
+        self.outputs.iter().map(|path| contents(path, self.is_depfile(path))).collect()
+    }
+
+    fn is_depfile(&self, path: &Path) -> bool {
+        self.args.windows(2).any(|pair| pair[0] == "-dependency-file" && pair[1] == path)
+    }
 }
 
 /// The order of a depfile's words does not count.
-fn contents(order: &Order, path: &Path) -> io::Result<Vec<u8>> {
-    let bytes = fs::read(path)?;
-    Ok(if is_depfile(order, path) { offcc_plan::merge_depfiles([&bytes[..]], true) } else { bytes })
+fn contents(path: &Path, is_depfile: bool) -> Option<Vec<u8>> {
+    let bytes = fs::read(path).ok()?;
+    Some(if is_depfile { offcc_plan::merge_depfiles([&bytes[..]], true) } else { bytes })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::ExitStatus;
+
+    use super::*;
+
+    #[test]
+    fn a_failure_is_held_to_the_plain_jobs() {
+        let verify = |script: &str| {
+            let order = Order {
+                role: Role::Ptxas,
+                label: "the job".into(),
+                private: PathBuf::new(),
+                inputs: Vec::new(),
+                outputs: Vec::new(),
+                program: "sh".into(),
+                args: vec!["-c".into(), script.into()],
+            };
+            let status = ExitStatus::from_raw(1 << 8);
+            let fast = Output { status, stdout: Vec::new(), stderr: "error\n".into() };
+            let result = against_plain_job(&order, fast, "a shortcut");
+            result.map(|plain| plain.status.code()).map_err(|error| error.to_string())
+        };
+        assert_eq!(verify("echo error >&2; exit 1"), Ok(Some(1)));
+        for (script, difference) in [
+            ("echo error >&2", "the plain job succeeds"),
+            ("echo error >&2; exit 2", "fails with exit status: 2"),
+            ("echo other >&2; exit 1", "prints something else"),
+        ] {
+            assert!(verify(script).is_err_and(|error| error.contains(difference)), "{script}");
+        }
+    }
 }

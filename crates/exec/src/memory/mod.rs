@@ -57,7 +57,8 @@ impl<'a> Memory<'a> {
     pub(crate) fn estimate(&self, job: &Job) -> u64 {
         let Some(role) = job.role else { return 0 };
         let guess = match role {
-            Role::HostPass | Role::DevicePass | Role::Ptxas | Role::DeviceLink => 1024 * MIB,
+            Role::HostPass | Role::DevicePass | Role::Verification => 1024 * MIB,
+            Role::Ptxas | Role::DeviceLink => 1024 * MIB,
             Role::Assembler => 256 * MIB,
             Role::Settings | Role::Packaging => 64 * MIB,
         };
