@@ -21,6 +21,8 @@ const AMD_ARCHS: [&str; 7] = [
     "gfx11-generic -mcode-object-version=6",
 ];
 const BAD_ARCHS: [&str; 5] = ["sm_1", "gfx90a", "gfx906:bad+", "sm_80", "gfx"];
+/// Device code that the user names, and no job writes.
+pub(crate) const USERS_FILE: &str = "users.bin";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Language {
@@ -53,6 +55,7 @@ impl CommandLine {
         maker.add_targets(language);
         maker.add_flags(language);
         maker.add_inputs(language);
+        maker.add_rival_flags();
         Self { seed, language, driver, args: maker.args }
     }
 
@@ -192,6 +195,18 @@ impl Maker {
             }
             Language::OpenMp => {}
         }
+    }
+
+    /// The user's own uses of the flags that offcc places itself, where order decides.
+    fn add_rival_flags(&mut self) {
+        let flags = [
+            "-Xclang -cuid=2".into(),
+            format!("-fembed-offload-object={USERS_FILE}"),
+            format!("-Xclang -fembed-offload-object={USERS_FILE}"),
+            format!("-Xclang -fcuda-include-gpubinary -Xclang {USERS_FILE}"),
+            format!("-Xclang -fopenmp-host-ir-file-path -Xclang {USERS_FILE}"),
+        ];
+        self.maybe(30, &flags.each_ref().map(String::as_str));
     }
 
     fn add_inputs(&mut self, language: Language) {

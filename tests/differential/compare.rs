@@ -4,7 +4,7 @@ use std::path::Path;
 
 use offcc_testkit::{Finished, Llvm, Sandbox};
 
-use crate::command_line::CommandLine;
+use crate::command_line::{CommandLine, USERS_FILE};
 use crate::known;
 
 pub(crate) const SAME: &str = "the same output";
@@ -15,6 +15,12 @@ pub(crate) enum Look {
     Phases,
     Bindings,
     Commands,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Driver {
+    Clang,
+    Offcc,
 }
 
 pub(crate) enum Outcome {
@@ -40,20 +46,24 @@ pub(crate) fn run(sandbox: &Sandbox, llvm: Llvm, line: &CommandLine, look: Look)
         Look::Commands => "-###",
     };
     let clang = llvm.tool(line.driver);
-    let say = |command: &mut std::process::Command| {
-        // `-v` makes offcc own up to a command that it does not plan.
-        let finished = Finished::of(
-            command
-                .args([flag, "-v", "-cuid=1"])
-                .args(&line.args)
-                // conda's Clangs come with configuration files, which add inputs to a link.
-                .env("CLANG_NO_DEFAULT_CONFIG", "1")
-                .env("LLVM_DISABLE_SYMBOLIZATION", "1"),
-        );
-        Said::new(&finished, look, &sandbox.tmp())
+    let (mut theirs, mut ours) =
+        (sandbox.command(&clang), sandbox.command(env!("CARGO_BIN_EXE_offcc")));
+    for command in [&mut theirs, ours.arg(&clang)] {
+        command
+            .args([flag, "-v", "-cuid=1"])
+            .args(&line.args)
+            // conda's Clangs come with configuration files, which add inputs to a link.
+            .env("CLANG_NO_DEFAULT_CONFIG", "1")
+            .env("LLVM_DISABLE_SYMBOLIZATION", "1");
+    }
+    let say = |finished, driver| Said::new(&finished, driver, look, &sandbox.tmp());
+    let theirs = say(Finished::of(&mut theirs), Driver::Clang);
+    let ours = match Finished::unless_handed_over(&mut ours) {
+        Some(finished) => say(finished, Driver::Offcc),
+        // Clang may refuse a line for offcc, but not plan one.
+        None if matches!(theirs, Said::Refusal(_)) => theirs.clone(),
+        None => Said::HandedOver,
     };
-    let theirs = say(&mut sandbox.command(&clang));
-    let ours = say(sandbox.command(env!("CARGO_BIN_EXE_offcc")).arg(&clang));
     let verdict = match &ours {
         _ if ours != theirs => known::explain(line, look, &theirs, &ours),
         Said::Refusal(_) => Some(BOTH_REFUSE),
@@ -74,7 +84,7 @@ pub(crate) fn run(sandbox: &Sandbox, llvm: Llvm, line: &CommandLine, look: Look)
 }
 
 impl Said {
-    fn new(finished: &Finished, look: Look, tmp: &Path) -> Self {
+    fn new(finished: &Finished, driver: Driver, look: Look, tmp: &Path) -> Self {
         let stderr = finished.stderr();
 
         if !matches!(finished.output.status.code(), Some(0 | 1)) || stderr.contains("PLEASE submit")
@@ -84,9 +94,6 @@ impl Said {
         if let Some((_, error)) = stderr.split_once("error: ") {
             return Self::Refusal(error.lines().next().unwrap_or_default().to_owned());
         }
-        if stderr.contains("offcc does not plan") {
-            return Self::HandedOver;
-        }
         let tmp = tmp.to_str().unwrap();
         let lines = stderr.lines();
         Self::Lines(match look {
@@ -95,7 +102,7 @@ impl Said {
                 let bindings = lines.filter(|line| line.starts_with("# "));
                 bindings.map(|line| without_random_digits(line, tmp)).collect()
             }
-            Look::Commands => tool_runs(&finished.output.stderr, tmp),
+            Look::Commands => tool_runs(&finished.output.stderr, driver, tmp),
         })
     }
 }
@@ -116,9 +123,9 @@ fn without_random_digits(line: &str, tmp: &str) -> String {
     pieces.collect::<Vec<_>>().join("\"")
 }
 
-/// The runs of the compiler, the assemblers and `ptxas`, each as its sorted words. offcc has steps
+/// The runs of the compiler, the assemblers and `ptxas`, each as its words in order. offcc has steps
 /// of its own for the rest, and gives every pass its own depfile.
-fn tool_runs(stderr: &[u8], tmp: &str) -> Vec<String> {
+fn tool_runs(stderr: &[u8], driver: Driver, tmp: &str) -> Vec<String> {
     let commands = offcc_toolchain::parse_commands(stderr).into_iter();
     let runs = commands.filter_map(|words| {
         let mut words: Vec<_> =
@@ -130,15 +137,43 @@ fn tool_runs(stderr: &[u8], tmp: &str) -> Vec<String> {
             words.retain(|word| !word.starts_with("-fembed-offload-object="));
             remove_with_value(&mut words, "-fcuda-include-gpubinary");
         }
+        if driver == Driver::Clang && words[1] == "-cc1" {
+            move_planned_flags(&mut words);
+        }
         for word in &mut words {
             if let Some(start) = word.find(tmp) {
                 *word = format!("{}TEMPORARY.{}", &word[..start], word.rsplit('.').next().unwrap());
             }
         }
-        words.sort();
         is_run.then(|| words.join(" "))
     });
     runs.collect()
+}
+
+/// offcc gives a pass its unit ID, and then the file that it takes from the other side, right before
+/// `[-o OUTPUT] -x LANGUAGE INPUT`. Only the last use of a flag moves, so it passes no other use.
+fn move_planned_flags(words: &mut Vec<String>) {
+    // The last unit ID counts, and offcc drops any other.
+    let mut ids = words.iter().filter(|word| word.starts_with("-cuid=")).count();
+    words.retain(|word| {
+        let is_id = word.starts_with("-cuid=");
+        ids -= usize::from(is_id);
+        !is_id || ids == 0
+    });
+    let has_output = words[words.len() - 5] == "-o";
+    let end = words.len() - if has_output { 5 } else { 3 };
+    for (flag, length) in [
+        ("-cuid=", 1),
+        ("-fcuda-include-gpubinary", 2),
+        ("-fembed-offload-object=", 1),
+        ("-fopenmp-host-ir-file-path", 2),
+    ] {
+        if let Some(start) = words[..end].iter().rposition(|word| word.starts_with(flag))
+            && !words[start + length - 1].ends_with(USERS_FILE)
+        {
+            words[start..end].rotate_left(length);
+        }
+    }
 }
 
 fn remove_with_value(words: &mut Vec<String>, flag: &str) {
@@ -154,11 +189,9 @@ fn difference(theirs: &Said, ours: &Said) -> String {
     };
     let same = theirs.iter().zip(ours).take_while(|(theirs, ours)| theirs == ours).count();
     let [theirs, ours] = [theirs, ours].map(|lines| lines.get(same).map_or("", String::as_str));
-    let only_in = |line: &str, other: &str| {
-        let words = line
-            .split(' ')
-            .filter(|word| line.len() < 300 || !other.split(' ').any(|it| it == *word));
-        words.collect::<Vec<_>>().join(" ")
+    let word = theirs.split(' ').zip(ours.split(' ')).take_while(|(a, b)| a == b).count();
+    let near = |line: &str| {
+        Vec::from_iter(line.split(' ').skip(word.saturating_sub(3)).take(20)).join(" ")
     };
-    format!("line {same}\nClang: {}\noffcc: {}", only_in(theirs, ours), only_in(ours, theirs))
+    format!("line {same}, word {word}\nClang: {}\noffcc: {}", near(theirs), near(ours))
 }

@@ -74,7 +74,10 @@ fn is_plain_run(run: &str, plain_sources: &[&str]) -> bool {
 fn is_renamed(theirs: &str, ours: &str) -> bool {
     let [theirs, ours] = [theirs, ours].map(|run| run.split(' ').collect::<Vec<_>>());
     theirs.len() == ours.len()
-        && ours.iter().all(|word| word.contains("TEMPORARY") || theirs.contains(word))
+        && ours
+            .iter()
+            .zip(theirs)
+            .all(|(ours, theirs)| ours.contains("TEMPORARY") || *ours == theirs)
 }
 
 fn is_device_run(run: &str) -> bool {

@@ -75,7 +75,9 @@ fn check_with_headers(llvm: Llvm, source: &str, args: &str) {
 #[test]
 #[should_panic(expected = "offcc ran no pass")]
 fn a_command_that_goes_to_clang_whole_does_not_pass() {
-    check(&Project::new(Llvm::V22), "--offload-arch=sm_80 -c a.cu -fembed-bitcode=off");
+    let (project, args) = (Project::new(Llvm::V22), "--offload-arch=sm_80 -c a.cu -MJ a.json");
+    assert!(Finished::unless_handed_over(&mut project.offcc_command(args)).is_none());
+    project.planned(args);
 }
 
 #[test]

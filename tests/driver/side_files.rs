@@ -45,17 +45,16 @@ fn run_wide(project: &Project, args: &str, cache: &str) -> (Finished, Vec<Value>
     result
 }
 
-/// Which job wins a race is luck, but whether they ran side by side is not.
+/// Which job wins a race is luck, but whether jobs of these kinds ran side by side is not.
 #[track_caller]
-fn assert_one_by_one(what: &str, jobs: &[Value], kinds: &[&str]) {
+fn overlap(jobs: &[Value], kinds: &[&str]) -> bool {
     let mut times = Vec::from_iter(
         (jobs.iter().filter(|job| kinds.iter().any(|kind| job["cat"] == *kind)))
             .map(|job| ["ts", "dur"].map(|field| job[field].as_u64().unwrap())),
     );
     times.sort();
-    assert!(times.len() > 1, "{what}: {jobs:?}");
-    let overlap = times.windows(2).any(|pair| pair[0][0] + pair[0][1] > pair[1][0]);
-    assert!(!overlap, "{what}: jobs that write one file ran at once");
+    assert!(times.len() > 1, "{jobs:?}");
+    times.windows(2).any(|pair| pair[0][0] + pair[0][1] > pair[1][0])
 }
 
 /// Compares the files with no cache, a cold one and a warm one, and returns each run's jobs.
@@ -79,7 +78,7 @@ fn check(project: &Project, args: &str) -> [Vec<Value>; 3] {
 #[track_caller]
 fn check_passes(project: &Project, args: &str) {
     for jobs in check(project, args) {
-        assert_one_by_one(args, &jobs, &["host pass", "device pass"]);
+        assert!(!overlap(&jobs, &["host pass", "device pass"]), "{args}: passes ran at once");
     }
 }
 
@@ -142,7 +141,19 @@ fn device_links_write_one_map_in_turn() {
         let (finished, jobs) = run_wide(&project, &args, "on");
         finished.ok();
         assert_eq!(code(), theirs, "{args}");
-        assert_one_by_one(&args, &jobs, &["device link"]);
+        assert!(!overlap(&jobs, &["device link"]), "{args}: links ran at once");
+    }
+}
+
+#[test]
+fn everyday_flags_hold_no_job_back() {
+    for (llvm, compile) in
+        [(Llvm::V22, COMPILES[0]), (Llvm::V22, COMPILES[1]), (Llvm::V19, COMPILES[1])]
+    {
+        let flags = "-O2 -fgpu-rdc --offload-new-driver -fPIC -shared -mllvm -inline-threshold=9";
+        let (finished, jobs) = run_wide(&project(llvm), &format!("{compile} {flags}"), "off");
+        finished.ok();
+        assert!(overlap(&jobs, &["device pass"]) && overlap(&jobs, &["device link"]), "{compile}");
     }
 }
 

@@ -50,7 +50,11 @@ impl Build {
         depfile: impl Fn(&Finished) -> String,
     ) -> Self {
         command.args(compile.args()).env("SOURCE_DATE_EPOCH", compile.date.to_string());
-        let finished = Finished::of(&mut command);
+        let finished = if command.get_program() == OFFCC {
+            Finished::unless_handed_over(&mut command).expect("offcc plans the command")
+        } else {
+            Finished::of(&mut command)
+        };
         let depfile = depfile(&finished);
         let names = depfile.split_whitespace().filter(|word| *word != "\\");
         Self {

@@ -6,6 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
+use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 use tempfile::TempDir;
 
 /// A working folder, a `TMPDIR` and a runtime folder, all removed on drop.
@@ -128,6 +129,24 @@ impl Finished {
     pub fn of(command: &mut Command) -> Self {
         let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
         Self { command: format!("{command:?}"), output }
+    }
+
+    /// Runs offcc. `None` if it replaced itself with the compiler, whose results it then shares
+    /// however wrong its own would be.
+    pub fn unless_handed_over(command: &mut Command) -> Option<Self> {
+        let streams = [(); 2].map(|()| tempfile::NamedTempFile::new().unwrap());
+        command.stdout(streams[0].reopen().unwrap()).stderr(streams[1].reopen().unwrap());
+        let mut child = command.spawn().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+        // Until it is reaped, a process keeps the name of the last program that it ran.
+        let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+        waitid(WaitId::Pid(Pid::from_child(&child)), options).unwrap();
+        let name = fs::read_to_string(format!("/proc/{}/comm", child.id())).unwrap();
+        let [stdout, stderr] = streams.map(|file| fs::read(file).unwrap());
+        let output = Output { status: child.wait().unwrap(), stdout, stderr };
+        let started_as = Path::new(command.get_program()).file_name().unwrap().to_string_lossy();
+        started_as
+            .starts_with(name.trim_end())
+            .then(|| Self { command: format!("{command:?}"), output })
     }
 
     /// Asserts that the command succeeded.

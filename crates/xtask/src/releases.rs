@@ -114,23 +114,27 @@ impl Case {
     fn compare(&self, offcc: &Path) -> Result<()> {
         let sandbox = Sandbox::default();
         let clang = self.llvm.tool("clang++");
-        let build = |command: &mut Command, own_flags: &[String]| {
+        let build = |command: &mut Command,
+                     own_flags: &[String],
+                     run: fn(&mut Command) -> Option<Finished>| {
             // Clang 23 borrows the tools that it lacks. conda's sysroot has no use here.
             let path = format!("{}/bin:/usr/bin", Llvm::V22.prefix().display());
             command.env("PATH", path).env("CLANG_NO_DEFAULT_CONFIG", "1");
-            command.args(["-v", "-O2", "-cuid=1", "-c", "-o", "out"]).arg(example(self.source));
+            command.args(["-O2", "-cuid=1", "-c", "-o", "out"]).arg(example(self.source));
             command.args(self.mode.split_whitespace()).args(&self.flags).args(own_flags);
-            let finished = Finished::of(command);
+            let finished = run(command).context("it left the command to Clang")?;
             let stderr = finished.stderr();
             let mut errors = stderr.lines().filter(|line| line.contains("error:"));
             ensure!(finished.output.status.success(), "{}", errors.next().unwrap_or(&stderr));
-            ensure!(!stderr.contains("offcc does not plan"), "offcc left it to Clang");
             let object = sandbox.read("out");
             fs::remove_file(sandbox.path("out"))?;
             Ok(object)
         };
-        let theirs = build(&mut sandbox.command(&clang), &self.clang_flags).context("Clang")?;
-        let ours = build(sandbox.command(offcc).arg(&clang), &[]).context("offcc")?;
+        let theirs =
+            build(&mut sandbox.command(&clang), &self.clang_flags, |it| Some(Finished::of(it)))
+                .context("Clang")?;
+        let ours = build(sandbox.command(offcc).arg(&clang), &[], Finished::unless_handed_over)
+            .context("offcc")?;
         ensure!(ours == theirs, "the objects differ");
         Ok(())
     }
