@@ -91,19 +91,20 @@ fn for_device_link(word: &[u8]) -> Option<&[u8]> {
 
 /// `None` stands for an artifact.
 fn may_name_a_file(words: &[Option<&[u8]>]) -> bool {
-    let mut follows_setting = false;
+    let mut wants_value = false;
     words.iter().enumerate().any(|(at, word)| {
-        let is_setting_value = std::mem::take(&mut follows_setting);
+        let may_be_value = std::mem::take(&mut wants_value);
         let Some(word) = *word else { return false };
-        let Some(option) = word.strip_prefix(b"-plugin-opt=").or(word.strip_prefix(b"-")) else {
-            return !is_setting_value && !is_number_or_switch(word);
+        let for_plugin = word.strip_prefix(b"-plugin-opt=");
+        let Some(option) = for_plugin.or(word.strip_prefix(b"-")) else {
+            return word.starts_with(b"@") || may_be_value && !is_number_or_switch(word);
         };
         let (name, value) = split_value(option);
         let name = &name[name.iter().take_while(|&&byte| byte == b'-').count()..];
         if SETTINGS.split(' ').any(|setting| name == setting.as_bytes()) {
-            follows_setting = value.is_none();
             return false;
         }
+        wants_value = value.is_none() && for_plugin.is_none();
         let is_writing = |part: &[u8]| WRITING_WORDS.iter().any(|it| part == it.as_bytes());
         let takes_artifact = value.is_none() && words.get(at + 1) == Some(&None);
         value.is_some_and(|value| !is_number_or_switch(value))
@@ -152,7 +153,7 @@ mod tests {
             (
                 Some(Role::DeviceLink),
                 "-flavor gnu -m elf64_amdgpu --lto-partitions=8 -plugin-opt=mcpu=gfx90a \
-                 -plugin-opt=O2 -plugin-opt=-mattr=+xnack -L /lib -o FILE FILE",
+                 -plugin-opt=O2 library.bc -plugin-opt=-mattr=+xnack -L /lib -o FILE FILE",
                 "-Map=x|-Map x|-plugin-opt=stats-file=x|-plugin-opt=-new=x|@x",
             ),
             (Some(Role::Packaging), "-64 --create FILE FILE", "--embedded-fatbin x"),
