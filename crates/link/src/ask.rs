@@ -213,11 +213,15 @@ impl Asker<'_> {
 
     fn commands_of_each(&self, questions: &[(&Clang, Vec<OsString>)]) -> Result<Vec<Vec<Line>>> {
         thread::scope(|scope| {
-            let threads: Vec<_> = (questions.iter())
-                .map(|(clang, question)| scope.spawn(move || self.answer(clang, question)))
-                .collect();
-            let answers =
-                threads.into_iter().map(|it| it.join().unwrap_or_else(|p| panic::resume_unwind(p)));
+            let threads = Vec::from_iter(questions.iter().map(|(clang, question)| {
+                let answer = move || self.answer(clang, question);
+                (thread::Builder::new().spawn_scoped(scope, answer), answer)
+            }));
+            // Without a thread, the question only takes longer.
+            let answers = threads.into_iter().map(|(thread, answer)| match thread {
+                Ok(thread) => thread.join().unwrap_or_else(|p| panic::resume_unwind(p)),
+                Err(_) => answer(),
+            });
             answers.map(|stderr| Ok(parse_commands(&stderr?))).collect()
         })
     }
