@@ -11,12 +11,17 @@ use std::{fs, io};
 use bstr::ByteSlice;
 use offcc_cache::{Cache, Checkpoint, Evidence, Run, Task};
 use offcc_cluster::Cluster;
+use tempfile::TempDir;
 
 use crate::away::back_end::{self, Departure};
 use crate::cutoff::{self, Depfile, Skipped};
 use crate::ir::Ir;
 use crate::pass::{Pass, words};
 use crate::preamble::{Finder, Preamble, Scope};
+
+/// Shortcuts write a preamble and a module of text into `TMPDIR`. With less room than this they could
+/// take what the command's own jobs need.
+const LEAST_ROOM: u64 = 256 << 20;
 
 pub(crate) struct Done {
     pub(crate) output: Output,
@@ -42,7 +47,9 @@ pub(crate) fn run(
     scope: Scope,
     cluster: Option<&Cluster>,
 ) -> io::Result<Done> {
-    let scratch = tempfile::tempdir_in(&pass.order.private)?;
+    let Some(scratch) = scratch_folder(&pass.order.private) else {
+        return cache.observe(task, pass.order.tuned_command(), None).map(Done::from);
+    };
     let code_folder = scratch.path().join("code");
     let showing = cutoff::showing_flags(pass, &code_folder);
     let finder = Finder::new(pass, task, scope, showing.is_some());
@@ -66,7 +73,11 @@ pub(crate) fn run(
     }
     let done = match attempt.run(cache, None) {
         Ok(Some(done)) => done,
-        _ => cache.observe(task, pass.order.plain_command(), None)?.into(),
+        _ => {
+            // The shortcut may have failed for lack of room.
+            drop(fs::remove_dir_all(scratch.path()));
+            cache.observe(task, pass.order.plain_command(), None)?.into()
+        }
     };
     match preamble {
         _ if !done.output.status.success() => {}
@@ -76,6 +87,13 @@ pub(crate) fn run(
         None => drop(finder.inspect(|finder| finder.note_parse(cache, &done.evidence, None))),
     }
     Ok(done)
+}
+
+fn scratch_folder(private: &Path) -> Option<TempDir> {
+    let disk = rustix::fs::statvfs(private).ok()?;
+    // Some file systems have no size.
+    let has_room = disk.f_blocks == 0 || disk.f_bavail.saturating_mul(disk.f_frsize) >= LEAST_ROOM;
+    has_room.then(|| tempfile::tempdir_in(private).ok())?
 }
 
 struct Attempt<'a> {
@@ -146,14 +164,16 @@ impl Attempt<'_> {
         }
         let skipped = seen.as_mut().and_then(|seen| seen.skipped.take());
         if skipped.is_none() && !run.output.status.success() {
-            // An ordinary error needs no second opinion, unless a preamble may have caused it.
+            // An ordinary error needs no second opinion, unless a shortcut may have caused it.
+            let of_llvm = ["(LLVM option parsing)", "error in backend: "];
             let is_ordinary = run.output.status.code() == Some(1)
-                && !run.output.stderr.contains_str("(LLVM option parsing)");
+                && !of_llvm.iter().any(|text| run.output.stderr.contains_str(text));
             let was_killed =
                 run.output.status.code().is_none() && (seen.is_some() || run.checkpoint.is_none());
             let is_final =
                 preamble.is_none() && is_ordinary || was_killed && is_out_of_memory(&run);
-            return Ok(is_final.then(|| run.into()));
+            let took_shortcut = self.showing.is_some();
+            return Ok(is_final.then(|| Done { took_shortcut, ..run.into() }));
         }
         if self.showing.is_some()
             && (run.output.stderr.contains_str("*** IR Dump")
@@ -167,8 +187,14 @@ impl Attempt<'_> {
         {
             return Ok(None);
         }
+        let is_reusable = seen.is_some() && self.is_back_end_reusable(&run, preamble.as_deref());
+        if skipped.is_some() && !is_reusable {
+            return Ok(None);
+        }
         if let Some(seen) = seen.as_ref().filter(|_| skipped.is_none()) {
-            cutoff::keep(cache, pass, &seen.back_end, &run, printed);
+            if is_reusable {
+                cutoff::keep(cache, pass, &seen.back_end, &run, printed);
+            }
             (self.cluster)
                 .inspect(|it| back_end::note_run(cache, it, (pass, &seen.back_end), &run));
         }
@@ -213,6 +239,12 @@ impl Attempt<'_> {
         Ok(Some(done))
     }
 
+    fn is_back_end_reusable(&self, run: &Run, preamble: Option<&Preamble>) -> bool {
+        let mut evidence = [&run.evidence].into_iter().chain(preamble.map(Preamble::evidence));
+        cutoff::is_possible(self.pass)
+            && !evidence.any(|it| cutoff::may_have_pragmas(self.pass, it))
+    }
+
     /// `None` if the preamble does not suit this code.
     fn look(
         &self,
@@ -230,9 +262,12 @@ impl Attempt<'_> {
         let base = cache.settings().base_dir.as_deref();
         let is_placeless = base.is_some_and(|base| !ir.holds(base.as_os_str().as_encoded_bytes()));
         let back_end = cutoff::back_end(self.pass, ir);
-        let skipped = cutoff::replay(cache, &back_end).or_else(|| {
-            self.cluster?.fetch(cache, &back_end).then(|| cutoff::replay(cache, &back_end))?
-        });
+        let replay = || {
+            cutoff::replay(cache, &back_end).or_else(|| {
+                self.cluster?.fetch(cache, &back_end).then(|| cutoff::replay(cache, &back_end))?
+            })
+        };
+        let skipped = cutoff::is_possible(self.pass).then(replay).flatten();
         let departure = (self.cluster.filter(|_| skipped.is_none()))
             .and_then(|it| Departure::of(cache, it, (self.pass, self.task), (code, ir), printed));
         Some(Seen { back_end, printed: printed.len(), is_placeless, skipped, departure })

@@ -13,28 +13,59 @@ use bstr::ByteSlice;
 use offcc_cache::{Cache, Digest, Evidence, Run, Task};
 
 use crate::ir::{Counted, Ir};
-use crate::pass::{Pass, words};
+use crate::pass::{Pass, is_bitcode, words};
 use crate::rules;
 
 /// Flags that act only before there is code, and so count only through it.
-const FRONT_END_VALUED: [&str; 14] = [
+const FRONT_END_VALUED: [&str; 8] = [
     "-D",
     "-U",
-    "-I",
     "-MT",
     "-dependency-file",
     "-fcuda-include-gpubinary",
     "-fopenmp-host-ir-file-path",
-    "-idirafter",
     "-include",
-    "-internal-externc-isystem",
-    "-internal-isystem",
-    "-iquote",
-    "-isystem",
     "-mlink-builtin-bitcode",
 ];
-const FRONT_END_STARTS: [&str; 8] =
-    ["-D", "-U", "-I", "-isystem", "-MP", "-sys-header-deps", "-cuid=", "-fembed-offload-object="];
+const FRONT_END_STARTS: [&str; 6] =
+    ["-D", "-U", "-MP", "-sys-header-deps", "-cuid=", "-fembed-offload-object="];
+/// The folders for headers are such flags too, unless an assembler looks for its files in them.
+const SEARCH_VALUED: [&str; 6] =
+    ["-I", "-idirafter", "-internal-externc-isystem", "-internal-isystem", "-iquote", "-isystem"];
+const SEARCH_STARTS: [&str; 2] = ["-I", "-isystem"];
+
+/// The first release that can print use lists before it optimises.
+const SHOWS_USE_LISTS: u32 = 22;
+/// How a pragma, or a macro that makes one, names a warning that a back end gives.
+const BACK_END_WARNINGS: [&str; 9] = [
+    "attribute-warning",
+    "backend-plugin",
+    "frame-larger-than",
+    "inline-asm",
+    "misexpect",
+    "pass-failed",
+    "source-mgr",
+    "Weverything",
+    "(everything)",
+];
+
+/// Whether the code that `pass` shows says all that its back end depends on.
+///
+/// The order in which a value's uses were made steers the optimiser and is saved in bitcode, and only
+/// an option puts it into the text. That option would change an output of text too.
+pub(crate) fn is_possible(pass: &Pass) -> bool {
+    pass.release().is_some_and(|it| it >= SHOWS_USE_LISTS) && !pass.order.has("-emit-llvm")
+}
+
+/// Whether a pragma of the user's may hide or show a warning of the back end, as the code would not tell.
+pub(crate) fn may_have_pragmas(pass: &Pass, evidence: &Evidence) -> bool {
+    let names_warning = |text: &[u8]| BACK_END_WARNINGS.iter().any(|name| text.contains_str(name));
+    let files = evidence.data_files().map(|file| file.path());
+    let mut own_files = files.filter(|it| !pass.is_toolchain_header(it) && !is_bitcode(it));
+    let mut macros = pass.order.values("-D");
+    own_files.any(|path| fs::read(path).is_ok_and(|text| names_warning(&text)))
+        || macros.any(|definition| names_warning(definition.as_encoded_bytes()))
+}
 
 /// The flags that make `pass` write its code into `folder` before it optimises it. `None` where no
 /// optimiser runs, or the flags would print as well.
@@ -59,12 +90,9 @@ pub(crate) fn showing_flags(pass: &Pass, folder: &Path) -> Option<Vec<OsString>>
         return None;
     }
     let directory = [words!["-ir-dump-directory="][0], folder.as_os_str()].join("".as_ref());
-    Some(vec![
-        "-mllvm".into(),
-        format!("-print-before={first_module_pass}").into(),
-        "-mllvm".into(),
-        directory,
-    ])
+    let mut options = vec![format!("-print-before={first_module_pass}").into(), directory];
+    options.extend(is_possible(pass).then(|| "-preserve-ll-uselistorder".into()));
+    Some(options.into_iter().flat_map(|option| ["-mllvm".into(), option]).collect())
 }
 
 /// The work that is left when `pass` has produced `ir`.
@@ -74,13 +102,14 @@ pub(crate) fn back_end(pass: &Pass, ir: &Ir) -> Task {
         || pass.is_device() && ir.has_constructors()
         || pass.order.find(&["-fsanitize"]).is_some();
     let code = ir.digest(Counted { locations: pass.writes_ir(), source_folder });
-    // The assembler looks for its files in the folders for headers.
-    let settings = match ir.has_assembler_includes() {
-        true => pass.settings.to_vec(),
-        false => pass.settings_without(&FRONT_END_VALUED, &FRONT_END_STARTS),
-    };
+    let (mut valued, mut starts) = (FRONT_END_VALUED.to_vec(), FRONT_END_STARTS.to_vec());
+    if !ir.has_assembly() {
+        valued.extend(SEARCH_VALUED);
+        starts.extend(SEARCH_STARTS);
+    }
+    let settings = pass.settings_without(&valued, &starts);
     let mut words = vec![pass.order.program.clone().into(), code.to_string().into()];
-    words.extend(rules::counted_args(pass.order, &settings));
+    words.extend(rules::counted_args(pass.order, &settings).chain(rules::preamble_setting()));
     Task {
         kind: if pass.is_device() { "device back end" } else { "host back end" },
         words,

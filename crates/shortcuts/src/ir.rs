@@ -72,8 +72,15 @@ impl Ir {
         self.0.contains_str("@llvm.global_ctors") || self.0.contains_str("@llvm.global_dtors")
     }
 
+    pub(crate) fn has_assembly(&self) -> bool {
+        self.0.contains_str(" asm ")
+    }
+
+    /// The assembler takes its directives in any letter case.
     pub(crate) fn has_assembler_includes(&self) -> bool {
-        self.holds(b".incbin") || self.holds(b".include")
+        let lines = self.lines().filter(|line| line.contains_str(" asm "));
+        let mut lines = lines.map(<[u8]>::to_ascii_lowercase);
+        lines.any(|line| line.contains_str(".incbin") || line.contains_str(".include"))
     }
 
     /// Whether `text` occurs other than in the module's own name.

@@ -89,13 +89,13 @@ pub fn work(
         None => away::run_tool(cache, cluster, order, &task),
     }
     .with_context(unable)?;
+    if options.verifies && done.took_shortcut {
+        done.output = verify(done.output, "a shortcut")?;
+    }
     if !done.output.status.success() {
         return Ok(done.output);
     }
     done.evidence.flaw = rules::flaw(order, &done.evidence).or(done.evidence.flaw);
-    if options.verifies && done.took_shortcut && done.evidence.flaw.is_none() {
-        done.output = verify(done.output, "a shortcut")?;
-    }
     let is_local = rules::is_local(cache, order, &done.evidence, done.code_is_placeless);
     cache.keep(&task, &done.output, &done.evidence, done.time, is_local);
     cluster.inspect(|cluster| cluster.offer(&task));

@@ -93,6 +93,12 @@ impl<'a> Pass<'a> {
         self.language == "cuda" || self.language == "hip"
     }
 
+    /// Clang's major version, after which its resource folder is named.
+    pub(crate) fn release(&self) -> Option<u32> {
+        let folder = Path::new(self.order.values("-resource-dir").last()?);
+        folder.file_name()?.to_str()?.parse().ok()
+    }
+
     pub(crate) fn offloads(&self) -> bool {
         let has_targets = self.order.find(&["-fopenmp-targets=", "--offload-targets="]).is_some();
         self.is_cuda_or_hip() || self.is_device() || has_targets
@@ -166,6 +172,11 @@ impl<'a> Pass<'a> {
         command.arg("-x").arg(self.language).arg(source);
         command
     }
+}
+
+/// Device libraries are read beside the headers, and are not parsed.
+pub(crate) fn is_bitcode(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "bc")
 }
 
 /// An array of anything that can be an argument.

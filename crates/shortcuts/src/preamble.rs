@@ -35,7 +35,7 @@ pub(crate) use finder::Finder;
 pub use finder::Scope;
 
 use crate::ir::Ir;
-use crate::pass::Pass;
+use crate::pass::{Pass, is_bitcode};
 use build::Facts;
 use walk::Prefix;
 
@@ -153,7 +153,7 @@ impl Preamble {
     pub(crate) fn was_used_rightly(&self, pass: &Pass, run: &Run) -> bool {
         let is_later_header = |path: &&Path| {
             !pass.is_toolchain_header(path)
-                && !build::is_bitcode(path)
+                && !is_bitcode(path)
                 && self.evidence.data_files().all(|file| file.path() != *path)
         };
         let mut later_headers =
@@ -169,6 +169,10 @@ impl Preamble {
             && self.prefix.includers.iter().chain(&self.prefix.own_headers).all(was_read)
             && self.prints_as_plain(&run.output.stderr)
             && !later_headers.any(looks_back)
+    }
+
+    pub(crate) fn evidence(&self) -> &Evidence {
+        &self.evidence
     }
 
     /// Puts its own conditions first, where a plain pass has them.

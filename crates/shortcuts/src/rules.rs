@@ -69,6 +69,7 @@ pub(crate) fn task(order: &Order) -> Task {
             }),
         );
     }
+    words.extend(preamble_setting().filter(|_| order.is_compiler()));
     // OpenMP names its kernels after inodes. So do CUDA and HIP where there is no unit ID.
     let lacks_id = order.values("-x").any(|it| it == "cuda" || it == "hip")
         && order.find(&["-cuid="]).is_none();
@@ -96,6 +97,12 @@ pub(crate) fn task(order: &Order) -> Task {
             uses_clock: reads_source && !has_fixed_date,
         },
     }
+}
+
+/// Keeps whoever limits preambles from results that were made with more of them.
+pub(crate) fn preamble_setting() -> Option<OsString> {
+    let setting = env::var_os("OFFCC_PREAMBLE").filter(|it| it == "off" || it == "system")?;
+    Some(["OFFCC_PREAMBLE".into(), setting].join("=".as_ref()))
 }
 
 /// `args`, which are some of those of `order`, without the ones that cannot change its result.

@@ -118,7 +118,9 @@ impl Departure {
         let (_, front_end_time) = front_end.checkpoint?;
         let rest = layout::time_taken(&outcome).saturating_sub(front_end_time + skipped);
         let whole = Run { output, time: front_end_time + rest, ..front_end };
-        cutoff::keep(cache, pass, back_end, &whole, printed.len());
+        if cutoff::is_possible(pass) && !cutoff::may_have_pragmas(pass, &evidence) {
+            cutoff::keep(cache, pass, back_end, &whole, printed.len());
+        }
         note_run(cache, cluster, (pass, back_end), &whole);
         Depfile::of(cache, pass, &evidence).inspect(|depfile| depfile.remember(cache));
         cluster.accept(back_end.kind, &outcome, self.started);

@@ -22,7 +22,7 @@ use super::walk::Prefix;
 use super::words::{self, Words};
 use super::{pragmas, probe, text};
 use crate::order::starts_with_any;
-use crate::pass::{Pass, words};
+use crate::pass::{Pass, is_bitcode, words};
 
 /// Clang wants every source of a precompiled header to exist, so this stands for the made-up one.
 pub(super) const NO_FILE: &[u8] = b"/dev/null";
@@ -220,9 +220,4 @@ impl Builder<'_> {
         ensure!(all_known, "Clang names a header that it was not seen to read");
         Ok(respelled)
     }
-}
-
-/// Device libraries are read beside the headers, and are not parsed.
-pub(super) fn is_bitcode(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension == "bc")
 }

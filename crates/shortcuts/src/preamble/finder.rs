@@ -14,9 +14,9 @@ use bstr::ByteSlice;
 use offcc_cache::{Cache, Condition, Digest, Entry, Evidence, Rules, Task};
 
 use super::Preamble;
-use super::build::{Builder, Facts, is_bitcode};
+use super::build::{Builder, Facts};
 use super::walk::{self, Prefix};
-use crate::pass::Pass;
+use crate::pass::{Pass, is_bitcode};
 use crate::rules;
 
 /// Which headers may be precompiled.
