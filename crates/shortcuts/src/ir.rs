@@ -109,6 +109,10 @@ impl Ir {
         self.variables().filter(is_undefined).filter_map(first_symbol)
     }
 
+    pub(crate) fn all_variables(&self) -> impl Iterator<Item = &[u8]> {
+        self.variables().filter_map(first_symbol)
+    }
+
     pub(crate) fn writable_variables(&self) -> impl Iterator<Item = &[u8]> {
         self.variables().filter(|line| line.contains_str(" global ")).filter_map(first_symbol)
     }

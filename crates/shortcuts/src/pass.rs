@@ -104,6 +104,10 @@ impl<'a> Pass<'a> {
         self.is_cuda_or_hip() || self.is_device() || has_targets
     }
 
+    pub(crate) fn shows_system_warnings(&self) -> bool {
+        self.order.find(&["-Wsystem-headers"]).is_some()
+    }
+
     pub(crate) fn has_openmp(&self) -> bool {
         self.order.has("-fopenmp") || self.order.has("-fopenmp-simd")
     }

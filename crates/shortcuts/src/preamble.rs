@@ -71,15 +71,18 @@ impl Preamble {
     /// A pass loads only what the source names, so a definition that it needs by its symbol alone
     /// stays undefined. Each new symbol that could be one is left to a plain pass first.
     pub(crate) fn suits(&mut self, cache: &Cache, pass: &Pass, ir: &Ir, printed: &[u8]) -> bool {
-        let is_suspect = |name: &&[u8]| match pass.is_device() {
+        let may_be_left_out = |name: &&[u8]| {
             // OpenMP's headers map the C library's functions to NVIDIA's.
-            true if !pass.is_cuda_or_hip() && name.starts_with(b"__nv_") => false,
-            true => !DEVICE_RUNTIME.iter().any(|start| name.starts_with_str(start)),
-            false => self.facts.lazy_variables.may_include(name),
+            let is_mapped = !pass.is_cuda_or_hip() && name.starts_with(b"__nv_");
+            let is_runtime = DEVICE_RUNTIME.iter().any(|start| name.starts_with_str(start));
+            pass.is_device() && !is_mapped && !is_runtime
         };
-        let functions = ir.undefined_functions().filter(|_| pass.is_device());
-        let undefined = functions.chain(ir.undefined_variables());
-        self.suspects = undefined.filter(is_suspect).map(Vec::from).collect();
+        let functions = ir.undefined_functions().filter(may_be_left_out);
+        let variables = ir.undefined_variables().filter(|name| {
+            self.facts.lazy_variables.may_include(name)
+                || lighten::is_for_kernels(pass) && lighten::is_standard(name)
+        });
+        self.suspects = functions.chain(variables).map(Vec::from).collect();
         if !self.suspects.is_empty() {
             self.suspects = &self.suspects - &cache.recall(self.note).unwrap_or_default();
         }
@@ -87,6 +90,9 @@ impl Preamble {
         let shows_offsets = pass.writes_ir() && ir.has_own_locations();
         self.suspects.is_empty()
             && !shows_offsets
+            && !ir
+                .all_variables()
+                .any(|symbol| self.facts.lazy_variables.may_be_of_host_code(symbol))
             && !self.may_reorder_initialisers(ir.functions(), ir.writable_variables())
             && self.prints_as_plain(printed)
             && has_plain_names(&ir.0)

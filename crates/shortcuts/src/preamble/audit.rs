@@ -12,16 +12,17 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use bstr::ByteSlice;
 use foldhash::{HashMap, HashSet};
-use offcc_formats::bitcode::precompiled::{self, Lists};
+use offcc_formats::bitcode::precompiled::{self, Lists, Model};
 
 use super::ast::{Ast, Node};
-use super::deferred::Deferred;
+use super::deferred::{Deferred, Origin};
 use super::variables::{self, LazyVariables};
 use super::{lighten, private_fields, unnamed};
 use crate::pass::Pass;
 
 pub(super) const UNKNOWN_LAYOUT: &str = "this Clang's precompiled headers have an unknown layout";
-const MODEL: &[u8] = b"__offcc_poisoned";
+const MODEL: &str = "__offcc_poisoned";
+const INNER: &str = "__offcc_inner";
 /// Reaches a poisoned function only through a branch that has no code.
 pub(super) const CALLER: &str = "__offcc_caller";
 
@@ -42,7 +43,7 @@ const UNSAVED_ATTRIBUTES: [&str; 7] = [
 /// CUDA and HIP search for deferred diagnostics only if the pass has one, and it is that search which
 /// loads every function that the code can reach. So each pass is left an instance that has one.
 pub(super) fn epilogue(pass: &Pass) -> String {
-    let (both, model) = (both_sides(pass), MODEL.as_bstr());
+    let both = both_sides(pass);
     let deferral = format!(
         "void __offcc_host(); __attribute__((device)) void __offcc_device();
         template <class> {both} void __offcc_defer() {{ ::__offcc_host(); ::__offcc_device(); }}
@@ -51,8 +52,8 @@ pub(super) fn epilogue(pass: &Pass) -> String {
     format!(
         "#pragma clang diagnostic push
         #pragma clang diagnostic ignored \"-Weverything\"
-        static __inline__ {both} void {model}(void) {{ int __offcc_variable; }}
-        static __inline__ {both} void {CALLER}(void) {{ if (0) {model}(); }}
+        static __inline__ {both} void {MODEL}(void) {{ int __offcc_outer = ({{ int {INNER}; 0; }}); }}
+        static __inline__ {both} void {CALLER}(void) {{ if (0) {MODEL}(); }}
         {}
         #pragma clang diagnostic pop\n",
         if pass.is_cuda_or_hip() { &deferral } else { "" }
@@ -80,28 +81,36 @@ pub(super) fn audit(
     let is_lazy = |node: &Node| node.id().is_some_and(|id| !eager.contains(&id));
 
     let lazy = Vec::from_iter(variables::globals(ast).filter(is_lazy));
-    let nameless = lazy.iter().copied().filter(|&it| variables::hides_its_name(it));
-    let of_host_code = variables::device_variables_of_host_code(ast).filter(is_lazy);
-    let declarations = Vec::from_iter(nameless.chain(of_host_code).filter_map(Node::id));
+    let of_host_code =
+        Vec::from_iter(variables::device_variables_of_host_code(ast).filter(is_lazy));
+    let is_nameless = lazy.iter().chain(&of_host_code).any(|&it| variables::hides_its_name(it));
+    ensure!(!is_nameless, "its headers have a variable whose symbol does not show its name");
 
     let mut definitions = with_deferred_diagnostics(file, ast, pass, &lists)?;
     let others = variables::awaiting_a_constant(ast).chain(unnamed::numbered_by_use(ast));
-    definitions.extend(others.filter(is_lazy).filter_map(Node::id));
+    let (functions, variables): (Vec<_>, Vec<_>) =
+        others.filter(is_lazy).partition(|it| it.is_function());
+    definitions.extend(functions.into_iter().filter_map(Node::id));
+    let variables = Vec::from_iter(variables.into_iter().filter_map(Node::id));
 
-    let [model, caller] = [MODEL, CALLER.as_bytes()].map(|name| {
-        ast.nodes().find(|it| it.is_function() && it.name() == Some(name)).and_then(Node::id)
-    });
-    let (model, caller) = model.zip(caller).context(UNKNOWN_LAYOUT)?;
-    lists.checked.retain(|&id| id != model && id != caller);
+    let id_of = |name: &str| {
+        let mut declarations = ast.nodes().filter(|it| it.is_function() || it.is_variable());
+        declarations
+            .find(|it| it.name() == Some(name.as_bytes()))
+            .and_then(Node::id)
+            .context(UNKNOWN_LAYOUT)
+    };
+    let (model, caller) = (Model { function: id_of(MODEL)?, inner: id_of(INNER)? }, id_of(CALLER)?);
+    lists.checked.retain(|&id| id != model.function && id != caller);
     if pass.is_device() && pass.has_openmp() {
         keep_search_from_poison(ast, &mut lists, &mut definitions)?;
     }
     lighten::lighten(file, &mut lists, pass);
     hand_over_in_order(ast, &mut lists);
     lists.write(file).context(UNKNOWN_LAYOUT)?;
-    precompiled::poison(file, model, &declarations, &Vec::from_iter(definitions))
+    precompiled::poison(file, model, &Vec::from_iter(definitions), &variables)
         .context(UNKNOWN_LAYOUT)?;
-    Ok(LazyVariables::new(lazy.into_iter()))
+    Ok(LazyVariables::new(&lazy, &of_host_code))
 }
 
 fn check_attributes(ast: &Ast) -> Result<()> {
@@ -121,7 +130,7 @@ fn check_private_fields(file: &[u8], ast: &Ast, pass: &Pass) -> Result<()> {
     let fields = Vec::from_iter(private_fields::unused(ast).iter().map(places));
     let mut headers =
         precompiled::system_headers_of(file, &fields.concat()).context(UNKNOWN_LAYOUT)?.into_iter();
-    let hides_system_headers = pass.order.find(&["-Wsystem-headers"]).is_none();
+    let hides_system_headers = !pass.shows_system_warnings();
     for places in fields {
         let in_system_headers = headers.by_ref().take(places.len()).flatten().count();
         let is_silent = hides_system_headers && in_system_headers > 0;
@@ -145,8 +154,8 @@ fn with_deferred_diagnostics(
     let (mut functions, mut ids) = (Vec::new(), Vec::new());
     for (node, id) in ast.nodes().filter_map(|node| Some((node, node.id()?))) {
         let is_listed = unseen.remove(&id);
-        let has_code = || !node.is_in_template() && node.has_body() && deferred.can_call(node);
-        if node.is_function() && (is_listed || has_code()) {
+        let has_code = || !node.is_in_template() && deferred.runs_here(node);
+        if node.is_function() && (is_listed || has_code()) && node.has_body() {
             functions.push(node);
             ids.push(id);
         }
@@ -156,15 +165,20 @@ fn with_deferred_diagnostics(
     let mut found = unseen;
     for ((function, id), header) in functions.into_iter().zip(ids).zip(headers) {
         let header = header.as_deref().map(|name| Path::new(OsStr::from_bytes(name)));
-        let is_vendors = header.is_some_and(|path| vendors.iter().any(|it| path.starts_with(it)));
-        if deferred.may_be_in(function, is_vendors) {
+        let origin = match header {
+            None => Origin::User,
+            Some(path) if vendors.iter().any(|it| path.starts_with(it)) => Origin::Vendor,
+            Some(path) if pass.is_toolchain_header(path) => Origin::Toolchain,
+            Some(_) => Origin::System,
+        };
+        if deferred.may_be_in(function, origin) {
             found.insert(id);
         }
     }
     Ok(found)
 }
 
-/// OpenMP's search loads every listed function and all that it calls, emitted or not. So the callers
+/// OpenMP's search walks every listed function and all that it calls, emitted or not. So the callers
 /// of poisoned functions are poisoned too, and all are taken off the list.
 fn keep_search_from_poison(
     ast: &Ast,

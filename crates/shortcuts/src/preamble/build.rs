@@ -154,10 +154,9 @@ impl Builder<'_> {
         const NAMING: &str = "#line 1 \"i\"\n";
         let columns = precompiled::show_ids_as_columns(&mut bytes, NAMING.len() as u64);
         let source = self.scratch.join("ids.h");
-        fs::write(
-            &source,
-            NAMING.to_owned() + &" ".repeat(columns.context(UNKNOWN_LAYOUT)? as usize),
-        )?;
+        // Without the line's end, Clang would count each column from the start.
+        let line = " ".repeat(columns.context(UNKNOWN_LAYOUT)? as usize);
+        fs::write(&source, format!("{NAMING}{line}\n"))?;
         fs::write(file, bytes)?;
         let settings = self.settings.iter().filter(|flag| !starts_with_any(flag, &COLOURS));
         let more = words!["-include-pch", file, "-ast-dump-all", "-w"];

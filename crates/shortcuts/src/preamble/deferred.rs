@@ -13,10 +13,13 @@ use super::ast::{Ast, Node};
 use super::words;
 use crate::pass::Pass;
 
-const GPU_LACKS_TYPES: [&str; 4] = ["long double", "__float128", "__ibm128", "_BitInt"];
-/// CUDA and HIP always have these.
-const OPENMP_DEVICE_LACKS_TYPES: [&str; 3] = ["_Float16", "__bf16", "__int128"];
+/// The types that a device may lack. CUDA and HIP have all but the first three, unless a flag makes
+/// `long double` wider than `double`.
+const RARE_TYPES: [&str; 7] =
+    ["__float128", "__ibm128", "_BitInt", "long double", "_Float16", "__bf16", "__int128"];
 const CONSTRUCTIONS: [&str; 2] = ["CXXConstructExpr", "CXXTemporaryObjectExpr"];
+/// Stands for the name of a lambda's class or another that has none.
+const UNNAMED: &[u8] = b"()";
 const DEVICE_ATTRIBUTES: [&str; 4] =
     ["CUDADeviceAttr", "CUDAConstantAttr", "CUDASharedAttr", "HIPManagedAttr"];
 
@@ -51,15 +54,29 @@ impl Target {
     }
 }
 
+/// Whose header defines a function. Each of these is also one of the sort before, but for the first.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(super) enum Origin {
+    User,
+    System,
+    /// In a folder that Clang searches without being told to.
+    Toolchain,
+    /// Clang's own, or the CUDA toolkit's.
+    Vendor,
+}
+
 pub(super) struct Deferred<'a> {
     is_device: bool,
     is_cuda_or_hip: bool,
     has_openmp: bool,
     has_exceptions: bool,
-    /// The class and type of each constructor of the other side that the preamble uses.
+    shows_system_warnings: bool,
+    rare_types: &'static [&'static str],
+    /// The class and type of each constructor that the preamble uses, if it or its class's destructor
+    /// is for the other side.
     foreign_constructors: Vec<(Option<&'a [u8]>, &'a [u8])>,
-    /// The class of each such destructor or `operator delete`.
-    foreign_destructors: HashSet<Option<&'a [u8]>>,
+    /// The destructors and `operator delete`s of the other side that it uses.
+    foreign_destructors: Vec<Node<'a>>,
 }
 
 impl<'a> Deferred<'a> {
@@ -69,29 +86,53 @@ impl<'a> Deferred<'a> {
             is_cuda_or_hip: pass.is_cuda_or_hip(),
             has_openmp: pass.has_openmp(),
             has_exceptions: pass.order.has("-fcxx-exceptions"),
+            shows_system_warnings: pass.shows_system_warnings(),
+            rare_types: match pass.order.find(&["-mlong-double"]) {
+                _ if !pass.is_device() => &[],
+                None if pass.is_cuda_or_hip() => &RARE_TYPES[..3],
+                _ => &RARE_TYPES,
+            },
             foreign_constructors: Vec::new(),
-            foreign_destructors: HashSet::default(),
+            foreign_destructors: Vec::new(),
         };
         // The dump does not say which of these a function calls, so they go by their classes.
-        for function in ast.nodes().filter(|it| it.is_function() && !it.is_in_template()) {
-            let is_used = function.is_marked("used") || function.is_marked("referenced");
-            if !is_used || this.can_call(function) {
-                continue;
-            }
-            let class = if is_of_lambda(function) { Some(&b"lambda"[..]) } else { function.name() };
-            if function.is("CXXConstructorDecl") {
-                this.foreign_constructors.push((class, function.signature()));
-            } else if function.is("CXXDestructorDecl")
-                || function.is("CXXMethodDecl") && function.text().contains_str("operator delete")
-            {
-                this.foreign_destructors.insert(class);
+        let functions = ast.nodes().filter(|it| it.is_function() && !it.is_in_template());
+        let used = Vec::from_iter(
+            functions.filter(|it| it.is_marked("used") || it.is_marked("referenced")),
+        );
+        let destroys = |it: &Node| {
+            it.is("CXXDestructorDecl")
+                || it.is("CXXMethodDecl") && it.text().contains_str("operator delete")
+        };
+        this.foreign_destructors =
+            used.iter().copied().filter(destroys).filter(|&it| !this.can_call(it)).collect();
+        let classes: HashSet<_> = this
+            .foreign_destructors
+            .iter()
+            .filter_map(|&it| class_of(it))
+            .map(Node::index)
+            .collect();
+        for &constructor in used.iter().filter(|it| it.is("CXXConstructorDecl")) {
+            let class = class_of(constructor);
+            if !this.can_call(constructor) || class.is_none_or(|it| classes.contains(&it.index())) {
+                let is_unnamed = constructor.text().contains_str(") '");
+                let name = constructor.name().or(is_unnamed.then_some(UNNAMED));
+                this.foreign_constructors.push((name, constructor.signature()));
             }
         }
         this
     }
 
+    pub(super) fn runs_here(&self, function: Node) -> bool {
+        if Target::of(function) == Target::Kernel {
+            self.is_device
+        } else {
+            self.can_call(function)
+        }
+    }
+
     /// Whether code for this side can call `function`, or launch it.
-    pub(super) fn can_call(&self, function: Node) -> bool {
+    fn can_call(&self, function: Node) -> bool {
         !self.is_cuda_or_hip
             || match Target::of(function) {
                 Target::Both => true,
@@ -101,56 +142,64 @@ impl<'a> Deferred<'a> {
             }
     }
 
-    /// `is_vendors` says that NVIDIA's or Clang's own headers define it.
-    pub(super) fn may_be_in(&self, function: Node, is_vendors: bool) -> bool {
+    pub(super) fn may_be_in(&self, function: Node, origin: Origin) -> bool {
         if !self.is_cuda_or_hip && !self.is_device {
             // OpenMP's host reports them for every function, so the probe has seen them.
             return false;
         }
         // In a function for this side alone, only calls wait.
         let is_one_sided = !self.has_openmp && Target::of(function) != Target::Both;
-        let is_unsupported = |node| !is_one_sided && self.is_unsupported(node, is_vendors);
+        // Whatever uses a function with such a type in its signature gets that error for itself.
+        let rare_types = self.rare_types.iter().filter(|it| !has_in_signature(function, it));
+        let rare_types = Vec::from_iter(rare_types);
+        let is_unsupported = |node: Node| {
+            let has_rare_type = || rare_types.iter().any(|it| node.quoted().contains_str(it));
+            !is_one_sided && (self.is_unsupported(node, origin) || has_rare_type())
+        };
         self.may_capture_host_memory(function)
             || self.is_cuda_or_hip && self.may_destroy_members_of_other_side(function)
-            || own_nodes(function).chain([function]).any(|node| {
-                is_unsupported(node) || self.is_cuda_or_hip && self.uses_other_side(node)
+            || is_unsupported(function)
+            || own_nodes(function).any(|node| {
+                is_unsupported(node)
+                    || self.is_cuda_or_hip && self.uses_other_side(node) && !is_unevaluated(node)
             })
     }
 
     fn may_capture_host_memory(&self, function: Node) -> bool {
-        let is_in_host_code = || function.enclosing_function().is_some_and(|it| !self.can_call(it));
+        let is_in_host_code =
+            || function.enclosing_function().is_some_and(|it| !self.runs_here(it));
         self.is_device && is_of_lambda(function) && is_in_host_code()
     }
 
     /// Both constructors and destructors use the destructors of bases and members.
     fn may_destroy_members_of_other_side(&self, function: Node) -> bool {
-        let has_nothing_to_destroy = || {
-            let class = function.canonical().parent();
-            let facts = class.children().filter(|it| it.is("DefinitionData"));
-            let mut destructors = facts.flat_map(Node::children).filter(|it| it.is("Destructor"));
-            destructors.any(|it| it.text().contains_str("irrelevant"))
+        let is_trivial = || {
+            let facts = class_of(function).into_iter().flat_map(Node::children);
+            let mut facts = facts.filter(|it| it.is("DefinitionData")).flat_map(Node::children);
+            facts.any(|it| {
+                it.is("Destructor") && words::of(it.text()).any(|word| word == b"trivial")
+            })
         };
-        !self.foreign_destructors.is_empty()
-            && function.is_any(&["CXXConstructorDecl", "CXXDestructorDecl"])
-            && !has_nothing_to_destroy()
+        // A class with a trivial destructor has only such members.
+        let may_be_a_members = |destructor: &Node| destructor.has_flag("trivial") || !is_trivial();
+        function.is_any(&["CXXConstructorDecl", "CXXDestructorDecl"])
+            && self.foreign_destructors.iter().any(may_be_a_members)
     }
 
     fn uses_other_side(&self, node: Node) -> bool {
         let destroys = node.is_any(&["CXXBindTemporaryExpr", "CXXDeleteExpr", "CXXNewExpr"])
             || node.is_variable() && node.has_flag("destroyed");
-        let is_of_class = |class: &Option<&[u8]>| {
-            // An array's element type may hide behind a typedef.
-            class.is_none_or(|class| words::of(node.quoted()).any(|word| word == class))
-                || node.quoted().contains(&b'[')
-        };
         if destroys && !self.foreign_destructors.is_empty() {
             true
         } else if node.is_reference() {
-            node.referent().is_none_or(|referent| self.is_for_other_side(referent, node))
+            // Clang copies a built-in function for other address spaces, and does not list the copy.
+            let is_built_in = || self.is_device && node.quoted().contains_str("'__builtin_amdgcn_");
+            node.referent().map_or_else(|| !is_built_in(), |it| self.is_for_other_side(it, node))
         } else if node.is_any(&CONSTRUCTIONS) {
-            let mut constructors = self.foreign_constructors.iter();
-            constructors.any(|(class, type_)| *type_ == node.signature() && is_of_class(class))
-                || self.foreign_destructors.iter().any(is_of_class)
+            let (own, signature) = (constructed_class(node), node.signature());
+            let may_be =
+                |class: Option<&[u8]>| class.zip(own).is_none_or(|(class, own)| class == own);
+            self.foreign_constructors.iter().any(|&(class, it)| it == signature && may_be(class))
         } else if node.is_function() {
             // A local class's virtual functions count as used where the class is.
             !is_of_lambda(node) && !self.can_call(node)
@@ -164,7 +213,7 @@ impl<'a> Deferred<'a> {
             return !self.can_call(declaration);
         }
         let lies_on_host = || {
-            let is_static_in_host_code = |it| !self.can_call(it) && declaration.has_flag("static");
+            let is_static_in_host_code = |it| !self.runs_here(it) && declaration.has_flag("static");
             !declaration.children().any(|it| it.is_any(&DEVICE_ATTRIBUTES))
                 && (declaration.has_flag("extern")
                     || declaration.enclosing_function().is_none_or(is_static_in_host_code))
@@ -173,32 +222,33 @@ impl<'a> Deferred<'a> {
         self.is_device && declaration.is_variable() && needs_address && lies_on_host()
     }
 
-    fn is_unsupported(&self, node: Node, is_vendors: bool) -> bool {
+    fn is_unsupported(&self, node: Node, origin: Origin) -> bool {
         match node.kind() {
             // The dump does not show the constraints. The vendor's suit the side that sees them.
-            b"GCCAsmStmt" => !is_vendors,
+            b"GCCAsmStmt" => origin < Origin::Vendor,
+            // For OpenMP it is only a warning, which system headers do not show.
+            b"CXXThrowExpr" | b"CXXTryStmt" if !self.is_cuda_or_hip => {
+                origin == Origin::User || self.shows_system_warnings
+            }
             b"CXXThrowExpr" | b"CXXTryStmt" => self.is_device || !self.has_exceptions,
             b"CUDASharedAttr" => !self.is_device,
             b"VAArgExpr" => self.is_device,
             b"StringLiteral" => false,
             [b'O', b'M', b'P', rest @ ..] => !rest.ends_with(b"Attr"),
-            _ => self.is_device && self.is_unsupported_on_device(node, is_vendors),
+            _ => self.is_device && self.is_unsupported_on_device(node, origin),
         }
     }
 
-    fn is_unsupported_on_device(&self, node: Node, is_vendors: bool) -> bool {
+    fn is_unsupported_on_device(&self, node: Node, origin: Origin) -> bool {
         let quoted = node.quoted();
-        let lacks = |types: &[&str]| types.iter().any(|it| quoted.contains_str(it));
         let variable = if node.is_reference() { node.referent() } else { Some(node) };
         let is_thread_local =
             |it: Node| it.is_variable() && (it.has_flag("tls") || it.has_flag("tls_dynamic"));
         // Clang gives such an array a fixed length if it can, after it has deferred the error.
-        let may_have_had_variable_length = !is_vendors
+        let may_have_had_variable_length = origin < Origin::Toolchain
             && quoted.contains(&b'[')
             && (node.is("FieldDecl") || node.is_variable() && node.has_initialiser());
-        lacks(&GPU_LACKS_TYPES)
-            || !self.is_cuda_or_hip && lacks(&OPENMP_DEVICE_LACKS_TYPES)
-            || variable.is_some_and(is_thread_local)
+        variable.is_some_and(is_thread_local)
             || has_variable_length(quoted)
             || may_have_had_variable_length
             || quoted.contains_str("__builtin_amdgcn_") && quoted.contains_str("_lds")
@@ -212,8 +262,43 @@ pub(super) fn own_nodes(function: Node) -> impl Iterator<Item = Node> {
     function.descendants(move |node| !node.is_function() && !is_repeat(node))
 }
 
+/// The last name in the type of `construction`, without template arguments. `None` for an array, whose
+/// element type may hide behind a typedef, and for what is hard to take apart.
+fn constructed_class<'a>(construction: Node<'a>) -> Option<&'a [u8]> {
+    // The type with its typedefs resolved comes just before the constructor's.
+    let type_ = construction.quoted().rsplit_str("'").nth(3)?;
+    let mut depth = 0;
+    let end = type_.iter().rposition(|&byte| {
+        depth += i32::from(byte == b'>') - i32::from(byte == b'<');
+        depth == 0 && byte != b'<'
+    })?;
+    match type_[end] {
+        b')' => Some(UNNAMED),
+        // Characters and operators among the arguments could upset the count.
+        _ if construction.quoted().find_iter("'").count() > 6 || type_.contains_str("operator") => {
+            None
+        }
+        byte if words::is_in_word(&byte) => words::of(&type_[..=end]).last(),
+        _ => None,
+    }
+}
+
+fn has_in_signature(function: Node, type_: &str) -> bool {
+    let mut parameters = function.children().filter(|it| it.is("ParmVarDecl"));
+    function.quoted().starts_with_str(format!(" '{type_} ("))
+        || parameters.any(|it| it.quoted().ends_with_str(format!("'{type_}'")))
+}
+
+fn is_unevaluated(node: Node) -> bool {
+    node.ancestors().take_while(|it| !it.is_function()).any(|it| it.is("CXXNoexceptExpr"))
+}
+
+fn class_of(member: Node) -> Option<Node> {
+    member.canonical().ancestors().find(|it| !it.is("FunctionTemplateDecl"))
+}
+
 fn is_of_lambda(function: Node) -> bool {
-    function.ancestors().find(|it| it.is("CXXRecordDecl")).is_some_and(is_lambda_class)
+    class_of(function).is_some_and(is_lambda_class)
 }
 
 pub(super) fn is_lambda_class(class: Node) -> bool {

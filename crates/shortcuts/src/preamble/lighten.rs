@@ -17,7 +17,7 @@ pub(super) fn lighten(header: &[u8], lists: &mut Lists, pass: &Pass) {
     if is_for_kernels(pass) {
         let _ = precompiled::drop_idle_checks(header, lists);
     }
-    if pass.order.find(&["-Wsystem-headers"]).is_none() {
+    if !pass.shows_system_warnings() {
         let _ = precompiled::drop_instantiations(header, lists, |user, template| {
             let is_for_strings =
                 |name: &[u8]| STRING_HEADERS.iter().any(|it| name.ends_with_str(it));

@@ -19,6 +19,8 @@ use crate::pass::words;
 const SAMPLE: &str = r#"
 #pragma clang diagnostic push
 #pragma clang diagnostic ignored "-Weverything"
+// Clang 19 wants the file of an OpenMP device variable to exist.
+#line 1 "/dev/null"
 #if defined(__CUDA_ARCH__) && defined(__CUDA__) || defined(__HIP_DEVICE_COMPILE__)
 #define OFFCC_SIDE __attribute__((device))
 #else
@@ -69,17 +71,10 @@ pub(super) fn check(
     macros: &BTreeSet<Vec<u8>>,
     printed: &[u8],
 ) -> Result<Probed> {
-    let mut body = [SAMPLE, MARKS].concat();
-    for name in macros.iter().map(|name| name.as_bstr()) {
-        // A stack that the headers leave open gives the macro another meaning here.
-        body += &format!(
-            "#ifdef {name}\n#undef {name}\n#endif\n#define {name} 7531\n\
-            #pragma pop_macro(\"{name}\")\n#if {name} != 7531\n#error\n#endif\n#undef {name}\n"
-        );
-    }
-    body += "_Pragma(\"clang diagnostic pop\")\n";
-
-    let plain = compile(builder, &[], &body).context("its headers leave a pragma open")?;
+    let plain = compile(builder, &[], &sample(macros, "#ifdef"));
+    let plain = plain.context("its headers leave a pragma open")?;
+    // No mark is saved, and to use a switch would hide that it now counts as unused.
+    let body = sample(macros, "#if 0 //");
     let with_header = words!["-include-pch", file, "-H", "-sys-header-deps"];
     let with_header = compile(builder, &with_header, &body)
         .context("its headers cannot be read twice, or always need a part that is not saved")?;
@@ -93,6 +88,19 @@ pub(super) fn check(
     );
     check_poison(builder, file)?;
     Ok(with_header.probed)
+}
+
+/// `using` is the directive that first mentions each macro.
+fn sample(macros: &BTreeSet<Vec<u8>>, using: &str) -> String {
+    let mut text = [SAMPLE, MARKS].concat();
+    for name in macros.iter().map(|name| name.as_bstr()) {
+        // A stack that the headers leave open gives the macro another meaning here.
+        text += &format!(
+            "{using} {name}\n#endif\n#undef {name}\n#define {name} 7531\n\
+            #pragma pop_macro(\"{name}\")\n#if {name} != 7531\n#error\n#endif\n#undef {name}\n"
+        );
+    }
+    text + "#pragma clang diagnostic pop\n"
 }
 
 fn compile(builder: &mut Builder, more: &[&OsStr], body: &str) -> Result<Compiled> {

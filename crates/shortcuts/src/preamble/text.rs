@@ -9,9 +9,15 @@ use super::words::{Words, is_in_word};
 
 /// Their values depend on the file that includes the header.
 const OF_THE_INCLUDER: [&str; 2] = ["__BASE_FILE__", "__INCLUDE_LEVEL__"];
-/// Clang itself and its HIP header push these macros, and never pop them.
-const LEFT_PUSHED: [&str; 3] =
-    ["__GCC_CONSTRUCTIVE_SIZE", "__GCC_DESTRUCTIVE_SIZE", "DEFINE_MIN_MAX_FUNCTIONS"];
+/// Clang itself and its headers push these macros, and may never pop them.
+const LEFT_PUSHED: [&str; 6] = [
+    "DEFINE_MIN_MAX_FUNCTIONS",
+    "__GCC_CONSTRUCTIVE_SIZE",
+    "__GCC_DESTRUCTIVE_SIZE",
+    "stderr",
+    "stdin",
+    "stdout",
+];
 /// With these a source asks after something that no preamble has kept: the number of tokens so far,
 /// whether an OpenMP atomic came before, or a function by its mangled name alone.
 const LOOKS_BACK: [&str; 3] = ["max_tokens_", "atomic_default_mem_order", "\"_Z"];

@@ -16,23 +16,30 @@ pub(super) struct LazyVariables {
     all: Words,
     /// Those whose initialiser may run when the program starts.
     initialised: Words,
+    /// The device variables that the preamble's host code uses.
+    of_host_code: Words,
 }
 
 impl LazyVariables {
-    pub(super) fn new<'a>(variables: impl Iterator<Item = Node<'a>> + Clone) -> Self {
-        let may_run = |it: &Node| it.has_initialiser() && !it.has_flag("constexpr");
+    pub(super) fn new(all: &[Node], of_host_code: &[Node]) -> Self {
+        let may_run = |it: &&Node| it.has_initialiser() && !it.has_flag("constexpr");
         Self {
-            all: variables.clone().filter_map(Node::name).collect(),
-            initialised: variables.filter(may_run).filter_map(Node::name).collect(),
+            all: all.iter().filter_map(|it| it.name()).collect(),
+            initialised: all.iter().filter(may_run).filter_map(|it| it.name()).collect(),
+            of_host_code: of_host_code.iter().filter_map(|it| it.name()).collect(),
         }
     }
 
     pub(super) fn may_include(&self, symbol: &[u8]) -> bool {
-        words::in_symbol(symbol).any(|name| self.all.has(name))
+        self.all.may_name(symbol)
     }
 
     pub(super) fn may_initialise(&self, symbol: &[u8]) -> bool {
-        words::in_symbol(symbol).any(|name| self.initialised.has(name))
+        self.initialised.may_name(symbol)
+    }
+
+    pub(super) fn may_be_of_host_code(&self, symbol: &[u8]) -> bool {
+        self.of_host_code.may_name(symbol)
     }
 }
 
@@ -82,7 +89,9 @@ pub(super) fn device_variables_of_host_code<'a>(ast: &'a Ast) -> impl Iterator<I
 /// precompiled header tries again.
 pub(super) fn awaiting_a_constant<'a>(ast: &'a Ast) -> impl Iterator<Item = Node<'a>> {
     let is_constant = |it: Node| match it.is_function() {
-        true => it.is_marked("constexpr") && !it.is_marked("implicit") && !it.has_flag("default"),
+        // The compiler itself supplies some, such as `std::move`.
+        true if it.has_child("BuiltinAttr") || it.has_flag("default") => false,
+        true => it.is_marked("constexpr") && !it.is_marked("implicit"),
         false => it.is_variable() && is_const(it) && !it.has_child("WeakAttr"),
     };
     let definitions = ast.nodes().filter(|it| match it.is_function() {

@@ -12,6 +12,12 @@ impl Words {
     pub(super) fn has(&self, word: &[u8]) -> bool {
         self.0.binary_search(&hash(word)).is_ok()
     }
+
+    /// Whether it has an identifier from which `symbol` may have been made.
+    pub(super) fn may_name(&self, symbol: &[u8]) -> bool {
+        let mangled = (0..symbol.len()).filter_map(|at| Some(split_name(&symbol[at..])?.0));
+        mangled.chain(of(symbol)).any(|name| self.has(name))
+    }
 }
 
 impl<'a> FromIterator<&'a [u8]> for Words {
@@ -34,12 +40,6 @@ pub(super) fn of(text: &[u8]) -> impl Iterator<Item = &[u8]> {
 
 pub(super) fn is_in_word(byte: &u8) -> bool {
     byte.is_ascii_alphanumeric() || *byte == b'_'
-}
-
-/// Every identifier that `symbol` may have been made from.
-pub(super) fn in_symbol(symbol: &[u8]) -> impl Iterator<Item = &[u8]> {
-    let mangled = (0..symbol.len()).filter_map(|at| Some(split_name(&symbol[at..])?.0));
-    mangled.chain(of(symbol))
 }
 
 /// Takes a name that follows its length off a part of a symbol.

@@ -1,4 +1,4 @@
-//! Makes Clang stop with a fatal error if it loads certain parts of a precompiled header.
+//! Makes Clang stop with a fatal error if it looks into certain parts of a precompiled header.
 //!
 //! Clang loads each declaration, function body and initialiser only when it needs it. So a compile
 //! that succeeds from the poisoned file has not depended on any of those parts.
@@ -10,17 +10,21 @@ use super::unknown_layout;
 use crate::bitcode::stream::{Cursor, Record, Writer};
 use crate::{Region, Result};
 
-/// Poisons `declarations`, and the bodies or initialisers of `definitions`.
+/// The IDs in a function like `void model() { int outer = ({ int inner; 0; }); }`.
+pub struct Model {
+    /// That of `model`.
+    pub function: u64,
+    /// That of `inner`.
+    pub inner: u64,
+}
+
+/// Poisons the bodies of `functions` and the initialisers of `variables`.
 ///
-/// `model` is a function whose body only declares one variable. That variable is poisoned, and each
-/// of the definitions is made to start by declaring it: a damaged declaration stops Clang at once,
-/// where a damaged statement would crash it later.
-pub fn poison(
-    file: &mut [u8],
-    model: u64,
-    declarations: &[u64],
-    definitions: &[u64],
-) -> Result<()> {
+/// The record of `inner` is damaged, which stops Clang at once, where a damaged statement would crash
+/// it later. An initialiser is then made to declare `inner`. A function gets the body of the model:
+/// Clang loads a body for any call that it parses, but the initialiser of `outer` only when it walks,
+/// evaluates or compiles that body.
+pub fn poison(file: &mut [u8], model: Model, functions: &[u64], variables: &[u64]) -> Result<()> {
     let whole = Region::new(file);
     let unknown = || unknown_layout(whole);
     let tables = Tables::read(whole)?;
@@ -29,31 +33,40 @@ pub fn poison(
     let position = |id| tables.record_position(id).ok_or_else(unknown);
 
     // Each release numbers its records differently, so the model's show the numbers.
-    let mut next = position(model)?;
+    let mut next = position(model.function)?;
     let mut read = || -> Result<Record> {
         let record;
         (record, next) = cursor.record_at(next)?.ok_or_else(unknown)?;
         Ok(record)
     };
-    let [_function, statement, _braces, stop] = [read()?, read()?, read()?, read()?];
-    let (&[_, _, variable], []) = (&statement.numbers[..], &stop.numbers[..]) else {
+    let [_function, declaration, braces, stop] = [read()?, read()?, read()?, read()?];
+    // The others are source locations and floating-point options.
+    let (&[_, _, outer], [1, _, _, _, ..], []) =
+        (&declaration.numbers[..], &braces.numbers[..], &stop.numbers[..])
+    else {
         return Err(unknown());
     };
-    let (mut bad_statement, _) = Writer::like(block)?;
-    bad_statement.plain_record(statement.code, &[0, 0, variable]);
-    let (mut bad_declaration, _) = Writer::like(block)?;
-    bad_declaration.end_mark();
+    let writer = || Writer::like(block).map(|(writer, _)| writer);
+    let (mut damage, mut fatal_statement, mut model_body) = (writer()?, writer()?, writer()?);
+    damage.end_mark();
+    fatal_statement.plain_record(declaration.code, &[0, 0, model.inner]);
+    model_body.plain_record(declaration.code, &[0, 0, outer]);
+    model_body.plain_record(braces.code, &[1, 0, 0, 0]);
+    model_body.plain_record(stop.code, &[]);
 
-    let mut edits = Vec::new();
-    for &id in declarations.iter().chain([&variable]) {
-        edits.push((position(id)?, &bad_declaration));
-    }
-    for &id in definitions {
-        edits.push(match last_statement(&cursor, position(id)?, stop.code)? {
-            Some(bits) if bits.end - bits.start >= bad_statement.position() => {
-                (bits.start, &bad_statement)
-            }
-            _ => (position(id)?, &bad_declaration),
+    let mut edits = vec![(position(model.inner)?, &damage)];
+    let definitions = functions.iter().map(|id| (id, true));
+    for (&id, is_function) in definitions.chain(variables.iter().map(|id| (id, false))) {
+        let last = last_statement(&cursor, position(id)?, stop.code)?.unwrap_or_default();
+        let fits = |bits: &Writer| bits.position() <= last.bits.end - last.bits.start;
+        // That a body is empty is something that Clang asks without walking it.
+        let is_empty_body = last.records == 1;
+        edits.push(if is_function && !is_empty_body && fits(&model_body) {
+            (last.bits.start, &model_body)
+        } else if fits(&fatal_statement) {
+            (last.bits.start, &fatal_statement)
+        } else {
+            (position(id)?, &damage)
         });
     }
     let block_start = block.body.offset() * 8;
@@ -63,15 +76,24 @@ pub fn poison(
     Ok(())
 }
 
-/// The bits of the last statement of the declaration at `position`, which is its body or
-/// initialiser. A statement is a series of records that ends with `stop`, the lowest of their codes.
-fn last_statement(cursor: &Cursor, position: u64, stop: u64) -> Result<Option<Range<u64>>> {
+#[derive(Default)]
+struct Statement {
+    bits: Range<u64>,
+    /// Without the one that ends it.
+    records: usize,
+}
+
+/// The last statement of the declaration at `position`, which is its body or initialiser. A statement
+/// is a series of records that ends with `stop`, the lowest of their codes.
+fn last_statement(cursor: &Cursor, position: u64, stop: u64) -> Result<Option<Statement>> {
     let Some((_, mut start)) = cursor.record_at(position)? else { return Ok(None) };
-    let (mut last, mut next) = (None, start);
+    let (mut last, mut next, mut records) = (None, start, 0);
     while let Some((record, end)) = cursor.record_at(next)?.filter(|(it, _)| it.code >= stop) {
         if record.code == stop {
-            last = Some(start..end);
-            start = end;
+            last = Some(Statement { bits: start..end, records });
+            (start, records) = (end, 0);
+        } else {
+            records += 1;
         }
         next = end;
     }
