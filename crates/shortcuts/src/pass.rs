@@ -62,6 +62,7 @@ pub(crate) struct Pass<'a> {
     pub(crate) language: &'a OsStr,
     pub(crate) source: &'a Path,
     pub(crate) depfile: Option<&'a Path>,
+    vendors_folders: Vec<&'a Path>,
 }
 
 impl<'a> Pass<'a> {
@@ -82,7 +83,16 @@ impl<'a> Pass<'a> {
             && !source.starts_with("/dev")
             && order.outputs.iter().all(|file| file == output || Some(&**file) == depfile)
             && depfile.is_none_or(|file| order.outputs.iter().any(|output| output == file));
-        is_suitable.then_some(Self { order, settings, output, language, source, depfile })
+        is_suitable.then(|| {
+            // Debian puts the toolkit's headers among all others.
+            let is_toolkit = |it: &&Path| {
+                *it != Path::new("/usr/include") && it.join("cuda_runtime.h").is_file()
+            };
+            let toolkit = system_folders(order).map(Path::new).filter(is_toolkit);
+            let vendors_folders =
+                toolkit.chain(order.values("-resource-dir").map(Path::new)).collect();
+            Self { order, settings, output, language, source, depfile, vendors_folders }
+        })
     }
 
     pub(crate) fn is_device(&self) -> bool {
@@ -120,8 +130,7 @@ impl<'a> Pass<'a> {
     }
 
     pub(crate) fn system_folders(&self) -> impl Iterator<Item = &OsStr> {
-        let flags = ["-internal-isystem", "-internal-externc-isystem", "-isystem"];
-        flags.into_iter().flat_map(|flag| self.order.values(flag))
+        system_folders(self.order)
     }
 
     pub(crate) fn is_system_header(&self, path: &Path) -> bool {
@@ -129,20 +138,16 @@ impl<'a> Pass<'a> {
         self.system_folders().any(|folder| path.starts_with(folder.as_encoded_bytes()))
     }
 
-    /// Whether it lies in a folder that Clang searches without being told to.
+    /// Whether it is the vendor's, or lies in a folder that Clang searches without being told to.
     pub(crate) fn is_toolchain_header(&self, path: &Path) -> bool {
         let flags = ["-internal-isystem", "-internal-externc-isystem"];
-        flags.into_iter().flat_map(|flag| self.order.values(flag)).any(|it| path.starts_with(it))
+        let mut folders = flags.into_iter().flat_map(|flag| self.order.values(flag));
+        folders.any(|folder| path.starts_with(folder)) || self.is_vendors_header(path)
     }
 
-    /// The folders of Clang's own headers and of the CUDA toolkit's.
-    pub(crate) fn vendors_folders(&self) -> impl Iterator<Item = &Path> {
-        let has_cuda = |folder: &&Path| {
-            // Debian puts the toolkit's headers among all others.
-            folder.join("cuda_runtime.h").is_file() && *folder != Path::new("/usr/include")
-        };
-        let toolkit = self.order.values("-internal-isystem").map(Path::new).filter(has_cuda);
-        self.order.values("-resource-dir").map(Path::new).chain(toolkit)
+    /// Whether it is Clang's own or the CUDA toolkit's, whose folder CMake names again.
+    pub(crate) fn is_vendors_header(&self, path: &Path) -> bool {
+        self.vendors_folders.iter().any(|folder| path.starts_with(folder))
     }
 
     pub(crate) fn writes_ir(&self) -> bool {
@@ -176,6 +181,11 @@ impl<'a> Pass<'a> {
         command.arg("-x").arg(self.language).arg(source);
         command
     }
+}
+
+fn system_folders(order: &Order) -> impl Iterator<Item = &OsStr> {
+    let flags = ["-internal-isystem", "-internal-externc-isystem", "-isystem"];
+    flags.into_iter().flat_map(|flag| order.values(flag))
 }
 
 /// Device libraries are read beside the headers, and are not parsed.

@@ -5,9 +5,9 @@
 //! what a precompiled header loses.
 
 use std::collections::BTreeSet;
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use bstr::ByteSlice;
@@ -125,21 +125,31 @@ fn check_attributes(ast: &Ast) -> Result<()> {
 
 fn check_private_fields(file: &[u8], ast: &Ast, pass: &Pass) -> Result<()> {
     // A macro may spell a field's name, but seldom those of its class and namespaces too.
-    let places =
-        |field: &Node| Vec::from_iter(field.ancestors().chain([*field]).filter_map(Node::id));
-    let fields = Vec::from_iter(private_fields::unused(ast).iter().map(places));
-    let mut headers =
-        precompiled::system_headers_of(file, &fields.concat()).context(UNKNOWN_LAYOUT)?.into_iter();
-    let hides_system_headers = !pass.shows_system_warnings();
-    for places in fields {
-        let in_system_headers = headers.by_ref().take(places.len()).flatten().count();
-        let is_silent = hides_system_headers && in_system_headers > 0;
-        ensure!(
-            is_silent,
-            "its headers have a private field that -Wunused-private-field may report"
-        );
-    }
+    let fields = private_fields::unused(ast);
+    let headers = system_headers(file, &fields, |it| it.ancestors().collect())?;
+    let is_silent = |header: &Option<PathBuf>| header.is_some() && !pass.shows_system_warnings();
+    ensure!(
+        headers.iter().all(is_silent),
+        "its headers have a private field that -Wunused-private-field may report"
+    );
     Ok(())
+}
+
+/// The system header of each of `declarations`. Where a macro spells one's name, that of its
+/// `neighbours` counts.
+fn system_headers<'a>(
+    file: &[u8],
+    declarations: &[Node<'a>],
+    neighbours: impl Fn(Node<'a>) -> Vec<Node<'a>>,
+) -> Result<Vec<Option<PathBuf>>> {
+    let ids = |&node: &Node<'a>| {
+        Vec::from_iter([node].into_iter().chain(neighbours(node)).filter_map(Node::id))
+    };
+    let ids = Vec::from_iter(declarations.iter().map(ids));
+    let names = precompiled::system_headers_of(file, &ids.concat()).context(UNKNOWN_LAYOUT)?;
+    let mut names = names.into_iter();
+    let first = |ids: &Vec<u64>| names.by_ref().take(ids.len()).fold(None, Option::or);
+    Ok(ids.iter().map(first).map(|name| Some(OsString::from_vec(name?).into())).collect())
 }
 
 fn with_deferred_diagnostics(
@@ -151,29 +161,27 @@ fn with_deferred_diagnostics(
     let deferred = Deferred::new(ast, pass);
     // The list has all of this side's functions but those that the compiler defines by itself.
     let mut unseen: BTreeSet<_> = lists.checked.iter().copied().collect();
-    let (mut functions, mut ids) = (Vec::new(), Vec::new());
+    let mut functions = Vec::new();
     for (node, id) in ast.nodes().filter_map(|node| Some((node, node.id()?))) {
         let is_listed = unseen.remove(&id);
         let has_code = || !node.is_in_template() && deferred.runs_here(node);
         if node.is_function() && (is_listed || has_code()) && node.has_body() {
             functions.push(node);
-            ids.push(id);
         }
     }
-    let headers = precompiled::system_headers_of(file, &ids).context(UNKNOWN_LAYOUT)?;
-    let vendors = Vec::from_iter(pass.vendors_folders());
+    let headers = system_headers(file, &functions, |function| {
+        let neighbours = function.children().chain([function.parent()]);
+        neighbours.filter(|it| it.is_any(&["ParmVarDecl", "LinkageSpecDecl"])).collect()
+    })?;
     let mut found = unseen;
-    for ((function, id), header) in functions.into_iter().zip(ids).zip(headers) {
-        let header = header.as_deref().map(|name| Path::new(OsStr::from_bytes(name)));
+    for (function, header) in functions.into_iter().zip(headers) {
         let origin = match header {
             None => Origin::User,
-            Some(path) if vendors.iter().any(|it| path.starts_with(it)) => Origin::Vendor,
-            Some(path) if pass.is_toolchain_header(path) => Origin::Toolchain,
+            Some(path) if pass.is_vendors_header(&path) => Origin::Vendor,
+            Some(path) if pass.is_toolchain_header(&path) => Origin::Toolchain,
             Some(_) => Origin::System,
         };
-        if deferred.may_be_in(function, origin) {
-            found.insert(id);
-        }
+        found.extend(function.id().filter(|_| deferred.may_be_in(function, origin)));
     }
     Ok(found)
 }
