@@ -182,7 +182,10 @@ impl Project {
     #[track_caller]
     pub(crate) fn assert_links_like_clang(&self, line: &str) {
         self.clang(&format!("{line} -o theirs")).ok();
-        self.offcc(&format!("{line} -o ours")).ok();
+        let mut command = self.command(OFFCC);
+        command.arg(self.compiler()).args(self.args(&format!("{line} -o ours")));
+        Finished::unless_handed_over(&mut command).expect("offcc plans the link").ok();
+        self.assert_no_litter();
         let (ours, theirs) = (self.images("ours"), self.images("theirs"));
         assert!(!theirs.is_empty() && ours == theirs, "{:?}: images differ for {line}", self.llvm);
     }

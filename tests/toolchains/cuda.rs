@@ -122,7 +122,7 @@ fn a_found_toolkit_gives_the_bytes_of_a_named_one_and_has_cccl() {
         "a.cu",
         "#include <thrust/version.h>\n__global__ void f(int* x) { *x = THRUST_VERSION; }",
     );
-    assert_eq!(machine.offcc(&format!("{COMPILE} -Werror -o ours.o")).ok().stderr(), "");
+    assert_eq!(machine.build(&format!("{COMPILE} -Werror -o ours.o")).stderr(), "");
     machine.clang(&format!("{} {COMPILE}", Llvm::V22.cuda_flags().join(" "))).ok();
     assert!(machine.read("ours.o") == machine.read("a.o"));
 }
@@ -143,7 +143,7 @@ fn a_command_that_clang_compiles_keeps_its_bytes() {
         let args = format!("{flags} {COMPILE} -o out");
         machine.clang(&args).ok();
         let theirs = machine.read("out");
-        machine.offcc(&format!("{} {args}", Llvm::V22.tool("clang").display())).ok();
+        machine.build(&format!("{} {args}", Llvm::V22.tool("clang").display()));
         assert!(machine.read("out") == theirs, "{flags}");
     }
 }

@@ -20,7 +20,7 @@ fn cpp_and_cu_compile_as_optimised_hip() {
         let ours =
             format!("hipcc {BARE} {flag} --amdgpu-target=gfx908,gfx90a -c {source} -o ours.o");
         assert_eq!(machine.plan(&ours).contains("early-inline-all"), !inline.is_empty());
-        assert_eq!(machine.offcc(&ours).ok().stderr(), "");
+        assert_eq!(machine.build(&ours).stderr(), "");
         let archs = "--offload-arch=gfx908,gfx90a";
         let theirs = format!("{BARE} -O3 {inline} {archs} -c -x hip {source} -o theirs.o");
         machine.call(Llvm::V22.tool("clang++"), &theirs).ok();

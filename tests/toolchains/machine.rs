@@ -5,6 +5,7 @@ use std::fs;
 use std::ops::Deref;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use offcc_testkit::{Finished, Llvm, Sandbox, cuda_13};
 
@@ -51,9 +52,20 @@ impl Machine {
 
     /// Runs `program` with `args`, split at spaces.
     pub(crate) fn call(&self, program: impl AsRef<Path>, args: &str) -> Finished {
-        let mut command = self.command(program.as_ref());
+        Finished::of(&mut self.command_with(program.as_ref(), args))
+    }
+
+    fn command_with(&self, program: &Path, args: &str) -> Command {
+        let mut command = self.command(program);
         command.envs(self.variables.iter().cloned()).args(self.expand(args).split_whitespace());
-        Finished::of(&mut command)
+        command
+    }
+
+    /// Asserts that offcc ran the command itself, or a comparison with Clang could not fail.
+    #[track_caller]
+    pub(crate) fn build(&self, args: &str) -> Finished {
+        let finished = Finished::unless_handed_over(&mut self.command_with(OFFCC.as_ref(), args));
+        finished.expect("offcc plans the command").ok()
     }
 
     pub(crate) fn offcc(&self, args: &str) -> Finished {

@@ -11,7 +11,7 @@ fn debians_device_libraries_give_the_bytes_of_named_ones() {
     let machine = Machine::new();
     for llvm in Llvm::ALL {
         let clang = llvm.tool("clang");
-        machine.offcc(&format!("{} -nogpuinc {COMPILE} -o ours.o", clang.display())).ok();
+        machine.build(&format!("{} -nogpuinc {COMPILE} -o ours.o", clang.display()));
         machine.call(clang, &format!("-nogpuinc {COMPILE} --rocm-device-lib-path={BITCODE}")).ok();
         assert!(machine.read("ours.o") == machine.read("a.o"));
     }
