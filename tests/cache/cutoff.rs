@@ -1,5 +1,7 @@
 //! Back ends, `ptxas` and device links run only for code that is new.
 
+use offcc_testkit::Llvm;
+
 use crate::project::{CUDA, HIP, HOST, OPENMP, Project};
 
 #[test]
@@ -39,6 +41,57 @@ fn warnings_survive_the_cut_off() {
         for comment in ["", "// A comment.\n"] {
             project.write("a.cu", format!("{comment}{text}"));
             project.check(&format!("{HOST} {flags} a.cu"));
+        }
+    }
+}
+
+#[test]
+fn a_back_ends_warning_follows_its_pragma() {
+    let project = Project::new();
+    let late = "[[gnu::warning(\"late\")]] void f(); void g() { f(); }";
+    let pragma = |level| format!("#pragma clang diagnostic {level} \"-Wattribute-warning\"");
+    for (flags, first, second) in [
+        ("", pragma("ignored"), String::new()),
+        ("-Wno-attribute-warning", String::new(), pragma("warning")),
+    ] {
+        for start in [first, second] {
+            project.write("a.cu", format!("{start}\n{late}"));
+            project.check(&format!("{HOST} {flags} a.cu"));
+        }
+        assert!(project.clang(&format!("{HOST} {flags} a.cu")).stderr().contains("late"));
+    }
+}
+
+#[test]
+fn the_order_of_uses_counts() {
+    for llvm in Llvm::ALL {
+        let project = Project::with(llvm);
+        let start = "#define D __attribute__((device, noinline))
+            __device__ int v; D void g(int *p) { *p += v; }
+            D void a(int *); D void b(int *); D void k(int *p) { a(p); b(p); }";
+        let a = "D void a(int *p) { g(p); v += p[1]; g(p + 3); }";
+        let b = "D void b(int *p) { g(p + 1); v *= p[2]; }";
+        for mode in ["-fgpu-rdc --no-gpu-bundle-output -c", "-S"] {
+            for (first, second) in [(a, b), (b, a)] {
+                project.source("a.hip", &format!("{start}\n{first}\n{second}"));
+                let line = format!("--offload-arch=gfx90a --cuda-device-only -O2 {mode} a.hip");
+                assert_eq!(project.check(&line).hits("device back end"), 0);
+            }
+        }
+    }
+}
+
+#[test]
+fn an_assembler_finds_its_files_in_the_folders_for_headers() {
+    let project = Project::new();
+    project.write("one/data", ".byte 1\n");
+    project.write("two/data", ".byte 2\n");
+    // An assembler's macro can put a directive together.
+    let by_macro = r#".macro m d\n.inc\\d \"data\"\n.endm\nm bin"#;
+    for text in [r#".INCBIN \"data\""#, r#".Include \"data\""#, by_macro] {
+        project.write("a.cu", format!("asm(\"{text}\");"));
+        for folder in ["one", "two"] {
+            project.check(&format!("{HOST} -I{folder} a.cu"));
         }
     }
 }

@@ -145,10 +145,16 @@ fn warnings_are_those_of_a_plain_pass() {
     let template = "template <class T> int f(T) {}";
     traps.header("in template", HOST, template, "int a = f(1);", Declined);
     traps.header("in source", HOST, "", "int f() {}", Used);
+    traps.header("in both", HOST, "#warning old", "int f() {}", Used);
+    traps.write("before.h", padded("#warning old"));
+    traps.source("before", HOST, "/* /* */\n#include \"before.h\"", "", Declined);
+    // A note counts the lines of the text that macros have pasted so far.
+    let pastes = "#define PASTE(a, b) a##b\nint PASTE(x, y);";
+    traps.header("pasted", HOST, pastes, "#define P(a, b) a##b\nchar c = P(30, 0);", Declined);
     // As in MPICH's mpi.h.
     let tagged = "static const int tag __attribute__((type_tag_for_datatype(mpi, int))) = 7;
         void send(void *, int) __attribute__((pointer_with_type_tag(mpi, 1, 2)));";
-    traps.header("type tag", HOST, tagged, "void f(long *a) { send(a, 7); }", Refused("depend on"));
+    traps.header("type tag", HOST, tagged, "void f(long *a) { send(a, 7); }", Refused("TypeTag"));
     let all = format!("{HOST} -Wall");
     traps.header("unused", &all, "static int f() { return 1; }", "int a;", Declined);
     let (unused, calls) =
@@ -171,28 +177,28 @@ fn a_source_that_completes_a_class_warns_of_its_unused_field() {
     let traps = Traps::with(Llvm::V22);
     let (all, method) = (format!("{HOST} -Wall"), "int C::get() { return 1; }");
     let class = "class C { int field; public: static int get(); };";
-    traps.header("member", &all, class, method, Declined);
-    traps.header("device", &format!("{PTX} -Wunused"), class, method, Declined);
-    traps.header(
-        "friend",
-        &all,
-        "class C { int field; friend void f(); };",
-        "void f() {}",
-        Declined,
-    );
-    traps.write("later.inc", method);
-    traps.header("later", &all, class, "int a;\n#include \"later.inc\"", Declined);
-    traps.header("caller", &all, class, "int f() { return C::get(); }", Used);
+    let unused = Refused("private field");
+    traps.header("member", &all, class, method, unused);
+    traps.header("device", &format!("{PTX} -Wunused"), class, method, unused);
+    traps.header("alias", &all, class, "using A = C; int A::get() { return 1; }", unused);
+    traps.header("friend", &all, "class C { int field; friend void f(); };", "void f() {}", unused);
+    let on = "#pragma clang diagnostic warning \"-Wunused-private-field\"";
+    traps.header("pragma", HOST, &format!("{on}\n{class}"), method, unused);
+    let copied = format!("{class} inline C copy(C &c) {{ return c; }}");
+    traps.header("copied", &all, &copied, method, unused);
+    let used = "class C { int field; public: static int get(); int peek() { return field; } };";
+    traps.header("used", &all, used, method, Used);
+    traps.header("template", &all, &format!("template <class> {class} C<int> *c;"), "", Used);
     traps.header("quiet", &format!("{all} -Wno-unused-private-field"), class, method, Used);
 
     // It gets a preamble that ends before the class.
     traps.write("bulk.h", padded(""));
     traps.write("class.h", format!("#pragma once\n#include \"bulk.h\"\n{class}"));
-    let uses = [0, 1, 2].map(|n| {
+    let uses = [0, 1, 2, 3, 4].map(|n| {
         traps.write("class.cu", format!("#include \"class.h\"\n{method} int a = {n};"));
         traps.check(&format!("{all} class.cu")).hits("preamble")
     });
-    assert_eq!(uses, [0, 0, 1]);
+    assert_eq!(uses, [0, 0, 0, 0, 1]);
 }
 
 #[test]

@@ -52,7 +52,9 @@ fn an_inline_function_that_is_called_by_its_symbol_alone() {
             format!("{side} int alias() asm(\"_Z6hiddenv\"); {side} int f() {{ return alias(); }}")
         };
         traps.header("device", &rdc, header, &body("__device__"), Declined);
-        traps.header("host", HOST, header, &body(""), Used);
+        traps.header("host", HOST, header, &body(""), Declined);
+        let body = "extern int alias asm(\"hidden\"); int f() { return alias; }";
+        traps.header("variable", HOST, "inline int hidden = 1;", body, Declined);
     }
 }
 

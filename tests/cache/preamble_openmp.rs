@@ -45,23 +45,28 @@ fn variants() {
 fn pragmas_left_open_reach_the_device_too() {
     let traps = Traps::with(Llvm::V22);
     let body = on_device("int f() { return 1; }");
-    for (name, pragma) in [
-        ("section", "#pragma clang section text=\"t\""),
-        ("scope", "#pragma omp begin declare variant match(device = {kind(any)})"),
-    ] {
-        traps.header(name, OPENMP, pragma, &body, Refused("give other code"));
-    }
+    let section = "#pragma clang section text=\"t\"";
+    traps.header("section", OPENMP, section, &body, Refused("clang section"));
+    let scope = "#pragma omp begin declare variant match(device = {kind(any)})";
+    let body = format!("{body}\n#pragma omp end declare variant");
+    traps.header("scope", OPENMP, scope, &body, Refused("leave a pragma open"));
 }
 
 #[test]
 fn the_hosts_bitcode_is_checked_like_other_code() {
     let traps = Traps::with(Llvm::V22);
     let header = "template <class T> int size() { return sizeof(T); }
-        static auto one = [] {}; int f() { return size<decltype(one)>(); }";
-    let body = on_device("static auto two = [] {}; int g() { return size<decltype(two)>(); }");
+        static auto one = [] {}; inline int f() { return size<decltype(one)>(); }";
+    let body =
+        on_device("static auto two = [] {}; int g() { return size<decltype(two)>() + f(); }");
     traps.header("unnamed types", &format!("{OPENMP} -O0"), header, &body, Declined);
     let (flags, body) = (format!("{OPENMP} -flto -foffload-lto"), "void g() { asm(\"nop\"); }");
     traps.header("assembly", &flags, "", &on_device(body), Declined);
+    // The symbol for the last value holds the offset of its variable.
+    let last = "int f(int *a) { int last = 0;
+        #pragma omp parallel for lastprivate(conditional: last)
+        for (int i = 0; i < 9; i++) if (a[i]) last = i; return last; }";
+    traps.header("offset", &format!("{OPENMP} --offload-host-only"), "", last, Declined);
 }
 
 fn on_device(code: &str) -> String {

@@ -3,7 +3,7 @@
 use offcc_testkit::Llvm;
 
 use crate::project::{CUDA, GCN, HIP, HOST, PTX};
-use crate::trap::Fate::{Declined, Error, Refused, Untried, Used};
+use crate::trap::Fate::{Declined, Refused, Untried, Used};
 use crate::trap::{Traps, padded};
 
 const OTHER_CODE: &str = "give other code";
@@ -16,76 +16,22 @@ fn device_variables_that_host_code_in_a_header_uses() {
     let (local, inline) =
         (header("static __device__ int x = 1"), header("inline __device__ int x"));
     traps.header("static", PTX, &local, read, Refused(OTHER_CODE));
-    traps.header("static on the host", HOST, &local, read, Used);
+    traps.header("static on the host", HOST, &local, read, Declined);
     traps.header("inline", GCN, &inline, "", Refused(OTHER_CODE));
     traps.header("inline on the host", HOST, &inline, read, Declined);
     let rdc = format!("{HOST} -fgpu-rdc");
-    traps.header("extern on the host", &rdc, &header("extern __device__ int x"), read, Declined);
+    // With relocatable code the host registers it under another name.
+    traps.header("exported", &rdc, &local, read, Declined);
+    traps.header("extern on the host", &rdc, &header("extern __device__ int x"), read, Used);
     let template = "template <class T> __device__ T v; inline void *address() { return &v<int>; }";
     traps.header("template", GCN, template, "", Refused(OTHER_CODE));
-    traps.header("template on the host", HOST, template, "void *p = address();", Used);
+    traps.header("template on the host", HOST, template, "void *p = address();", Declined);
     let late =
         "static __device__ int x = 1; template <class T = int> void *address() { return &x; }";
     traps.header("used by a template", CUDA, late, read, Used);
     let later = "namespace { extern __device__ int x; } inline void *address() { return &x; }";
     let body = format!("namespace {{ __device__ int x = 1; }} {read}");
     traps.header("defined later", PTX, later, &body, Used);
-}
-
-#[test]
-fn errors_that_wait_for_a_function_to_be_used() {
-    let traps = Traps::with(Llvm::V22);
-    let kernel = "__global__ void k(int *p) { *p = both(*p); }";
-    let both = |before, body| {
-        format!("{before} inline __attribute__((host)) __device__ int both(int n) {{ {body} }}")
-    };
-    traps.header("throw", PTX, &both("", "if (n) throw n; return 0;"), kernel, Error);
-    let calls_host = both("inline int host() { return 1; }", "return host();");
-    traps.header("host call", &format!("{GCN} -fgpu-rdc"), &calls_host, kernel, Error);
-    traps.header("unused host call", PTX, &calls_host, "__global__ void k() {}", Used);
-    traps.header("host variable", PTX, &both("static int v;", "return v;"), kernel, Error);
-    let calls_device = both("inline __device__ int device() { return 1; }", "return device();");
-    traps.header("device call", HOST, &calls_device, "int f() { return both(1); }", Error);
-    let spelled_out =
-        both("inline __attribute__((noinline, device)) int d() { return 1; }", "return d();");
-    traps.header("device attribute", HOST, &spelled_out, "int f() { return both(1); }", Error);
-    let by_macro =
-        both("#define device __device__\n; inline device int d() { return 1; }", "return d();");
-    traps.header("device macro", HOST, &by_macro, "int f() { return both(1); }", Error);
-    let method = both("struct S { __device__ int operator()(); };", "return S()();");
-    traps.header("device operator", HOST, &method, "int f() { return both(1); }", Error);
-    let elsewhere = both("__device__ int elsewhere();", "return n;");
-    let body = "__global__ void k(int *p) { *p = elsewhere(); }";
-    traps.header("external function", &format!("{PTX} -fgpu-rdc"), &elsewhere, body, Used);
-}
-
-#[test]
-fn an_emitted_function_in_a_header_still_leads_to_the_sources_errors() {
-    for llvm in Llvm::ALL {
-        let traps = Traps::with(llvm);
-        let both = "inline __attribute__((host)) __device__ int both(int n)";
-        let header = format!("{both}; __global__ void k(int *p) {{ *p = both(*p); }}");
-        let body = format!("{both} {{ int varying[n]; return sizeof varying; }}");
-        traps.header("array", &format!("{PTX} -w"), &header, &body, Error);
-        let header = format!(
-            "{both}; template <class T> __device__ auto f(T x) {{ return both(x); }}
-            inline __device__ int use() {{ return f(1); }}"
-        );
-        let body = format!("{body} template __device__ auto f<int>(int);");
-        traps.header("instance", &format!("{PTX} -w"), &header, &body, Error);
-    }
-}
-
-#[test]
-fn a_variable_called_device_marks_no_function() {
-    let traps = Traps::with(Llvm::V22);
-    let header = "int count(); inline int pick(int device) { return device % count(); }";
-    traps.write("a.h", padded(header));
-    let uses = ["", "int f() { return pick(3); }"].map(|body| {
-        traps.write("a.cu", format!("#include \"a.h\"\n{body}"));
-        traps.check(&format!("{HOST} a.cu")).hits("preamble")
-    });
-    assert_eq!(uses, [0, 1]);
 }
 
 #[test]
@@ -111,16 +57,24 @@ fn pragmas_left_open() {
     let push = |pragma| format!("#define N 1\n{pragma}\n#undef N\n#define N 2");
     traps.header("macro", PTX, &push("#pragma push_macro(\"N\")"), pop, open);
     let indirect = "#define P(x) _Pragma(#x)\n#define PUSH(x) P(push_macro(#x))\nPUSH(N)";
-    traps.header("macro by macro", PTX, &push(indirect), pop, Declined);
+    traps.header("macro by macro", PTX, &push(indirect), pop, Refused("compute"));
     let closed = format!("{}\n{pop}", push("#pragma push_macro(\"N\")"));
     traps.header("closed", PTX, &closed, "__device__ int m = N;", Used);
     let silence = "#pragma GCC diagnostic push\n#pragma GCC diagnostic ignored \"-Wreturn-type\"";
-    traps.header("diagnostic", HOST, silence, "#pragma GCC diagnostic pop\nint f() {}", Declined);
+    traps.header("diagnostic", HOST, silence, "#pragma GCC diagnostic pop\nint f() {}", open);
     let body = "struct S { char a; double b; } s = {1, 2}; float f(float x) { return x * x + x; }";
     let hidden = "#pragma GCC visibility push(hidden)";
-    traps.header("visibility", HOST, hidden, body, Refused(OTHER_CODE));
-    traps.header("section", HOST, "#pragma clang section bss=\"b\"", "int z;", Refused(OTHER_CODE));
-    traps.header("pack", &format!("{HOST} -w"), "#pragma pack(1)", body, Used);
+    traps.header("visibility", HOST, hidden, &format!("{body}\n#pragma GCC visibility pop"), open);
+    traps.header(
+        "section",
+        HOST,
+        "#pragma clang section bss=\"b\"",
+        "int z;",
+        Refused("clang section"),
+    );
+    traps.header("pack", &format!("{HOST} -w"), "#pragma pack(1)", body, open);
+    let packed = "#pragma pack(push, 1)\nstruct P { char a; int b; };\n#pragma pack(pop)";
+    traps.header("packed", HOST, packed, &format!("{body} P p;"), Used);
     let contract = "#pragma clang fp reassociate(on)";
     traps.header(
         "arithmetic",
@@ -132,7 +86,16 @@ fn pragmas_left_open() {
     let widen = "#pragma clang fp eval_method(double)";
     traps.header("evaluation", HOST, widen, "float f(float x) { return x * x + x; }", open);
     let deprecated = "#define OLD 1\n#pragma clang deprecated(OLD)";
-    traps.header("deprecated macro", HOST, deprecated, "int n = OLD;", Refused("depend on"));
+    traps.header("deprecated macro", HOST, deprecated, "int n = OLD;", Refused("other warnings"));
+    let restricted = "#define OLD 1\n_Pragma(\"clang restrict_expansion(OLD)\")";
+    traps.header("restricted macro", HOST, restricted, "int n = OLD;", Refused("other warnings"));
+    let weak = "#pragma weak w = c\nextern \"C\" int c() { return 1; }";
+    traps.header("weak", HOST, weak, "", Refused("#pragma weak"));
+    let no_comments = "#pragma GCC diagnostic ignored \"-Wcomment\"";
+    traps.write("comment.h", padded(no_comments));
+    traps.source("comment", HOST, "/* /* */\n#include \"comment.h\"", "", Refused("comments"));
+    let builtin = "#pragma pop_macro(\"__GCC_DESTRUCTIVE_SIZE\")";
+    traps.header("pushed by Clang", HOST, "", builtin, Declined);
 }
 
 #[test]
@@ -176,6 +139,28 @@ fn names_and_counters() {
         "__global__ void k(int *p) { *p = f(); }",
         Untried,
     );
+}
+
+#[test]
+fn tables_that_the_source_adds_to() {
+    let traps = Traps::with(Llvm::V22);
+    let in_section = "__attribute__((section(\"s\")))";
+    let (first, second) =
+        (format!("{in_section} inline int a = 1;"), format!("{in_section} int b;"));
+    traps.header("section", HOST, &first, &second, Refused("SectionAttr"));
+    let versions =
+        "__attribute__((target_clones(\"avx2\", \"default\"))) inline int f() { return 1; }";
+    traps.header("versions", HOST, versions, "int a = f();", Refused("TargetClonesAttr"));
+    let limit = "#pragma clang max_tokens_here 30";
+    traps.header("tokens", &format!("{HOST} -Wmax-tokens"), "", limit, Declined);
+    // Clang remembers that the constraint failed, and so `a` is 0.
+    let concept = "template <class T> concept Has = requires(T t) { has(t); };
+        struct A {}; static_assert(!Has<A>);";
+    let body = "int has(A); int a = Has<A>;";
+    traps.header("concept", &format!("{HOST} -std=c++20"), concept, body, Untried);
+    traps.write("sys/concept.h", padded(concept));
+    let flags = format!("{HOST} -std=c++20 -isystem sys");
+    traps.source("system concept", &flags, "#include <concept.h>", body, Refused("C++20"));
 }
 
 #[test]

@@ -125,16 +125,17 @@ impl Project {
         let names = depfile.split(u8::is_ascii_whitespace).filter(|word| *word != b"\\");
         Built {
             succeeded: finished.output.status.success(),
-            diagnostics: finished
-                .stderr()
-                .split("offcc: error: the compile")
-                .next()
-                .unwrap()
-                .into(),
+            diagnostics: without_own_remarks(&finished.stderr()),
             output: take("out"),
             dependencies: names.map(|name| name.escape_ascii().to_string()).collect(),
         }
     }
+}
+
+/// offcc says which pass a message is from, and which one failed.
+fn without_own_remarks(stderr: &str) -> String {
+    let lines = stderr.split("offcc: error: the compile").next().unwrap().split_inclusive('\n');
+    lines.filter(|line| !line.starts_with("offcc: note: when compiling")).collect()
 }
 
 pub(crate) struct Built {

@@ -5,7 +5,7 @@ use std::ops::Deref;
 
 use offcc_testkit::Llvm;
 
-use crate::project::{OFFCC, Project, RUNTIME, Tally};
+use crate::project::{Built, OFFCC, Project, RUNTIME, Tally};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Fate {
@@ -16,8 +16,8 @@ pub(crate) enum Fate {
     Declined,
     /// Not even tried.
     Untried,
-    /// Precompiled, and the source fails as it does with Clang.
-    Error,
+    /// Precompiled, and the source fails as it does with Clang, whose message holds this text.
+    Error(&'static str),
 }
 
 /// Reports every trap that has sprung when it is dropped.
@@ -62,7 +62,7 @@ impl Traps {
         write("// Alone.");
         self.take(self.project.offcc(&line));
         write(body);
-        let (tally, mut difference) = self.compare(&line);
+        let (tally, clang, mut difference) = self.compare(&line);
         let (is_built, mut uses) = (tally.runs("preamble") > 0, tally.hits("preamble"));
         let reasons = tally.reasons();
         let is_refused = reasons.contains("refused");
@@ -70,7 +70,7 @@ impl Traps {
             // A plain pass may have cleared a suspicion.
             write(&format!("{body} // Again."));
             let again;
-            (again, difference) = self.compare(&line);
+            (again, _, difference) = self.compare(&line);
             uses = again.hits("preamble");
         }
         let is_right = match fate {
@@ -78,16 +78,25 @@ impl Traps {
             Fate::Refused(reason) => uses == 0 && reasons.contains(reason),
             Fate::Declined => is_built && !is_refused && uses == 0,
             Fate::Untried => !is_built && uses == 0,
-            Fate::Error => is_built && !is_refused && !self.clang(&line).output.status.success(),
+            Fate::Error(_) => is_built && !is_refused,
         };
         let seen = format!("not {fate:?}: built {is_built}, used {uses} times. {reasons}");
-        let faults = difference.into_iter().chain((!is_right).then_some(seen));
+        // Or a typo in the trap would pass, as both compilers reject it.
+        let is_as_meant = match fate {
+            Fate::Error(message) => !clang.succeeded && clang.diagnostics.contains(message),
+            _ => clang.succeeded,
+        };
+        let verdict = format!("Clang's verdict is another:\n{}", clang.diagnostics);
+        let faults = [difference, (!is_right).then_some(seen), (!is_as_meant).then_some(verdict)];
+        let faults = faults.into_iter().flatten();
         self.faults.borrow_mut().extend(faults.map(|fault| format!("{name}: {fault}")));
     }
 
-    fn compare(&self, line: &str) -> (Tally, Option<String>) {
+    fn compare(&self, line: &str) -> (Tally, Built, Option<String>) {
         let (tally, ours) = self.tally(self.start(OFFCC).args(self.words(line)));
-        (tally, self.take(ours).difference(&self.take(self.clang(line))))
+        let (ours, clang) = (self.take(ours), self.take(self.clang(line)));
+        let difference = ours.difference(&clang);
+        (tally, clang, difference)
     }
 }
 
