@@ -133,8 +133,14 @@ impl Invocation {
         }
         invocation.add_inputs(&arguments, as_cxx);
         if invocation.inputs.iter().any(|input| input.file_type != FileType::Object) {
-            if let Some(flag) = arguments.iter().find(|it| it.meaning == Meaning::UnplannedCompile)
-            {
+            // That embeds the compiler's arguments, in Clang's own order.
+            let embeds_command = |it: &Argument| {
+                it.name() == "-Xclang"
+                    && it.value().as_encoded_bytes().starts_with(b"-fembed-bitcode")
+            };
+            let is_unplanned =
+                |it: &&Argument| it.meaning == Meaning::UnplannedCompile || embeds_command(it);
+            if let Some(flag) = arguments.iter().find(is_unplanned) {
                 invocation.leave_to_clang(&flag.words[0]);
             }
             invocation.refuse_march_lists()?;
