@@ -77,6 +77,31 @@ fn uses_of_a_device_by_the_host() {
     ] {
         traps.header(name, HOST, &both(before, body), HOST_CODE, Error(TO_DEVICE));
     }
+    let unseen = [
+        (
+            "aggregate",
+            "struct T { int n; __device__ ~T() {} }; struct G { T t; }; inline HD G f() { return {{1}}; }",
+        ),
+        (
+            "parameter",
+            "struct [[clang::trivial_abi]] T { __device__ ~T() {} }; inline HD int f(T) { return 1; }",
+        ),
+        (
+            "placement",
+            "struct A {}; struct T { HD T(); }; HD void *operator new(unsigned long, A);
+            __device__ void operator delete(void *, A); inline HD T *f() { return new (A{}) T; }",
+        ),
+        // Neither a name nor a message may pass for a part of Clang's dump.
+        ("name", "__device__ int implicit(); inline HD int f() { return 0 && implicit(); }"),
+        (
+            "message",
+            "[[nodiscard(\"of:\\n  - a\")]] __device__ int d(); inline HD int f() { return d(); }",
+        ),
+    ];
+    for (name, header) in unseen {
+        let header = format!("#define HD __attribute__((host, device))\n{header}");
+        traps.header(name, HOST, &header, "void *k() { return (void *)f; }", Error(TO_DEVICE));
+    }
     let shared = both("", "__attribute__((shared)) int a; return a;");
     traps.header("shared", HOST, &shared, HOST_CODE, Error("__shared__"));
     let elsewhere = both("__device__ int elsewhere();", "return n;");
@@ -125,5 +150,7 @@ fn what_an_openmp_device_cannot_do() {
     let header = format!("{header} inline int narrow(long double x) {{ return x * x; }}");
     let (header, one_error) = (&header, format!("{flags} -Wfatal-errors"));
     traps.header("signature", &one_error, header, &body("false && narrow"), Error("long double"));
+    let cpuid = "#include <cpuid.h>\ninline int id(int n) { return 0 && __get_cpuid_max(n, 0); }";
+    traps.header("x86", &one_error, cpuid, &body("id"), Error("constraint"));
     traps.header("unused", flags, header, &body("fine"), Used);
 }

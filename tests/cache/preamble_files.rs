@@ -249,6 +249,19 @@ fn a_few_lines_more_than_a_stored_preamble_are_not_worth_another() {
 }
 
 #[test]
+fn thrust_gets_a_preamble() {
+    let mut project = Project::new();
+    project.flags.retain(|flag| !flag.starts_with("-nogpu"));
+    let [_, second] = [1, 2].map(|n| {
+        let body = format!("thrust::pair<int, int> f() {{ return {{{n}, 0}}; }}");
+        project
+            .write("a.cu", format!("#include <thrust/pair.h>\n#include <cuda/std/tuple>\n{body}"));
+        project.build("--offload-arch=sm_80 --cuda-host-only -O2 -c a.cu")
+    });
+    assert_eq!((second.hits("preamble"), &*second.reasons()), (1, ""));
+}
+
+#[test]
 fn the_real_runtimes_headers_get_preambles() {
     let hip = format!("{} {HIP}", Llvm::V22.hip_flags().join(" "));
     let openmp = "-x c++ -fopenmp -nogpulib --offload-arch=sm_80 -O2 -c".to_owned();

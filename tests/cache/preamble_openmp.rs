@@ -3,7 +3,7 @@
 use offcc_testkit::Llvm;
 
 use crate::project::{HOST, OPENMP};
-use crate::trap::Fate::{Declined, Refused, Used};
+use crate::trap::Fate::{Declined, Error, Refused, Used};
 use crate::trap::Traps;
 
 const TARGET: &str = "int g() { int x;\n#pragma omp target map(from: x)\nx = f(); return x; }";
@@ -22,6 +22,15 @@ fn target_regions() {
         inline int f() { return v + w; }\n#pragma omp end declare target\ninline int h() { return 3; }";
     let body = "int g() { int x;\n#pragma omp target map(from: x)\nx = f() + h(); return x; }";
     traps.header("declared", OPENMP, declared, body, Used);
+    let section = |name, hint| {
+        format!("inline void {name}(int &n) {{\n#pragma omp critical(a) {hint}\nn++; }}")
+    };
+    traps.header("hint", OPENMP, &section("f", ""), &section("g", "hint(2)"), Error("same value"));
+    traps.write(
+        "c.h",
+        format!("#pragma once\nstatic int f() {{ return 1; }}/*{}*/\n", " ".repeat(100_000)),
+    );
+    traps.source("in C", &OPENMP.replace("c++", "c"), "#include \"c.h\"", TARGET, Used);
     traps.header("requires", OPENMP, "#pragma omp requires unified_shared_memory", "", regions);
 }
 

@@ -61,7 +61,11 @@ fn pragmas_left_open() {
     let closed = format!("{}\n{pop}", push("#pragma push_macro(\"N\")"));
     traps.header("closed", PTX, &closed, "__device__ int m = N;", Used);
     let silence = "#pragma GCC diagnostic push\n#pragma GCC diagnostic ignored \"-Wreturn-type\"";
-    traps.header("diagnostic", HOST, silence, "#pragma GCC diagnostic pop\nint f() {}", open);
+    traps.header("diagnostic", HOST, silence, "#pragma GCC diagnostic pop\nint f() {}", Declined);
+    let by_macro =
+        format!("#define END _Pragma(\"clang diagnostic pop\")\n#define DONE END\n{silence}");
+    traps.header("diagnostic by macro", HOST, &by_macro, "DONE int f() {}", Declined);
+    traps.header("never popped", HOST, silence, "int f() {}", Used);
     let body = "struct S { char a; double b; } s = {1, 2}; float f(float x) { return x * x + x; }";
     let hidden = "#pragma GCC visibility push(hidden)";
     traps.header("visibility", HOST, hidden, &format!("{body}\n#pragma GCC visibility pop"), open);
@@ -118,6 +122,23 @@ fn names_and_counters() {
     let launch =
         "auto two = [] {}; void g() { f(); k<<<1, 1>>>(two); k<<<1, 1>>>([] __device__ {}); }";
     traps.header("lambdas", GCN, &lambdas, launch, Declined);
+    let hidden = |name, value| format!("namespace {{ auto {name} = [] {{ return {value}; }}; }}");
+    let body = format!("{} int g() {{ return b(); }}", hidden("b", 2));
+    traps.header("anonymous namespace", HOST, &hidden("a", 1), &body, Declined);
+    let local = |type_| format!("{{ struct L {{ {type_} n; }}; n += size(L()); }}");
+    let header = format!(
+        "template <class T> [[gnu::noinline]] __device__ int size(T) {{ return sizeof(T); }}
+        static __device__ int f(int n) {{ {} {} return n; }}",
+        local("int"),
+        local("long")
+    );
+    traps.header(
+        "local classes",
+        GCN,
+        &header,
+        "__global__ void k(int *p) { *p = f(*p); }",
+        Declined,
+    );
     let launch = "void g() { f(); k<<<1, 1>>>([] __device__ {}); }";
     traps.header("lambdas in functions", HIP, &lambdas, launch, Used);
     let classes =
@@ -151,6 +172,14 @@ fn tables_that_the_source_adds_to() {
     let versions =
         "__attribute__((target_clones(\"avx2\", \"default\"))) inline int f() { return 1; }";
     traps.header("versions", HOST, versions, "int a = f();", Refused("TargetClonesAttr"));
+    let defaulted = "struct A { __attribute__((host)) A(); __device__ A(); };
+        struct B { A a; __device__ B() = default; };";
+    traps.header("defaulted", HOST, defaulted, "", Refused("for one side alone"));
+    let deduced = "struct A {}; [[deprecated]] int old(A); int f(A, int);
+        template <class T> auto f(T t, long) -> decltype(old(t)); inline int g() { return f(A(), 1); }";
+    traps.header("deduced", HOST, deduced, "int k() { return f(A(), 1L); }", Declined);
+    let (once, keyword) = (format!("{HOST} -Wc++20-compat"), "int f(int concept);");
+    traps.header("once", &once, keyword, keyword, Declined);
     let limit = "#pragma clang max_tokens_here 30";
     traps.header("tokens", &format!("{HOST} -Wmax-tokens"), "", limit, Declined);
     // Clang remembers that the constraint failed, and so `a` is 0.

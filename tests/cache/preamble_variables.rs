@@ -54,8 +54,25 @@ fn other_variables_cost_no_preamble() {
 }
 
 #[test]
-fn a_constant_that_the_source_defines_comes_too_late() {
+fn a_constant_that_is_defined_after_its_use_comes_too_late() {
     let traps = Traps::with(Llvm::V22);
+    for (name, header) in [
+        ("member", "struct G { static int f() { static const int s = base(); return s > 0 ? s : 0; }
+            static constexpr int base() { return 16; } }; inline int f() { return G::f(); }"),
+        ("callee", "constexpr int late(int); constexpr int early(int n) { return n ? late(n) : 0; }
+            inline int f() { static const int s = early(1); return s == 1; }
+            constexpr int late(int n) { return n; }"),
+        ("constructor", "struct A { int n; constexpr A(int); };
+            inline int f() { static const int s = A(4).n; return 8 / s; } constexpr A::A(int n) : n(n) {}"),
+    ] {
+        traps.header(name, HOST, header, "int g() { return f(); }", Declined);
+    }
+    let in_time = "constexpr int base() { return 16; } inline int f() { static const int s = base(); return s; }";
+    traps.header("in time", HOST, in_time, "int g() { return f(); }", Used);
+    let (openmp, body) =
+        (format!("{OPENMP} -w --offload-host-only"), "constexpr int late() { return 3; }");
+    let eager = "constexpr int late(); static int w = late();";
+    traps.header("emitted last", &openmp, eager, body, Refused("always need"));
     let header = "constexpr int late(); inline int f() { static int s = late(); return s == 2; }";
     let body = "constexpr int late() { return 3; } int g() { return f(); }";
     traps.header("function", &format!("{HOST} -w"), header, body, Declined);

@@ -62,7 +62,7 @@ pub(crate) struct Pass<'a> {
     pub(crate) language: &'a OsStr,
     pub(crate) source: &'a Path,
     pub(crate) depfile: Option<&'a Path>,
-    vendors_folders: Vec<&'a Path>,
+    toolkit_folders: Vec<&'a Path>,
 }
 
 impl<'a> Pass<'a> {
@@ -89,9 +89,8 @@ impl<'a> Pass<'a> {
                 *it != Path::new("/usr/include") && it.join("cuda_runtime.h").is_file()
             };
             let toolkit = system_folders(order).map(Path::new).filter(is_toolkit);
-            let vendors_folders =
-                toolkit.chain(order.values("-resource-dir").map(Path::new)).collect();
-            Self { order, settings, output, language, source, depfile, vendors_folders }
+            let toolkit_folders = toolkit.collect();
+            Self { order, settings, output, language, source, depfile, toolkit_folders }
         })
     }
 
@@ -145,9 +144,13 @@ impl<'a> Pass<'a> {
         folders.any(|folder| path.starts_with(folder)) || self.is_vendors_header(path)
     }
 
-    /// Whether it is Clang's own or the CUDA toolkit's, whose folder CMake names again.
+    /// Whether it is one of Clang's own for GPUs, or the CUDA toolkit's, whose folder CMake names again.
     pub(crate) fn is_vendors_header(&self, path: &Path) -> bool {
-        self.vendors_folders.iter().any(|folder| path.starts_with(folder))
+        // Clang's others are for processors, though an OpenMP device may read them.
+        let name = path.file_name().unwrap_or_default();
+        let is_clangs = self.order.values("-resource-dir").any(|folder| path.starts_with(folder));
+        is_clangs && starts_with_any(name, &["__clang_"])
+            || self.toolkit_folders.iter().any(|folder| path.starts_with(folder))
     }
 
     pub(crate) fn writes_ir(&self) -> bool {

@@ -6,6 +6,7 @@
 mod ast;
 mod audit;
 mod build;
+mod constants;
 mod deferred;
 mod finder;
 mod leading;
@@ -44,9 +45,16 @@ const DEVICE_RUNTIME: [&str; 7] =
     ["llvm.", "__nvvm_", "__ockl_", "__ocml_", "__oclc_", "__kmpc_", "__omp_"];
 /// Parts of OpenMP's symbols that end in an offset in the source, which is another after a preamble.
 const NAMED_BY_OFFSET: [&str; 2] = ["reduction_size", "pl_cond"];
-/// Parts of diagnostics that would read otherwise: places in text that the compiler makes up, and the
-/// chain of calls that it found first.
-const NOT_AS_PLAIN: [&str; 4] = ["<scratch space>", "<built-in>", "<command line>", "called by '"];
+/// Parts of diagnostics that would read otherwise: places in text that the compiler makes up, the chain
+/// of calls that it found first, and warnings that it gives only once in a file.
+const NOT_AS_PLAIN: [&str; 6] = [
+    "<scratch space>",
+    "<built-in>",
+    "<command line>",
+    "called by '",
+    "is a keyword in",
+    "unexpected '#pragma",
+];
 
 pub(crate) struct Preamble {
     stored: PathBuf,
@@ -158,9 +166,7 @@ impl Preamble {
     /// Whether the pass met the very includes that the preamble was chosen for, and lost no warning.
     pub(crate) fn was_used_rightly(&self, pass: &Pass, run: &Run) -> bool {
         let is_later_header = |path: &&Path| {
-            !pass.is_toolchain_header(path)
-                && !is_bitcode(path)
-                && self.evidence.data_files().all(|file| file.path() != *path)
+            !is_bitcode(path) && self.evidence.data_files().all(|file| file.path() != *path)
         };
         let mut later_headers =
             run.evidence.data_files().map(|it| it.path()).filter(is_later_header);
@@ -174,7 +180,7 @@ impl Preamble {
         run.evidence.flaw.is_none()
             && self.prefix.includers.iter().chain(&self.prefix.own_headers).all(was_read)
             && self.prints_as_plain(&run.output.stderr)
-            && !later_headers.any(looks_back)
+            && !later_headers.any(|path| self.facts.is_ruled_out_by(pass, path))
     }
 
     pub(crate) fn evidence(&self) -> &Evidence {
@@ -218,8 +224,4 @@ fn has_plain_names(code: &[u8]) -> bool {
     !NAMED_BY_OFFSET.iter().any(|part| code.contains_str(part))
         && !unnamed::is_numbered_across_files(code)
         && !lighten::needs_special_function(code)
-}
-
-fn looks_back(path: &Path) -> bool {
-    fs::read(path).map_or(true, |text| text::looks_back(&text))
 }

@@ -11,7 +11,7 @@ mod tables;
 
 pub use ids::show_ids_as_columns;
 pub use lists::{Lists, drop_idle_checks, drop_instantiations};
-pub use poison::{Model, poison};
+pub use poison::{Model, Parts, poison};
 pub use system_headers::system_headers_of;
 
 use super::stream::{self, Block, BlockInfo, Item, Record, Writer};

@@ -3,6 +3,7 @@
 //! Each line is a node, such as `| |-VarDecl 0x55e0 <a.h:1:1, col:9> col:5 imported used n 'int' cinit`.
 //! The indentation gives its depth, and other nodes refer to it by its address.
 
+use anyhow::{Result, ensure};
 use bstr::ByteSlice;
 use foldhash::{HashMap, HashMapExt};
 
@@ -43,18 +44,24 @@ pub(super) struct Node<'a> {
 }
 
 impl<'a> Ast<'a> {
-    pub(super) fn parse(dump: &'a [u8]) -> Self {
+    pub(super) fn parse(dump: &'a [u8]) -> Result<Self> {
         let root = Line { kind: b"", rest: b"", parent: 0, end: 0, is_in_template: false };
         let mut ast = Self { lines: vec![root], declarations: HashMap::new() };
-        let mut open = vec![0];
-        for text in dump.lines() {
-            let indent = text.iter().take_while(|byte| b"| `".contains(byte)).count();
-            // An attribute's text may run over several lines.
-            let Some(text) = text[indent..].strip_prefix(b"-").filter(|_| indent > 0) else {
+        let (mut open, mut is_in_message) = (vec![0], false);
+        for line in dump.lines() {
+            // An attribute's message is printed as it is, and may run over several lines.
+            let has_open_quote = || line.find_iter("\"").count() % 2 == 1;
+            let Some((depth, text)) = split_indentation(line) else {
+                is_in_message ^= has_open_quote();
                 continue;
             };
+            ensure!(
+                !is_in_message && depth <= open.len(),
+                "an attribute's message hides its syntax tree"
+            );
+            is_in_message = split_word(text).0.ends_with(b"Attr") && has_open_quote();
             let at = ast.lines.len();
-            for closed in open.drain(indent.div_ceil(2).min(open.len())..) {
+            for closed in open.drain(depth..) {
                 ast.lines[closed].end = at;
             }
             let (kind, rest) = match split_word(text) {
@@ -74,12 +81,18 @@ impl<'a> Ast<'a> {
         for at in 1..end {
             ast.lines[at].is_in_template = Node { ast: &ast, at }.lies_in_template();
         }
-        ast
+        Ok(ast)
     }
 
     /// All nodes, in the order of the source. An instance comes with its template.
     pub(super) fn nodes(&self) -> impl Iterator<Item = Node<'_>> {
         (1..self.lines.len()).map(|at| Node { ast: self, at })
+    }
+}
+
+impl PartialEq for Node<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.at == other.at
     }
 }
 
@@ -92,7 +105,7 @@ impl<'a> Node<'a> {
         Self { at, ..self }
     }
 
-    /// Tells nodes apart.
+    /// Its position in the dump.
     pub(super) fn index(self) -> usize {
         self.at
     }
@@ -116,6 +129,10 @@ impl<'a> Node<'a> {
     /// Parameters do not count.
     pub(super) fn is_variable(self) -> bool {
         self.is_any(&VARIABLES)
+    }
+
+    pub(super) fn is_construction(self) -> bool {
+        self.is_any(&["CXXConstructExpr", "CXXTemporaryObjectExpr"])
     }
 
     /// All of its line after the kind.
@@ -156,7 +173,7 @@ impl<'a> Node<'a> {
     }
 
     pub(super) fn has_body(self) -> bool {
-        self.children().any(|child| child.is_any(&["CompoundStmt", "CXXTryStmt"]))
+        self.children().any(|child| child.kind().ends_with(b"Stmt"))
     }
 
     pub(super) fn has_initialiser(self) -> bool {
@@ -197,7 +214,7 @@ impl<'a> Node<'a> {
         self.parts()[1]
     }
 
-    /// The type of a constructor, or of the one that an expression calls.
+    /// The last of its quoted types, which for a construction is that of the constructor.
     pub(super) fn signature(self) -> &'a [u8] {
         self.quoted().rsplit_str("'").nth(1).unwrap_or_default()
     }
@@ -206,13 +223,25 @@ impl<'a> Node<'a> {
     pub(super) fn name(self) -> Option<&'a [u8]> {
         let last = self.parts()[0].rsplit_str(" ").next()?;
         let name = last.strip_prefix(b"~").unwrap_or(last);
+        // One without a name ends in a flag.
         let is_flag = self.is("DecompositionDecl") || [&b"used"[..], b"implicit"].contains(&last);
         (!name.is_empty() && !is_flag && name.iter().all(is_in_word)).then_some(name)
     }
 
+    /// A class definition's name, if it has one.
+    pub(super) fn class_name(self) -> Option<&'a [u8]> {
+        let words = self.parts()[0].split_str(" ");
+        let mut words = words.skip_while(|word| !matches!(*word, b"class" | b"struct" | b"union"));
+        let (name, next) = words.nth(1).zip(words.next())?;
+        (next == b"definition" && !self.is("EnumDecl")).then_some(name)
+    }
+
     /// Whether `flag`, such as `used`, comes before its name.
     pub(super) fn is_marked(self, flag: &str) -> bool {
-        self.parts()[0].split_str(" ").any(|word| word == flag.as_bytes())
+        let [before, quoted, _] = self.parts();
+        // Before a type, the last word is the name, which may be spelled like a flag.
+        let mut words = before.rsplit_str(" ").skip(usize::from(!quoted.is_empty()));
+        words.any(|word| word == flag.as_bytes())
     }
 
     /// Whether `flag`, such as `static`, comes after its type.
@@ -234,7 +263,7 @@ impl<'a> Node<'a> {
 
     /// The first declaration of the same thing.
     pub(super) fn canonical(self) -> Self {
-        let earlier = |node: &Self| node.linked(" prev ").filter(|it| it.at != node.at);
+        let earlier = |node: &Self| node.linked(" prev ").filter(|it| it != node);
         std::iter::successors(Some(self), earlier).last().unwrap_or(self)
     }
 
@@ -247,8 +276,7 @@ impl<'a> Node<'a> {
         let parent = self.parent();
         if parent.kind().ends_with(b"TemplateDecl") {
             // The template's own function comes before the instances.
-            let is_own_function =
-                || parent.children().find(|it| it.is_function()).is_some_and(|it| it.at == self.at);
+            let is_own_function = || parent.children().find(|it| it.is_function()) == Some(self);
             let is_instance = self.kind().ends_with(b"SpecializationDecl")
                 || self.is_function() && !is_own_function();
             return !is_instance;
@@ -272,6 +300,15 @@ impl<'a> Node<'a> {
     /// Its own comes first.
     fn addresses(self) -> impl Iterator<Item = u64> {
         self.text().split_str(" ").filter_map(first_address)
+    }
+}
+
+/// The depth of a node, and its text. `None` if `line` is no node.
+fn split_indentation(line: &[u8]) -> Option<(usize, &[u8])> {
+    let outer = line.chunks(2).take_while(|pair| matches!(pair, [b'|' | b' ', b' '])).count();
+    match &line[2 * outer..] {
+        [b'|' | b'`', b'-', text @ ..] if !text.starts_with(b" ") => Some((outer + 1, text)),
+        _ => None,
     }
 }
 

@@ -12,12 +12,12 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use bstr::ByteSlice;
 use foldhash::{HashMap, HashSet};
-use offcc_formats::bitcode::precompiled::{self, Lists, Model};
+use offcc_formats::bitcode::precompiled::{self, Lists, Model, Parts};
 
 use super::ast::{Ast, Node};
-use super::deferred::{Deferred, Origin};
+use super::deferred::{Deferred, Origin, Target};
 use super::variables::{self, LazyVariables};
-use super::{lighten, private_fields, unnamed};
+use super::{constants, lighten, private_fields, unnamed};
 use crate::pass::Pass;
 
 pub(super) const UNKNOWN_LAYOUT: &str = "this Clang's precompiled headers have an unknown layout";
@@ -73,6 +73,7 @@ pub(super) fn audit(
     warnings: &[Vec<u8>],
 ) -> Result<LazyVariables> {
     check_attributes(ast)?;
+    check_defaulted_members(ast)?;
     if private_fields::may_be_reported(pass, warnings) {
         check_private_fields(file, ast, pass)?;
     }
@@ -87,11 +88,10 @@ pub(super) fn audit(
     ensure!(!is_nameless, "its headers have a variable whose symbol does not show its name");
 
     let mut definitions = with_deferred_diagnostics(file, ast, pass, &lists)?;
-    let others = variables::awaiting_a_constant(ast).chain(unnamed::numbered_by_use(ast));
-    let (functions, variables): (Vec<_>, Vec<_>) =
-        others.filter(is_lazy).partition(|it| it.is_function());
-    definitions.extend(functions.into_iter().filter_map(Node::id));
-    let variables = Vec::from_iter(variables.into_iter().filter_map(Node::id));
+    definitions.extend(unnamed::numbered_by_use(ast).filter(is_lazy).filter_map(Node::id));
+    let variables =
+        Vec::from_iter(constants::evaluated_too_early(ast).into_iter().filter_map(Node::id));
+    let declarations = with_suppressed_warnings(file, ast, pass)?;
 
     let id_of = |name: &str| {
         let mut declarations = ast.nodes().filter(|it| it.is_function() || it.is_variable());
@@ -108,8 +108,8 @@ pub(super) fn audit(
     lighten::lighten(file, &mut lists, pass);
     hand_over_in_order(ast, &mut lists);
     lists.write(file).context(UNKNOWN_LAYOUT)?;
-    precompiled::poison(file, model, &Vec::from_iter(definitions), &variables)
-        .context(UNKNOWN_LAYOUT)?;
+    let parts = Parts { declarations, functions: definitions.into_iter().collect(), variables };
+    precompiled::poison(file, model, &parts).context(UNKNOWN_LAYOUT)?;
     Ok(LazyVariables::new(&lazy, &of_host_code))
 }
 
@@ -123,13 +123,42 @@ fn check_attributes(ast: &Ast) -> Result<()> {
     Ok(())
 }
 
+/// Clang remembers which constructor or operator of a member's class a defaulted function found, for
+/// whichever side asked first (`SpecialMemberCache`).
+fn check_defaulted_members(ast: &Ast) -> Result<()> {
+    let is_written =
+        |it: Node| it.kind().starts_with(b"CUDA") && !it.text().ends_with(b" Implicit");
+    let is_one_sided = |it: Node| Target::of(it) != Target::Both && it.children().any(is_written);
+    let is_defaulted = |it: &Node| it.has_flag("default") || it.has_flag("default_delete");
+    let mut defaulted = ast.nodes().filter(|it| it.is_function()).filter(is_defaulted);
+    let has_one = defaulted.any(|it| !it.is_in_template() && is_one_sided(it));
+    ensure!(!has_one, "its headers default a function for one side alone");
+    Ok(())
+}
+
+/// The instances of the user's function templates that were deduced and not chosen. A warning about
+/// one's signature waits for its first use, and is not saved (`SuppressedDiagnostics`).
+fn with_suppressed_warnings(file: &[u8], ast: &Ast, pass: &Pass) -> Result<Vec<u64>> {
+    let is_instance = |it: &Node| it.parent().is("FunctionTemplateDecl") && !it.is_in_template();
+    let is_chosen = |it: &Node| it.is_marked("used") || it.is_marked("referenced");
+    let functions = ast.nodes().filter(|it| it.is_function() && !pass.order.has("-w"));
+    let instances = Vec::from_iter(functions.filter(|it| is_instance(it) && !is_chosen(it)));
+    let headers = system_headers(file, &instances, |it| it.children().collect())?;
+    let shown =
+        instances.into_iter().zip(headers).filter(|(_, header)| shows_warnings(header, pass));
+    Ok(shown.filter_map(|(instance, _)| instance.id()).collect())
+}
+
+fn shows_warnings(system_header: &Option<PathBuf>, pass: &Pass) -> bool {
+    system_header.is_none() || pass.shows_system_warnings()
+}
+
 fn check_private_fields(file: &[u8], ast: &Ast, pass: &Pass) -> Result<()> {
     // A macro may spell a field's name, but seldom those of its class and namespaces too.
     let fields = private_fields::unused(ast);
     let headers = system_headers(file, &fields, |it| it.ancestors().collect())?;
-    let is_silent = |header: &Option<PathBuf>| header.is_some() && !pass.shows_system_warnings();
     ensure!(
-        headers.iter().all(is_silent),
+        !headers.iter().any(|header| shows_warnings(header, pass)),
         "its headers have a private field that -Wunused-private-field may report"
     );
     Ok(())
@@ -148,7 +177,8 @@ fn system_headers<'a>(
     let ids = Vec::from_iter(declarations.iter().map(ids));
     let names = precompiled::system_headers_of(file, &ids.concat()).context(UNKNOWN_LAYOUT)?;
     let mut names = names.into_iter();
-    let first = |ids: &Vec<u64>| names.by_ref().take(ids.len()).fold(None, Option::or);
+    let prefer_named = |one: Vec<u8>, other| if one.is_empty() { other } else { one };
+    let first = |ids: &Vec<u64>| names.by_ref().take(ids.len()).flatten().reduce(prefer_named);
     Ok(ids.iter().map(first).map(|name| Some(OsString::from_vec(name?).into())).collect())
 }
 

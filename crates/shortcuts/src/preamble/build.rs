@@ -43,9 +43,21 @@ pub(super) struct Facts {
     pub(super) lazy_variables: LazyVariables,
     /// How many dynamic initialisers it has whatever the source is.
     pub(super) initialisers: u64,
+    /// If it leaves a diagnostic state pushed, which is not saved: the words that could pop it.
+    pub(super) popping_words: Option<Words>,
 }
 
 impl Facts {
+    /// Whether the file at `path`, which a pass reads after the preamble, may need what that has lost.
+    pub(super) fn is_ruled_out_by(&self, pass: &Pass, path: &Path) -> bool {
+        let is_own = !pass.is_toolchain_header(path);
+        let rules_out = |text: Vec<u8>| {
+            let may_pop = |popping: &Words| words::of(&text).any(|word| popping.has(word));
+            is_own && text::looks_back(&text) || self.popping_words.as_ref().is_some_and(may_pop)
+        };
+        (is_own || self.popping_words.is_some()) && fs::read(path).map_or(true, rules_out)
+    }
+
     pub(super) fn refused(reason: String) -> Self {
         Self { refusal: Some(reason), ..Self::default() }
     }
@@ -90,10 +102,11 @@ impl Builder<'_> {
         let respelled = self.restore_names(&mut for_dump)?;
         let (text, mut macros) = self.read_headers(&respelled)?;
         let preprocessed = Preprocessed::of(self)?;
-        let enabled = pragmas::check(preprocessed.first_reading(), self.pass.has_openmp())?;
+        let diagnostics = pragmas::check(preprocessed.first_reading(), self.pass.has_openmp())?;
 
         let dump = self.dump(for_dump, file)?;
-        let lazy_variables = audit::audit(&mut bytes, &Ast::parse(&dump), self.pass, &enabled)?;
+        let lazy_variables =
+            audit::audit(&mut bytes, &Ast::parse(&dump)?, self.pass, &diagnostics.enabled)?;
         drop(dump);
         self.restore_names(&mut bytes)?;
         fs::write(file, bytes)?;
@@ -114,6 +127,8 @@ impl Builder<'_> {
             parse_milliseconds,
             lazy_variables,
             initialisers: probed.initialisers,
+            popping_words: (diagnostics.is_left_pushed)
+                .then(|| preprocessed.leading_to_diagnostic_pragmas()),
         })
     }
 

@@ -17,7 +17,7 @@ use crate::pass::Pass;
 /// `long double` wider than `double`.
 const RARE_TYPES: [&str; 7] =
     ["__float128", "__ibm128", "_BitInt", "long double", "_Float16", "__bf16", "__int128"];
-const CONSTRUCTIONS: [&str; 2] = ["CXXConstructExpr", "CXXTemporaryObjectExpr"];
+const AGGREGATES: [&str; 3] = ["InitListExpr", "CXXParenListInitExpr", "ImplicitValueInitExpr"];
 /// Stands for the name of a lambda's class or another that has none.
 const UNNAMED: &[u8] = b"()";
 const DEVICE_ATTRIBUTES: [&str; 4] =
@@ -77,6 +77,8 @@ pub(super) struct Deferred<'a> {
     foreign_constructors: Vec<(Option<&'a [u8]>, &'a [u8])>,
     /// The destructors and `operator delete`s of the other side that it uses.
     foreign_destructors: Vec<Node<'a>>,
+    /// Whether it uses an `operator delete` outside classes that this side lacks.
+    has_foreign_delete: bool,
 }
 
 impl<'a> Deferred<'a> {
@@ -94,6 +96,7 @@ impl<'a> Deferred<'a> {
             },
             foreign_constructors: Vec::new(),
             foreign_destructors: Vec::new(),
+            has_foreign_delete: false,
         };
         // The dump does not say which of these a function calls, so they go by their classes.
         let functions = ast.nodes().filter(|it| it.is_function() && !it.is_in_template());
@@ -106,6 +109,14 @@ impl<'a> Deferred<'a> {
         };
         this.foreign_destructors =
             used.iter().copied().filter(destroys).filter(|&it| !this.can_call(it)).collect();
+        let deletes = ast
+            .nodes()
+            .filter(|it| it.is("FunctionDecl") && it.text().contains_str(" operator delete"));
+        let (own, foreign): (Vec<_>, Vec<_>) = deletes.partition(|&it| this.can_call(it));
+        let parameters = |it: Node<'a>| it.signature().split_str(")").next();
+        this.has_foreign_delete = foreign.into_iter().any(|delete| {
+            used.contains(&delete) && own.iter().all(|&it| parameters(it) != parameters(delete))
+        });
         let classes: HashSet<_> = this
             .foreign_destructors
             .iter()
@@ -115,9 +126,8 @@ impl<'a> Deferred<'a> {
         for &constructor in used.iter().filter(|it| it.is("CXXConstructorDecl")) {
             let class = class_of(constructor);
             if !this.can_call(constructor) || class.is_none_or(|it| classes.contains(&it.index())) {
-                let is_unnamed = constructor.text().contains_str(") '");
-                let name = constructor.name().or(is_unnamed.then_some(UNNAMED));
-                this.foreign_constructors.push((name, constructor.signature()));
+                this.foreign_constructors
+                    .push((name_of_class(constructor), constructor.signature()));
             }
         }
         this
@@ -188,14 +198,24 @@ impl<'a> Deferred<'a> {
 
     fn uses_other_side(&self, node: Node) -> bool {
         let destroys = node.is_any(&["CXXBindTemporaryExpr", "CXXDeleteExpr", "CXXNewExpr"])
-            || node.is_variable() && node.has_flag("destroyed");
-        if destroys && !self.foreign_destructors.is_empty() {
+            || node.is_any(&["VarDecl", "ParmVarDecl", "DecompositionDecl"])
+                && node.has_flag("destroyed");
+        if destroys && !self.foreign_destructors.is_empty()
+            || node.is("CXXNewExpr") && self.has_foreign_delete
+        {
             true
+        } else if node.is_any(&AGGREGATES) {
+            // An aggregate uses the destructors of its members. An array's have nodes of their own.
+            let type_ = Some(node.signature()).filter(|it| !matches!(it.last(), Some(b']' | b'*')));
+            let may_be = |&it: &Node| {
+                name_of_class(it).zip(type_.and_then(class_name)).is_none_or(|(a, b)| a == b)
+            };
+            type_.is_some() && self.foreign_destructors.iter().any(may_be)
         } else if node.is_reference() {
             // Clang copies a built-in function for other address spaces, and does not list the copy.
             let is_built_in = || self.is_device && node.quoted().contains_str("'__builtin_amdgcn_");
             node.referent().map_or_else(|| !is_built_in(), |it| self.is_for_other_side(it, node))
-        } else if node.is_any(&CONSTRUCTIONS) {
+        } else if node.is_construction() {
             let (own, signature) = (constructed_class(node), node.signature());
             let may_be =
                 |class: Option<&[u8]>| class.zip(own).is_none_or(|(class, own)| class == own);
@@ -262,22 +282,35 @@ pub(super) fn own_nodes(function: Node) -> impl Iterator<Item = Node> {
     function.descendants(move |node| !node.is_function() && !is_repeat(node))
 }
 
-/// The last name in the type of `construction`, without template arguments. `None` for an array, whose
-/// element type may hide behind a typedef, and for what is hard to take apart.
-fn constructed_class<'a>(construction: Node<'a>) -> Option<&'a [u8]> {
-    // The type with its typedefs resolved comes just before the constructor's.
-    let type_ = construction.quoted().rsplit_str("'").nth(3)?;
+/// As types spell it. `None` if that may be a typedef's name.
+fn name_of_class<'a>(member: Node<'a>) -> Option<&'a [u8]> {
+    let class = class_of(member)?;
+    let typedef = || {
+        let next = class.parent().children().skip_while(|it| *it != class).nth(1);
+        next.filter(|it| it.is_any(&["TypedefDecl", "TypeAliasDecl"]))
+    };
+    class.class_name().or(typedef().is_none().then_some(UNNAMED))
+}
+
+pub(super) fn constructed_class<'a>(construction: Node<'a>) -> Option<&'a [u8]> {
+    // The type with its typedefs resolved comes just before the constructor's, unless a character
+    // among the template arguments adds quotes.
+    let parts = Vec::from_iter(construction.quoted().rsplit_str("'"));
+    let is_clear = parts.len() == 5 || parts.len() == 7 && parts[4] == b":";
+    class_name(parts.get(3).filter(|_| is_clear)?)
+}
+
+/// The last name in `type_`, without template arguments. `None` for an array, whose element type may
+/// hide behind a typedef, and for what is hard to take apart.
+fn class_name(type_: &[u8]) -> Option<&[u8]> {
     let mut depth = 0;
     let end = type_.iter().rposition(|&byte| {
         depth += i32::from(byte == b'>') - i32::from(byte == b'<');
         depth == 0 && byte != b'<'
     })?;
     match type_[end] {
+        _ if type_.contains_str("operator") || type_.contains_str("__attribute__") => None,
         b')' => Some(UNNAMED),
-        // Characters and operators among the arguments could upset the count.
-        _ if construction.quoted().find_iter("'").count() > 6 || type_.contains_str("operator") => {
-            None
-        }
         byte if words::is_in_word(&byte) => words::of(&type_[..=end]).last(),
         _ => None,
     }

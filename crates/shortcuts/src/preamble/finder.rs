@@ -246,7 +246,7 @@ impl<'a> Finder<'a> {
             |guard: &Vec<u8>| self.settings.iter().any(|word| word.as_bytes().contains_str(guard));
         let is_includer = |digest| prefix.includers.iter().any(|(_, includer)| *includer == digest);
         if facts.refusal.is_some()
-            || prefix.includers.iter().any(|(path, _)| super::looks_back(path))
+            || prefix.includers.iter().any(|(path, _)| facts.is_ruled_out_by(self.pass, path))
             || prefix.guards.iter().any(|guard| facts.text.has(guard) || is_flag(guard))
             || evidence
                 .conditions

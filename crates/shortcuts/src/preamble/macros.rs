@@ -7,6 +7,7 @@ use bstr::ByteSlice;
 
 use super::build::Builder;
 use super::walk::Prefix;
+use super::words::{self, Words};
 use crate::pass::words;
 
 const REPEAT: &[u8] = b"offcc_second_reading";
@@ -33,6 +34,21 @@ impl Preprocessed {
     /// Those that the first reading defines or removes, the compiler's own included.
     pub(super) fn macros(&self) -> impl Iterator<Item = &[u8]> {
         self.first_reading().lines().filter_map(macro_set_by).map(|(name, _)| name)
+    }
+
+    /// The word `diagnostic`, and the macros that may expand to it.
+    pub(super) fn leading_to_diagnostic_pragmas(&self) -> Words {
+        let mut users = HashMap::<_, Vec<_>>::new();
+        for (name, definition) in self.first_reading().lines().filter_map(macro_set_by) {
+            words::of(definition.unwrap_or_default())
+                .for_each(|word| users.entry(word).or_default().push(name));
+        }
+        let (mut found, mut pending) = (Vec::new(), vec![&b"diagnostic"[..]]);
+        while let Some(word) = pending.pop() {
+            pending.extend(users.remove(word).unwrap_or_default());
+            found.push(word);
+        }
+        found.into_iter().collect()
     }
 
     /// Switches, and a header without a guard such as `<cassert>`, are read again after the preamble.

@@ -29,33 +29,39 @@ const OF_LEADING_LINES: [&str; 13] = [
     "utf8",
 ];
 
-/// The regions that pragmas open and close. Clang saves none that is still open.
+/// The other regions that pragmas open and close. Clang saves none that is still open.
 #[derive(Default, PartialEq)]
 struct Depths {
-    diagnostic: i64,
     visibility: i64,
     host_device: i64,
     openmp: i64,
 }
 
-/// Fails with the reason as a clause, or returns the warning flags that the pragmas turn on.
-pub(super) fn check(preprocessed: &[u8], has_openmp: bool) -> Result<Vec<Vec<u8>>> {
-    let (mut depths, mut warnings) = (Depths::default(), Vec::new());
+/// What the pragmas do to warnings.
+pub(super) struct Diagnostics {
+    /// The flags that they turn on.
+    pub(super) enabled: Vec<Vec<u8>>,
+    /// Whether a `diagnostic push` has no `pop`, as in Thrust's headers.
+    pub(super) is_left_pushed: bool,
+}
+
+/// Fails with the reason as a clause.
+pub(super) fn check(preprocessed: &[u8], has_openmp: bool) -> Result<Diagnostics> {
+    let (mut depths, mut enabled) = (Depths::default(), Vec::new());
+    // Whether a warning about leading lines has been changed, now and at each open `push`.
+    let (mut reaches_back, mut pushed) = (false, Vec::new());
     let lines = preprocessed.lines();
     for pragma in lines.filter_map(|line| line.trim_ascii_start().strip_prefix(b"#pragma ")) {
         let words = Vec::from_iter(words::of(pragma).filter_map(|word| word.to_str().ok()));
         match words[..] {
-            ["GCC" | "clang", "diagnostic", "push"] => depths.diagnostic += 1,
+            ["GCC" | "clang", "diagnostic", "push"] => pushed.push(reaches_back),
             ["GCC" | "clang", "diagnostic", "pop"] => {
-                depths.diagnostic = (depths.diagnostic - 1).max(0)
+                reaches_back = pushed.pop().unwrap_or(reaches_back)
             }
             ["GCC" | "clang", "diagnostic", level, ..] => {
-                // A pass reads its leading lines after the preamble, and a plain one before.
-                let reaches_back = depths.diagnostic == 0
-                    && OF_LEADING_LINES.iter().any(|part| pragma.contains_str(part));
-                ensure!(!reaches_back, "its headers change a warning about comments or directives");
+                reaches_back |= OF_LEADING_LINES.iter().any(|part| pragma.contains_str(part));
                 let flag = pragma.split_str("\"").nth(1).filter(|_| level != "ignored");
-                warnings.extend(flag.map(Vec::from));
+                enabled.extend(flag.map(Vec::from));
             }
             ["GCC", "visibility", "push", ..] => depths.visibility += 1,
             ["GCC", "visibility", "pop"] => depths.visibility -= 1,
@@ -69,10 +75,12 @@ pub(super) fn check(preprocessed: &[u8], has_openmp: bool) -> Result<Vec<Vec<u8>
             _ => {}
         }
     }
+    // A pass reads its leading lines after the preamble, and a plain one before.
+    ensure!(!reaches_back, "its headers change a warning about comments or directives");
     ensure!(depths == Depths::default(), "its headers leave a pragma open");
     let has_attribute = || OPENMP_ATTRIBUTES.iter().any(|it| preprocessed.contains_str(it));
     ensure!(!(has_openmp && has_attribute()), "its headers may have OpenMP target regions");
-    Ok(warnings)
+    Ok(Diagnostics { enabled, is_left_pushed: !pushed.is_empty() })
 }
 
 /// Returns how many regions the directive opens.

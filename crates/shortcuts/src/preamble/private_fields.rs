@@ -7,6 +7,7 @@ use bstr::ByteSlice;
 use foldhash::HashSet;
 
 use super::ast::{Ast, Node};
+use super::deferred::is_lambda_class;
 use crate::pass::Pass;
 
 const GROUPS: [&str; 5] = ["everything", "all", "most", "unused", "unused-private-field"];
@@ -40,7 +41,6 @@ pub(super) fn unused<'a>(ast: &'a Ast) -> Vec<Node<'a>> {
                 is_private = member.text().ends_with(b" private");
             } else if member.is("FieldDecl")
                 && is_private
-                && !member.is_marked("implicit")
                 && !member.has_child("UnusedAttr")
                 && !used.contains(&member.index())
             {
@@ -56,5 +56,6 @@ fn is_parsed_class(class: Node) -> bool {
     let is_instance = |it: Node| it.parent().kind().ends_with_str("TemplateDecl");
     class.is_any(&["CXXRecordDecl", "ClassTemplateSpecializationDecl"])
         && !class.is_in_template()
+        && !is_lambda_class(class)
         && !class.ancestors().chain([class]).any(is_instance)
 }

@@ -33,7 +33,8 @@ const SAMPLE: &str = r#"
 #warning The warnings that wait for the end of the file come after this one.
 struct offcc_aligned { char offcc_a __attribute__((aligned(32))); };
 typedef char offcc_is_not_packed[__alignof__(struct offcc_aligned) == 32 ? 1 : -1];
-OFFCC_SIDE struct offcc_type { char offcc_a; double offcc_b; } offcc_variable = {1, 2};
+struct offcc_type { char offcc_a; double offcc_b; };
+OFFCC_SIDE struct offcc_type offcc_variable = {1, 2};
 OFFCC_SIDE double offcc_function(double offcc_a) { return offcc_a * offcc_a + __COUNTER__; }
 OFFCC_SIDE int offcc_precision = __FLT_EVAL_METHOD__;
 #ifdef _OPENMP
@@ -71,10 +72,9 @@ pub(super) fn check(
     macros: &BTreeSet<Vec<u8>>,
     printed: &[u8],
 ) -> Result<Probed> {
-    let plain = compile(builder, &[], &sample(macros, "#ifdef"));
+    let body = sample(macros);
+    let plain = compile(builder, &words!["-DOFFCC_IS_PLAIN"], &body);
     let plain = plain.context("its headers leave a pragma open")?;
-    // No mark is saved, and to use a switch would hide that it now counts as unused.
-    let body = sample(macros, "#if 0 //");
     let with_header = words!["-include-pch", file, "-H", "-sys-header-deps"];
     let with_header = compile(builder, &with_header, &body)
         .context("its headers cannot be read twice, or always need a part that is not saved")?;
@@ -90,16 +90,19 @@ pub(super) fn check(
     Ok(with_header.probed)
 }
 
-/// `using` is the directive that first mentions each macro.
-fn sample(macros: &BTreeSet<Vec<u8>>, using: &str) -> String {
-    let mut text = [SAMPLE, MARKS].concat();
-    for name in macros.iter().map(|name| name.as_bstr()) {
-        // A stack that the headers leave open gives the macro another meaning here.
-        text += &format!(
-            "{using} {name}\n#endif\n#undef {name}\n#define {name} 7531\n\
-            #pragma pop_macro(\"{name}\")\n#if {name} != 7531\n#error\n#endif\n#undef {name}\n"
-        );
-    }
+fn sample(macros: &BTreeSet<Vec<u8>>) -> String {
+    let names = || macros.iter().map(|name| name.as_bstr());
+    // No mark is saved, and to use a switch after the preamble would hide that it counts as unused.
+    let mut text = [SAMPLE, MARKS, "#ifdef OFFCC_IS_PLAIN\n"].concat();
+    text.extend(names().map(|name| format!("#ifdef {name}\n#endif\n")));
+    text += "#endif\n";
+    // A stack that the headers leave open gives the macro another meaning here.
+    text.extend(names().map(|name| {
+        format!(
+            "#undef {name}\n#define {name} 7531\n#pragma pop_macro(\"{name}\")\n\
+            #if {name} != 7531\n#error\n#endif\n#undef {name}\n"
+        )
+    }));
     text + "#pragma clang diagnostic pop\n"
 }
 

@@ -25,7 +25,12 @@ const LOOKS_BACK: [&str; 3] = ["max_tokens_", "atomic_default_mem_order", "\"_Z"
 /// Whether a file of the user's, in the preamble or after it, rules the preamble out.
 pub(super) fn looks_back(text: &[u8]) -> bool {
     let has_any = |parts: &[&str]| parts.iter().any(|part| text.contains_str(part));
-    has_any(&LOOKS_BACK) || text.contains_str("pop_macro") && has_any(&LEFT_PUSHED)
+    // Clang checks that all critical sections of one name have the same hint.
+    let names_section =
+        || text.split_str("critical").skip(1).any(|it| it.trim_ascii_start().starts_with(b"("));
+    has_any(&LOOKS_BACK)
+        || text.contains_str("hint") && names_section()
+        || text.contains_str("pop_macro") && has_any(&LEFT_PUSHED)
 }
 
 pub(super) fn check_words(words: &Words) -> Result<()> {

@@ -13,20 +13,19 @@ use super::deferred::{is_lambda_class, own_nodes};
 
 const MARKS: [&str; 2] = ["Ul", "$_"];
 
-/// The functions with several unnamed classes that Clang numbers only as it needs their symbols,
-/// which a precompiled header loads in another order. An inline function's lambdas have their numbers.
+/// The functions with several local types that have no name, or the same one. Clang may number those as
+/// it needs their symbols, and a precompiled header loads them in another order. An inline function's
+/// lambdas have their numbers already.
 pub(super) fn numbered_by_use<'a>(ast: &'a Ast) -> impl Iterator<Item = Node<'a>> {
     ast.nodes().filter(|it| it.is_function() && !it.is_in_template()).filter(|&function| {
         let is_inline = ["inline", "implicit-inline"].iter().any(|it| function.has_flag(it));
-        let lacks_number = |&node: &Node| match node.kind() {
+        let is_type = |&node: &Node| match node.kind() {
             b"CXXRecordDecl" if is_lambda_class(node) => !is_inline,
-            b"CXXRecordDecl" => ["struct", "class", "union"]
-                .iter()
-                .any(|keyword| node.text().ends_with_str(format!(" {keyword} definition"))),
-            b"EnumDecl" => node.text().ends_with(b" imported"),
-            _ => false,
+            b"CXXRecordDecl" => node.has_child("DefinitionData"),
+            kind => kind == b"EnumDecl",
         };
-        own_nodes(function).filter(lacks_number).count() > 1
+        let mut names = HashSet::new();
+        own_nodes(function).filter(is_type).any(|it| !names.insert(it.class_name()))
     })
 }
 
@@ -57,8 +56,10 @@ fn has_only_local_numbers(symbol: &[u8]) -> bool {
         let last = last.unwrap_or_default();
         // `main` and C functions show no parameters. A variable may count its own lambdas.
         let spellings = [format!("Z{}{last}E", last.len()), format!("{}{last}M", last.len())];
-        scope.ends_with([')', '&'])
-            || last == "const"
+        let has_parameters =
+            scope.ends_with([')', '&']) && !scope.ends_with("(anonymous namespace)");
+        // A local name starts with a `Z` of its own.
+        (has_parameters || last == "const") && symbol[2..].contains(&b'Z')
             || spellings.iter().any(|spelling| symbol.contains_str(spelling))
     };
     let mut places = name.match_indices("{lambda").chain(name.match_indices("$_"));
@@ -88,6 +89,8 @@ mod tests {
             ("_ZNK2nsUlvE_clEv", true),
             ("_Z1kI1WIZ1fvEUlvE_EUlvE_EvT_T0_", true),
             ("_Z1kI3$_0EvT_", true),
+            ("_ZNK12_GLOBAL__N_1UliE_clEi", true),
+            ("_Z1kIZ1fvEUlvE_N12_GLOBAL__N_1UliE_EEvT_T0_", true),
             ("_Z1kIZ1fvEUlvE_EvT_", false),
             ("_Z1kIZ4mainEUliE0_EvT_", false),
             ("_ZZ4mainENK3$_0clEv", false),

@@ -2,11 +2,10 @@
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use bstr::ByteSlice;
-use foldhash::HashSet;
 
 use super::ast::{Ast, Node};
 use super::deferred::Target;
-use super::words::{self, Words};
+use super::words::Words;
 
 /// The variables that the code generator gets only when the source first names them.
 ///
@@ -81,40 +80,4 @@ pub(super) fn device_variables_of_host_code<'a>(ast: &'a Ast) -> impl Iterator<I
     let uses = ast.nodes().filter(|it| it.is_reference() && !it.is_in_template());
     let uses = uses.filter(|it| !it.text().contains_str(" non_odr_use_"));
     uses.filter_map(move |it| it.referent().filter(is_for_devices).filter(|_| may_run_on_host(&it)))
-}
-
-/// The variables and `constexpr` functions that use a constant which the source may yet define.
-///
-/// A plain pass remembers that it could not evaluate such an initialiser, and a pass from a
-/// precompiled header tries again.
-pub(super) fn awaiting_a_constant<'a>(ast: &'a Ast) -> impl Iterator<Item = Node<'a>> {
-    let is_constant = |it: Node| match it.is_function() {
-        // The compiler itself supplies some, such as `std::move`.
-        true if it.has_child("BuiltinAttr") || it.has_flag("default") => false,
-        true => it.is_marked("constexpr") && !it.is_marked("implicit"),
-        false => it.is_variable() && is_const(it) && !it.has_child("WeakAttr"),
-    };
-    let definitions = ast.nodes().filter(|it| match it.is_function() {
-        true => it.has_body(),
-        false => it.is_variable() && it.has_initialiser(),
-    });
-    let defined: HashSet<_> = definitions.map(|it| it.canonical().index()).collect();
-    let is_awaited = move |it: Node| is_constant(it) && !defined.contains(&it.canonical().index());
-    let uses = ast.nodes().filter(|it| it.is_reference() && !it.is_in_template());
-    uses.filter(move |it| it.referent().is_some_and(&is_awaited)).filter_map(|reference| {
-        let user = reference.ancestors().find(|it| it.is_function() || is_evaluated_once(*it))?;
-        (user.is_variable() || user.is_marked("constexpr")).then_some(user)
-    })
-}
-
-/// Whether Clang remembers its attempt to evaluate `node`.
-fn is_evaluated_once(node: Node) -> bool {
-    let is_static = || node.has_flag("static") || node.enclosing_function().is_none();
-    node.is_variable() && (is_const(node) || is_static())
-}
-
-/// A reference counts, since its value is as fixed as a constant's.
-fn is_const(variable: Node) -> bool {
-    let type_ = variable.quoted();
-    words::of(type_).any(|word| word == b"const") || type_.contains(&b'&')
 }

@@ -18,13 +18,23 @@ pub struct Model {
     pub inner: u64,
 }
 
-/// Poisons the bodies of `functions` and the initialisers of `variables`.
+/// The IDs of what is to be poisoned.
+pub struct Parts {
+    /// These as a whole.
+    pub declarations: Vec<u64>,
+    /// The bodies of these.
+    pub functions: Vec<u64>,
+    /// The initialisers of these.
+    pub variables: Vec<u64>,
+}
+
+/// Poisons `parts`.
 ///
 /// The record of `inner` is damaged, which stops Clang at once, where a damaged statement would crash
 /// it later. An initialiser is then made to declare `inner`. A function gets the body of the model:
 /// Clang loads a body for any call that it parses, but the initialiser of `outer` only when it walks,
 /// evaluates or compiles that body.
-pub fn poison(file: &mut [u8], model: Model, functions: &[u64], variables: &[u64]) -> Result<()> {
+pub fn poison(file: &mut [u8], model: Model, parts: &Parts) -> Result<()> {
     let whole = Region::new(file);
     let unknown = || unknown_layout(whole);
     let tables = Tables::read(whole)?;
@@ -55,8 +65,11 @@ pub fn poison(file: &mut [u8], model: Model, functions: &[u64], variables: &[u64
     model_body.plain_record(stop.code, &[]);
 
     let mut edits = vec![(position(model.inner)?, &damage)];
-    let definitions = functions.iter().map(|id| (id, true));
-    for (&id, is_function) in definitions.chain(variables.iter().map(|id| (id, false))) {
+    for &id in &parts.declarations {
+        edits.push((position(id)?, &damage));
+    }
+    let definitions = parts.functions.iter().map(|id| (id, true));
+    for (&id, is_function) in definitions.chain(parts.variables.iter().map(|id| (id, false))) {
         let last = last_statement(&cursor, position(id)?, stop.code)?.unwrap_or_default();
         let fits = |bits: &Writer| bits.position() <= last.bits.end - last.bits.start;
         // That a body is empty is something that Clang asks without walking it.

@@ -1,5 +1,7 @@
 //! Finds the system header in which a location of a precompiled header lies.
 
+use std::ops::Range;
+
 use super::tables::{FIRST_LOCATION, Tables};
 use super::{describe, find_sources, unknown_layout};
 use crate::bitcode::stream::BlockInfo;
@@ -7,42 +9,78 @@ use crate::{Region, Result};
 
 const FILE_ENTRY: u64 = 1;
 
-/// For each declaration in `ids`, the system header that spells its name. A name that a macro
-/// spells has none.
+/// For each declaration in `ids`, the system header that spells its name. Where a macro spells it, the
+/// header has an empty name, and is given only if no file of the user's was open at the time.
 pub fn system_headers_of(file: &[u8], ids: &[u64]) -> Result<Vec<Option<Vec<u8>>>> {
     let tables = Tables::read(Region::new(file))?;
     let headers = SystemHeaders::read(Region::new(file), &tables)?;
-    Ok(ids.iter().map(|&id| Some(headers.at(tables.location(id)?)?.to_vec())).collect())
+    let header = |location| headers.at(location).or_else(|| headers.of_macro_at(location));
+    Ok(ids.iter().map(|&id| Some(header(tables.location(id)?)?.to_vec())).collect())
 }
 
-/// Each reading of a system header: its first offset, the offset after it, and its name.
-pub(super) struct SystemHeaders(Vec<(u64, u64, Vec<u8>)>);
+/// In the order of their offsets.
+pub(super) struct SystemHeaders(Vec<Reading>);
+
+/// One reading of a file.
+struct Reading {
+    offsets: Range<u64>,
+    name: Vec<u8>,
+    is_system: bool,
+    /// Whether it or one that includes it is a header of the user's.
+    is_within_users: bool,
+}
 
 impl SystemHeaders {
     pub(super) fn read(file: Region<'_>, tables: &Tables<'_>) -> Result<Self> {
         let unknown = || unknown_layout(file);
-        let (mut sources, mut readings) = (Vec::new(), Vec::new());
+        let (mut sources, mut this) = (Vec::new(), Self(Vec::new()));
         find_sources(file)?.ok_or_else(unknown)?.0.records(&BlockInfo::default(), |record| {
             sources.extend(describe(&record));
             Ok(())
         })?;
         tables.source_manager.ok_or_else(unknown)?.records(&BlockInfo::default(), |record| {
-            // After the offset come the includer, the kind of header, a flag and the file's ID.
-            if let (FILE_ENTRY, &[offset, _, 1 | 2, _, id, ..]) = (record.code, &record.numbers[..])
+            // After the offset come the place of the include, the kind of header, a flag and the file's ID.
+            if let (FILE_ENTRY, &[offset, include, kind, _, id, ..]) =
+                (record.code, &record.numbers[..])
             {
                 let source = sources.get(id.wrapping_sub(1) as usize).ok_or_else(unknown)?;
                 let start = offset.saturating_add(FIRST_LOCATION);
-                readings.push((start, start.saturating_add(source.size), source.name.clone()));
+                let (is_system, is_main_file) = (matches!(kind, 1 | 2), include == 0);
+                let has_users_includer =
+                    this.reading_at(include).is_some_and(|it| it.is_within_users);
+                this.0.push(Reading {
+                    offsets: start..start.saturating_add(source.size),
+                    name: source.name.clone(),
+                    is_system,
+                    is_within_users: !is_system && !is_main_file || has_users_includer,
+                });
             }
             Ok(())
         })?;
-        Ok(Self(readings))
+        Ok(this)
     }
 
-    /// A location's lowest bit says that it lies in a macro's expansion, and the rest is its offset.
     pub(super) fn at(&self, location: u64) -> Option<&[u8]> {
-        let offset = location.is_multiple_of(2).then_some(location / 2)?;
-        let (_, end, name) = self.0[..self.0.partition_point(|it| it.0 <= offset)].last()?;
-        (offset < *end).then_some(name)
+        self.reading_at(location).filter(|it| it.is_system).map(|it| &it.name[..])
     }
+
+    /// A macro is expanded in the file that was entered last, or in one that includes that.
+    fn of_macro_at(&self, location: u64) -> Option<&[u8]> {
+        let last = self.last_entered(location).filter(|_| is_in_macro(location))?;
+        (last.is_system && !last.is_within_users).then_some(b"")
+    }
+
+    fn reading_at(&self, location: u64) -> Option<&Reading> {
+        let reading = self.last_entered(location).filter(|_| !is_in_macro(location))?;
+        reading.offsets.contains(&(location / 2)).then_some(reading)
+    }
+
+    fn last_entered(&self, location: u64) -> Option<&Reading> {
+        self.0[..self.0.partition_point(|it| it.offsets.start <= location / 2)].last()
+    }
+}
+
+/// A location's lowest bit says so, and the rest is its offset.
+fn is_in_macro(location: u64) -> bool {
+    location % 2 == 1
 }

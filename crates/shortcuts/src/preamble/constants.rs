@@ -1,0 +1,151 @@
+//! Finds the variables whose initialiser needs a constant that is defined only later.
+//!
+//! A plain pass remembers that it could not evaluate such an initialiser. A precompiled header does
+//! not save that, so a pass from one tries again, succeeds, and gives other code.
+
+use std::cmp::Reverse;
+
+use foldhash::HashMap;
+
+use super::ast::{Ast, Node};
+use super::deferred::{constructed_class, own_nodes};
+use super::words;
+
+/// The position of a definition that the preamble lacks.
+const NEVER: usize = usize::MAX;
+
+pub(super) fn evaluated_too_early<'a>(ast: &'a Ast) -> Vec<Node<'a>> {
+    let constants = Constants::new(ast);
+    let variables = ast.nodes().filter(|&it| is_evaluated_once(it) && !it.is_in_template());
+    let is_too_early = |&variable: &Node| {
+        // Outside a function, a class's own functions are parsed only at its end.
+        let class = outermost_class(variable).filter(|_| variable.enclosing_function().is_none());
+        constants.used_by(variable).any(|used| {
+            let is_unparsed =
+                used.is_function() && class.is_some() && outermost_class(used) == class;
+            let ready_at = constants.ready_at.get(&used.index());
+            ready_at.is_some_and(|&position| is_unparsed || position > variable.index())
+        })
+    };
+    variables.filter(is_too_early).collect()
+}
+
+/// The `constexpr` functions and `const` variables, each by its first declaration.
+struct Constants<'a> {
+    /// The position in the dump from which each, and all that it needs, is defined.
+    ready_at: HashMap<usize, usize>,
+    constructors: HashMap<&'a [u8], Vec<Node<'a>>>,
+}
+
+impl<'a> Constants<'a> {
+    fn new(ast: &'a Ast) -> Self {
+        let mut this = Self { ready_at: HashMap::default(), constructors: HashMap::default() };
+        // An instance is dumped with its template's first declaration, however late the definition is.
+        let late_templates = ast.nodes().filter(|&it| {
+            it.is_function() && it.is_in_template() && it.has_body() && it.canonical() != it
+        });
+        let late_templates: HashMap<_, _> =
+            late_templates.map(|it| (it.name(), it.index())).collect();
+        let mut bodies = Vec::new();
+        for constant in ast.nodes().filter(|&it| is_constant(it) && !it.is_in_template()) {
+            let ready_at = this.ready_at.entry(constant.canonical().index()).or_insert(NEVER);
+            if constant.has_body() || constant.has_initialiser() {
+                let position = match is_in_instance(constant) {
+                    true => late_templates.get(&constant.name()).copied().unwrap_or(0),
+                    // Nothing can use a first declaration before it, unless it is in a class.
+                    false
+                        if constant.canonical() == constant
+                            && outermost_class(constant).is_none() =>
+                    {
+                        0
+                    }
+                    false => constant.index(),
+                };
+                *ready_at = position.min(*ready_at);
+                bodies.extend(constant.is_function().then_some(constant));
+            }
+            if constant.is("CXXConstructorDecl") {
+                this.constructors
+                    .entry(constant.signature())
+                    .or_default()
+                    .push(constant.canonical());
+            }
+        }
+        this.wait_for_callees(&bodies);
+        this
+    }
+
+    /// Makes each function ready no sooner than all that it uses.
+    fn wait_for_callees(&mut self, bodies: &[Node<'a>]) {
+        let mut users = HashMap::<_, Vec<_>>::default();
+        for &function in bodies {
+            for constant in self.used_by(function) {
+                users.entry(constant.index()).or_default().push(function.canonical().index());
+            }
+        }
+        let mut latest_first = Vec::from_iter(self.ready_at.clone());
+        latest_first.sort_by_key(|&(_, position)| Reverse(position));
+        for (constant, position) in latest_first {
+            let mut pending = vec![constant];
+            while let Some(next) = pending.pop() {
+                self.ready_at.entry(next).and_modify(|it| *it = position.max(*it));
+                pending.extend(users.remove(&next).unwrap_or_default());
+            }
+        }
+    }
+
+    fn used_by(&self, user: Node<'a>) -> impl Iterator<Item = Node<'a>> {
+        own_nodes(user).flat_map(|node| {
+            let referent =
+                node.is_reference().then(|| node.referent()).flatten().map(Node::canonical);
+            let candidates =
+                self.constructors.get(node.signature()).filter(|_| node.is_construction());
+            let is_of_class = move |it: &Node| {
+                it.name().zip(constructed_class(node)).is_none_or(|(name, class)| name == class)
+            };
+            candidates.into_iter().flatten().copied().filter(is_of_class).chain(referent)
+        })
+    }
+}
+
+fn is_constant(declaration: Node) -> bool {
+    if !declaration.is_function() {
+        // Clang never takes a weak variable's value.
+        return declaration.is_variable()
+            && is_const(declaration)
+            && !declaration.has_child("WeakAttr")
+            && (declaration.has_flag("extern") || declaration.enclosing_function().is_none());
+    }
+    // The compiler itself supplies some, such as `std::move`.
+    let is_supplied = declaration.has_child("BuiltinAttr")
+        || declaration.has_flag("default")
+        || declaration.is_marked("implicit");
+    declaration.is_marked("constexpr") && !is_supplied
+}
+
+/// Whether Clang remembers its attempt to evaluate `node`. With `constexpr`, the attempt has succeeded.
+fn is_evaluated_once(node: Node) -> bool {
+    let is_static = || node.has_flag("static") || node.enclosing_function().is_none();
+    node.is_variable()
+        && node.has_initialiser()
+        && !node.has_flag("constexpr")
+        && (is_const(node) || is_static())
+}
+
+/// A reference counts, since its value is as fixed as a constant's.
+fn is_const(variable: Node) -> bool {
+    let type_ = variable.quoted();
+    words::of(type_).any(|word| word == b"const") || type_.contains(&b'&')
+}
+
+fn is_in_instance(declaration: Node) -> bool {
+    declaration.ancestors().any(|it| it.kind().ends_with(b"TemplateDecl"))
+}
+
+/// `None` in a template's instance too, whose members are made as they are needed.
+fn outermost_class(member: Node) -> Option<Node> {
+    let classes = member
+        .ancestors()
+        .filter(|it| it.is_any(&["CXXRecordDecl", "ClassTemplateSpecializationDecl"]));
+    classes.last().filter(|&class| !is_in_instance(class))
+}
