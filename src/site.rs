@@ -11,25 +11,42 @@ use offcc_toolchain::Clang;
 
 pub(crate) fn survey(invocation: &Invocation, clang: &Clang) -> Result<Site> {
     let working_dir = working_dir()?;
+    let base = base_dir(&working_dir);
     let size =
         |input: &offcc_options::Input| fs::metadata(&input.name).map_or(0, |file| file.len());
     Ok(Site {
         offcc: own_path()?,
         clang: clang.path().to_owned(),
-        base_dir: base_dir(&working_dir),
-        prefix_maps: prefix_maps(invocation),
+        base_spellings: base.as_deref().map(spellings_of_base).unwrap_or_default(),
+        prefix_maps: prefix_maps(invocation, base.as_deref()),
         working_dir,
         input_sizes: invocation.inputs.iter().map(size).collect(),
     })
 }
 
+/// A build writes `-I$PWD/include`, and `PWD` may lead through a link. So may `OFFCC_BASE_DIR`.
+fn spellings_of_base(base: &Path) -> Vec<PathBuf> {
+    let mut spellings = vec![base.to_owned()];
+    let named = ["PWD", "OFFCC_BASE_DIR"].into_iter().filter_map(env::var_os).map(PathBuf::from);
+    for path in named.filter(|it| it.is_absolute() && !it.starts_with(base)) {
+        let is_base = |folder: &&Path| fs::canonicalize(folder).is_ok_and(|real| real == base);
+        spellings.extend(path.ancestors().find(is_base).map(|it| it.components().collect()));
+    }
+    spellings
+}
+
 /// Each folder also by its real path: a map names `$PWD`, which may lead through a link.
-fn prefix_maps(invocation: &Invocation) -> Vec<(PathBuf, OsString)> {
+fn prefix_maps(invocation: &Invocation, base: Option<&Path>) -> Vec<(PathBuf, OsString)> {
+    let is_below_base =
+        |folder: &PathBuf| base.is_some_and(|it| folder != it && folder.starts_with(it));
     let mut maps = Vec::new();
     for (old, new) in invocation.prefix_maps().filter(|(old, _)| old.is_absolute()) {
         let without_final_slash = old.components().collect();
         let spellings = [Some(without_final_slash), fs::canonicalize(old).ok()];
-        maps.extend(spellings.into_iter().flatten().map(|old| (old, new.to_owned())));
+        // A build may map each folder of a checkout to `.`, and `a/k.o` is not `b/k.o`.
+        if !spellings.iter().flatten().any(is_below_base) {
+            maps.extend(spellings.into_iter().flatten().map(|old| (old, new.to_owned())));
+        }
     }
     maps
 }

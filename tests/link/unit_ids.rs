@@ -86,10 +86,13 @@ fn paths_follow_the_checkout_and_prefix_maps() {
         fs::create_dir(sandbox.path(checkout).join(".git")).unwrap();
     }
     assert!(agree("one", "two", paths));
+    assert!(agree("one", "link", paths));
+    assert!(agree("one/a", "link/a", &format!("-ffile-prefix-map=$PWD=. {paths}")));
     assert!(!agree("one/a", "one/b", "-ffile-prefix-map=$PWD=."));
     let in_build = |folder: &str| {
         let build = sandbox.path("one").join(folder).display().to_string();
         id(&sandbox, "one", &format!("-ffile-prefix-map={build}=. -I{build} -o {build}/k.o"))
     };
-    assert_eq!(in_build("build-1"), in_build("build-2"));
+    // Each may have a `config.h` of its own.
+    assert_ne!(in_build("build-1"), in_build("build-2"));
 }

@@ -39,9 +39,10 @@ pub struct Site {
     pub offcc: PathBuf,
     pub clang: PathBuf,
     pub working_dir: PathBuf,
-    /// Paths below it give the same unit IDs wherever it is.
-    pub base_dir: Option<PathBuf>,
-    /// The absolute folders that prefix maps rename, each with its new name.
+    /// The checkout's root, by each of its names. Paths below it give the same unit IDs wherever
+    /// it is.
+    pub base_spellings: Vec<PathBuf>,
+    /// The absolute folders that prefix maps rename, each with its new name. None is below the root.
     pub prefix_maps: Vec<(PathBuf, std::ffi::OsString)>,
     /// The size of each input, as a hint to its compile time.
     pub input_sizes: Vec<u64>,

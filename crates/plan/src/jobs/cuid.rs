@@ -24,18 +24,14 @@ pub(super) fn of(invocation: &Invocation, source: usize, given: &OsStr, site: &S
     if !invocation.derives_cuid() {
         return given.to_owned();
     }
-    let base = site.base_dir.as_deref();
+    let bases = site.base_spellings.iter().map(|it| (it.as_path(), OsStr::new("<base>")));
     let maps = site.prefix_maps.iter().map(|(old, new)| (old.as_path(), new.as_os_str()));
-    let all = Vec::from_iter(base.map(|it| (it, OsStr::new("<base>"))).into_iter().chain(maps));
-    // A recursive make may map each folder of a checkout to `.`, and `a/k.cu` is not `b/k.cu`.
-    let is_below_base =
-        |folder: &Path| base.is_some_and(|it| folder != it && folder.starts_with(it));
-    let for_source = Vec::from_iter(all.iter().copied().filter(|it| !is_below_base(it.0)));
+    let all = Vec::from_iter(bases.chain(maps));
 
     let input = &invocation.inputs[source];
     let output = invocation.output.as_deref().unwrap_or(Path::new(""));
     let mut parts = vec![
-        replace(absolute(Path::new(&input.name), site).as_os_str(), &for_source),
+        replace(absolute(Path::new(&input.name), site).as_os_str(), &all),
         input.file_type.name().into(),
         replace(absolute(output, site).as_os_str(), &all),
     ];
