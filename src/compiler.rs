@@ -11,7 +11,7 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Result, bail};
-use offcc_options::{FileType, response_file_text};
+use offcc_options::{FileType, move_to_response_files};
 use offcc_toolchain::Clang;
 use rustix::fs::{MemfdFlags, memfd_create};
 
@@ -56,19 +56,15 @@ impl Compiler {
 
     /// The response files have no name, since no process of ours will be left to remove them.
     fn take_over_through_files(&self, args: &[OsString]) -> io::Result<Infallible> {
-        let (mut command, mut files) = (Command::new(self.clang.path()), Vec::new());
-        // A response file cannot hold an empty argument.
-        for chunk in args.chunk_by(|a, b| a.is_empty() == b.is_empty()) {
-            if chunk[0].is_empty() {
-                command.args(chunk);
-            } else {
-                let mut file = File::from(memfd_create("arguments", MemfdFlags::empty())?);
-                file.write_all(&response_file_text(chunk))?;
-                command.arg(format!("@/proc/self/fd/{}", file.as_raw_fd()));
-                files.push(file);
-            }
-        }
-        Err(command.exec())
+        let mut files = Vec::new();
+        let args = move_to_response_files(args, |text| {
+            let mut file = File::from(memfd_create("arguments", MemfdFlags::empty())?);
+            file.write_all(text)?;
+            let path = format!("/proc/self/fd/{}", file.as_raw_fd());
+            files.push(file);
+            Ok(path.into())
+        })?;
+        Err(Command::new(self.clang.path()).args(args).exec())
     }
 }
 

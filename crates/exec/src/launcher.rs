@@ -1,6 +1,6 @@
 //! Starts children in one process group, and stops them.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::os::fd::OwnedFd;
@@ -10,7 +10,7 @@ use std::process::{Command, Stdio};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use offcc_options::response_file_text;
+use offcc_options::move_to_response_files;
 use rustix::process::{Pid, Signal, getpgid, kill_process};
 
 use crate::folder::PrivateFolder;
@@ -127,15 +127,9 @@ fn with_response_files(long: &Command, folder: &PrivateFolder) -> io::Result<Com
     let mut args = long.get_args().peekable();
     // Programs look for a subcommand before they read response files.
     short.args(args.next_if(|first| first.len() <= LONGEST_SUBCOMMAND));
-    // A response file cannot hold an empty argument.
-    for chunk in args.collect::<Vec<_>>().chunk_by(|a, b| a.is_empty() == b.is_empty()) {
-        if chunk[0].is_empty() {
-            short.args(chunk);
-        } else {
-            let path = folder.fresh_path("args");
-            fs::write(&path, response_file_text(chunk))?;
-            short.arg(OsString::from_iter([OsStr::new("@"), path.as_os_str()]));
-        }
-    }
+    short.args(move_to_response_files(&Vec::from_iter(args), |text| {
+        let path = folder.fresh_path("args");
+        fs::write(&path, text).map(|()| path)
+    })?);
     Ok(short)
 }

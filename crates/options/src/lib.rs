@@ -18,7 +18,7 @@ mod word;
 pub use file_type::{FileType, Phase};
 pub use hipcc::{Hipcc, HipccCommand};
 pub use invocation::{ArchChange, ArchScope, Input, Invocation, Look, SaveTemps, Sides};
-pub use response_file::{expand_response_files, response_file_text};
+pub use response_file::{expand_response_files, move_to_response_files};
 pub use sdk::SdkFlags;
 pub use stand_in::{STAND_IN, StandIns};
 pub use word::{joined, split_once, strip_prefix};

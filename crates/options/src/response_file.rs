@@ -1,10 +1,10 @@
 //! `@file` arguments, read the way LLVM's tools read them on Unix.
 
 use std::ffi::{OsStr, OsString};
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{fs, mem};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -21,8 +21,26 @@ pub fn expand_response_files(args: &[OsString]) -> Result<Vec<OsString>> {
     Ok(expansion.args)
 }
 
+/// A short command line that expands to `args`. `save` writes one response file, and returns its
+/// path. Such a file cannot hold an empty argument, so those stay on the line between the files.
+pub fn move_to_response_files(
+    args: &[impl AsRef<OsStr>],
+    mut save: impl FnMut(&[u8]) -> io::Result<PathBuf>,
+) -> io::Result<Vec<OsString>> {
+    let mut short = Vec::new();
+    for (at, chunk) in args.split(|arg| arg.as_ref().is_empty()).enumerate() {
+        if at > 0 {
+            short.push(OsString::new());
+        }
+        if !chunk.is_empty() {
+            short.push(crate::joined("@", save(&response_file_text(chunk))?));
+        }
+    }
+    Ok(short)
+}
+
 /// The contents of a response file that expands to `args`.
-pub fn response_file_text(args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Vec<u8> {
+fn response_file_text(args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Vec<u8> {
     let mut text = Vec::new();
     for arg in args {
         text.push(b'"');
@@ -124,6 +142,13 @@ mod tests {
     fn quotes_escapes_and_line_ends() {
         let words = split(b"-DA='x y' \"a b\".cu\r\n-Ic\\ d\t'it\\'s'\n");
         assert_eq!(words, ["-DA=x y", "a b.cu", "-Ic d", "it's"]);
+    }
+
+    #[test]
+    fn empty_arguments_stay_between_the_files() {
+        let save = |text: &[u8]| Ok(split(text).join(OsStr::new("+")).into());
+        let short = move_to_response_files(&["", "a", "b", "", "", "c", ""], save).unwrap();
+        assert_eq!(short, ["", "@a+b", "", "", "@c", ""]);
     }
 
     #[test]

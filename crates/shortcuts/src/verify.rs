@@ -139,18 +139,14 @@ impl PlainJob<'_> {
     }
 
     fn run_with_response_file(&self) -> io::Result<Output> {
-        let (mut args, mut files) = (Vec::new(), Vec::new());
-        // A response file cannot hold an empty argument.
-        for chunk in self.args.chunk_by(|a, b| a.is_empty() == b.is_empty()) {
-            if chunk[0].is_empty() {
-                args.extend_from_slice(chunk);
-            } else {
-                let mut file = tempfile::NamedTempFile::new()?;
-                file.write_all(&offcc_options::response_file_text(chunk))?;
-                args.push(offcc_options::joined("@", file.path()));
-                files.push(file);
-            }
-        }
+        let mut files = Vec::new();
+        let args = offcc_options::move_to_response_files(self.args, |text| {
+            let mut file = tempfile::NamedTempFile::new()?;
+            file.write_all(text)?;
+            let path = file.path().to_owned();
+            files.push(file);
+            Ok(path)
+        })?;
         self.run_with(&args)
     }
 
