@@ -50,6 +50,11 @@ pub(crate) fn against_plain_job(order: &Order, fast: Output, origin: &str) -> Re
         // A crash prints addresses, which vary.
         && (&plain.stdout, &plain.stderr) != (&fast.stdout, &fast.stderr)
     {
+        let prints_otherwise = |again: &Output| again.status == plain.status && *again != plain;
+        if let Some(mut again) = job.repeat_until(prints_otherwise)? {
+            again.stderr.extend(not_verified(&format!("what {} prints", order.label)).bytes());
+            return Ok(again);
+        }
         format!("the plain job prints something else:\n{printed}")
     } else {
         return Ok(plain);
@@ -152,11 +157,16 @@ impl PlainJob<'_> {
 
     /// A further run that writes something else than the `first`, if there is one.
     fn differing_run(&self, first: &Written) -> Result<Option<Output>> {
+        self.repeat_until(|again| again.status.success() && self.written() != *first)
+    }
+
+    /// The first of a few further runs that `differs`.
+    fn repeat_until(&self, differs: impl Fn(&Output) -> bool) -> Result<Option<Output>> {
         // `__TIME__` changes only once a second.
         thread::sleep(Duration::from_secs(1));
         for _ in 0..REPEATS {
             let again = self.run()?;
-            if again.status.success() && self.written() != *first {
+            if differs(&again) {
                 return Ok(Some(again));
             }
         }
@@ -202,6 +212,7 @@ mod tests {
             result.map(|plain| plain.status.code()).map_err(|error| error.to_string())
         };
         assert_eq!(verify("echo error >&2; exit 1"), Ok(Some(1)));
+        assert_eq!(verify("echo process $$ >&2; exit 1"), Ok(Some(1)));
         for (script, difference) in [
             ("echo error >&2", "the plain job succeeds"),
             ("echo error >&2; exit 2", "fails with exit status: 2"),
