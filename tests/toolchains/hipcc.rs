@@ -95,6 +95,9 @@ fn it_prints_its_command_paths_and_flags() {
     assert!(said.ends_with("hipcc-args: --hipcc-verbose=6 -c c.c\n"), "{said}");
     machine.offcc("hipcc --hipcc-verbose=yes -c c.c").fails_with("invalid hipcc verbosity 'yes'");
 
+    machine.set("HIPCC_VERBOSE", "on");
+    assert_eq!(machine.offcc("hipcc -c c.c").ok().stdout(), "");
+
     machine.set("HIPCC_VERBOSE", "0");
     assert_eq!(machine.offcc("hipcc --cxxflags").ok().stdout(), "-O3\n");
     assert_eq!(machine.offcc("hipcc --ldflags").ok().stdout(), "-O3 --hip-link\n");

@@ -63,8 +63,11 @@ impl Hipcc {
         let arguments = group(&table, words)?;
         let has_openmp_targets = arguments.iter().any(|it| it.meaning == Meaning::Targets);
         let parts = self.sort(&arguments, has_openmp_targets);
-        let verbosity = parts.verbosity.as_ref().or(self.verbosity.as_ref());
-        let verbosity = verbosity.map_or(Ok(0), |text| parse_verbosity(text))?;
+        let verbosity = match &parts.verbosity {
+            Some(text) => parse_verbosity(text)?,
+            // The variable may be meant for another hipcc, and must not fail a build.
+            None => self.verbosity.as_ref().and_then(|it| parse_verbosity(it).ok()).unwrap_or(0),
+        };
         let invocation = Invocation::parse(&parts.words, true)?;
         let types = || invocation.inputs.iter().map(|input| input.file_type);
         let has_hip = types().any(FileType::is_hip);
