@@ -61,6 +61,18 @@ fn a_pipe_is_read_only_by_the_run_that_counts() {
 }
 
 #[test]
+fn a_pass_that_appends_to_a_log_runs_once() {
+    let mut project = Project::new();
+    project.set("TZ", "EST5");
+    project.write("once.h", "");
+    project.write("a.cu", format!("#include \"once.h\"\n{TIMESTAMP}"));
+    let line = format!("{HOST} -Xclang -header-include-file -Xclang log a.cu");
+    let reasons = project.build(&line).reasons();
+    assert_eq!(project.read_text("log").matches("once.h").count(), 1);
+    assert!(reasons.contains("side files"), "{reasons}");
+}
+
+#[test]
 fn a_fixed_date_is_stored() {
     for llvm in Llvm::ALL {
         let mut project = Project::with(llvm);

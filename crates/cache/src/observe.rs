@@ -62,12 +62,18 @@ impl Cache {
     ) -> io::Result<Run> {
         let mut first_flaw = None;
         if let Some(zone) = clock::zone_to_replace(task) {
-            command.env("TZ", format!(":{}", clock::SENTINEL));
-            match self.watch(task, &mut command, &mut checkpoint, true) {
-                Ok(run) => return run,
-                Err(flaw) => first_flaw = Some(flaw),
+            if task.rules.may_write_side_files {
+                // A second run would add its lines to a log again.
+                let flaw = "it may write side files, and TZ hides whether it uses the time";
+                first_flaw = Some(flaw.into());
+            } else {
+                command.env("TZ", format!(":{}", clock::SENTINEL));
+                match self.watch(task, &mut command, &mut checkpoint, true) {
+                    Ok(run) => return run,
+                    Err(flaw) => first_flaw = Some(flaw),
+                }
+                command.env("TZ", zone);
             }
-            command.env("TZ", zone);
         }
         let watched = self.watch(task, &mut command, &mut checkpoint, false);
         let mut run = watched.unwrap_or_else(|flaw| run_unwatched(command, flaw))?;
@@ -75,8 +81,12 @@ impl Cache {
         Ok(run)
     }
 
-    /// The outer error says why the tool cannot be watched and has not been started, or why it was
-    /// stopped. Only one that `has_sentinel` for a time zone is stopped.
+    /// Runs `command` once, and records its calls. `has_sentinel` says that its `TZ` is ours, as
+    /// `clock.rs` explains.
+    ///
+    /// The outer error means that the caller must run it anew, and says why: either it could not be
+    /// watched and never started, or it had the sentinel and was killed. The inner error is the
+    /// operating system's, as for a missing program.
     fn watch(
         &mut self,
         task: &Task,

@@ -34,4 +34,6 @@ pub struct Rules {
     pub uses_inodes: bool,
     /// If it asks for the local time, that reaches its outputs.
     pub uses_clock: bool,
+    /// It may write files besides its outputs, so it must not be stopped and run again.
+    pub may_write_side_files: bool,
 }

@@ -95,6 +95,7 @@ pub(crate) fn task(order: &Order) -> Task {
             probes_for_dates: order.role == Role::Ptxas,
             uses_inodes: reads_source && (names_kernels || lacks_id),
             uses_clock: reads_source && !has_fixed_date,
+            may_write_side_files: reads_source && offcc_job::pass_may_write_side_files(&order.args),
         },
     }
 }
