@@ -46,11 +46,16 @@ pub(crate) fn runtime_flags(
     invocation: &Invocation,
     clang: &Clang,
 ) -> Result<Option<Vec<OsString>>> {
-    let found = offcc_link::survey(&invocation.linker_arguments())?;
+    let clang = &clang.see_through_wrapper().unwrap_or_else(|| clang.clone());
+    // A wrapper may add the folder or the name of a library with device code.
+    let [before, after] = clang.wrapper_flags_around_inputs().map(|flags| {
+        let added = (!flags.is_empty()).then(|| Invocation::parse(flags, clang.is_cxx()).ok());
+        added.flatten().map(|it| it.linker_arguments()).unwrap_or_default()
+    });
+    let found = offcc_link::survey(&[before, invocation.linker_arguments(), after].concat())?;
     if !(found.cuda || found.hip || found.openmp) {
         return Ok(None);
     }
-    let clang = &clang.see_through_wrapper().unwrap_or_else(|| clang.clone());
     let mut flags = crate::discover::for_device_link(invocation, clang, &found);
     if invocation.links_libraries() {
         let compiles_cuda = invocation.inputs.iter().any(|input| input.file_type.is_cuda());

@@ -5,8 +5,9 @@ use offcc_testkit::Llvm;
 use crate::project::{BUNDLE, CALLER, HELPER, OFFCC, ON_CPU, PACKAGE, Project};
 
 /// Flags for C++, for the host's processor and for the host's linker, each wrong for some tool.
+/// The last would hide the script's flags from offcc.
 const ADDED: &str = "-std=c++17 -stdlib=libstdc++ -Wall -Werror -march=x86-64-v2 -isystem sdk \
-                     -Wl,-rpath,/nowhere -Lsdk -lm";
+                     -Wl,-rpath,/nowhere -Lsdk -lm -fno-record-gcc-switches";
 
 /// One project whose script puts the flags first, and one whose script puts them last.
 fn projects() -> [Project; 2] {
@@ -49,4 +50,32 @@ fn the_linker_plugin_and_openmp_runtime_are_those_beside_the_real_clang() {
     // With none of the project's own flags, which name the runtime's folder.
     project.run(OFFCC, ["wrappers/clang++", "main.o"]).ok();
     project.output_of("a.out");
+}
+
+#[test]
+fn device_code_is_found_in_a_library_that_the_script_adds() {
+    let mut project = Project::new(Llvm::V22);
+    let flags = format!("{PACKAGE} --offload-arch=gfx90a");
+    project.compile("main.hip", &flags, &[CALLER, HELPER].concat());
+    project.write("sdk/empty", "");
+    project.ar("rc sdk/libmain.a main.o");
+    let clang = project.llvm.tool("clang++");
+    for (args, line) in [("-Lsdk \"$@\"", "-lmain"), ("\"$@\" -Lsdk -lmain", "-lm")] {
+        // As Spack's does, it adds libraries only to a link.
+        let clang = clang.display();
+        let body =
+            format!("case \" $* \" in *' -c '*) ;; *) set -- {args};; esac\nexec '{clang}' \"$@\"");
+        project.wrapper = Some(project.script("wrappers/clang++", &body));
+        project.offcc(line).ok();
+        assert_eq!(project.registered_kernels("a.out"), ["_Z6kernelPi".into()].into(), "{args}");
+    }
+}
+
+#[test]
+fn clangs_overrides_do_not_reach_the_registration_code() {
+    let project = Project::new(Llvm::V22);
+    let flags = format!("{PACKAGE} --offload-arch=gfx90a");
+    project.compile("main.hip", &flags, &[CALLER, HELPER].concat());
+    project.offcc_under(&["env", "CCC_OVERRIDE_OPTIONS=#+-std=c++17"], "main.o").ok();
+    assert_eq!(project.registered_kernels("a.out"), ["_Z6kernelPi".into()].into());
 }

@@ -49,6 +49,9 @@ impl Call<'_> {
     pub fn command(&self) -> Command {
         let mut command = Command::new(&self.job.program);
         command.args(&self.args);
+        for name in self.job.unset_variables {
+            command.env_remove(name);
+        }
         command
     }
 }

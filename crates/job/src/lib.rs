@@ -118,6 +118,8 @@ pub struct Job {
     pub stdin: Option<ArtifactId>,
     /// Artifacts that the job reads although no argument names them.
     pub implicit_inputs: Vec<ArtifactId>,
+    /// Variables of offcc's environment that the program does not get.
+    pub unset_variables: &'static [&'static str],
     /// A guess at the running time in milliseconds. Only the order of the guesses matters.
     pub cost: u64,
     /// A job without a role is never cached.
@@ -132,6 +134,7 @@ impl Job {
             args,
             stdin: None,
             implicit_inputs: Vec::new(),
+            unset_variables: &[],
             cost: 1,
             role: None,
         }

@@ -93,6 +93,11 @@ impl Clang {
         self.wrapped.as_ref().map_or(&[], |wrapped| &wrapped.flags)
     }
 
+    /// The same, split where the user's inputs go.
+    pub fn wrapper_flags_around_inputs(&self) -> [&[OsString]; 2] {
+        self.wrapped.as_ref().map_or([&[], &[]], Wrapped::flags_around_inputs)
+    }
+
     /// The folder of the runtime libraries that were built with it.
     pub fn library_dir(&self) -> Option<PathBuf> {
         Some(self.prefix()?.join("lib"))

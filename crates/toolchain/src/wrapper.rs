@@ -1,5 +1,6 @@
 //! Sees through a program that runs Clang with further flags, as Spack's compiler wrappers do.
 
+use std::env;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::Read;
@@ -8,9 +9,11 @@ use std::path::{Path, PathBuf};
 
 use crate::{Clang, parse_commands};
 
-/// With `-###`, these make Clang name itself and repeat its whole command line.
-const PROBE: [&str; 7] =
-    ["-frecord-command-line", "-Qunused-arguments", "-w", "-c", "-x", "c++", "/dev/null"];
+/// With `-###`, these make Clang name itself and repeat its whole command line. The command links,
+/// because some wrappers add their libraries only then.
+const PROBE: [&str; 8] = [RECORD, "-Qunused-arguments", "-w", "-x", "c++", SOURCE, "-x", "none"];
+const RECORD: &str = "-frecord-command-line";
+const SOURCE: &str = "/dev/null";
 
 /// What lies behind a wrapper.
 #[derive(Clone, Debug)]
@@ -26,11 +29,21 @@ impl Wrapped {
         if is_clang_itself(real_path) {
             return None;
         }
-        let output = program.settings_command(&PROBE.map(OsString::from)).output().ok()?;
+        // Clang applies this after the wrapper's last flag, which may turn the record off.
+        let mut edits = env::var_os("CCC_OVERRIDE_OPTIONS").unwrap_or_default();
+        edits.push(format!(" +{RECORD}"));
+        let mut probe = program.settings_command(&PROBE.map(OsString::from));
+        let output = probe.env("CCC_OVERRIDE_OPTIONS", edits).output().ok()?;
         parse_commands(&output.stderr).iter().find_map(|command| {
             let recorded = command.iter().skip_while(|it| *it != "-record-command-line").nth(1)?;
             Some(Self { clang: PathBuf::from(&command[0]), flags: split(recorded.as_bytes()) })
         })
+    }
+
+    /// The flags that come before the user's inputs, and those that come after.
+    pub(crate) fn flags_around_inputs(&self) -> [&[OsString]; 2] {
+        let mut parts = self.flags.splitn(2, |flag| flag == SOURCE);
+        [parts.next(), parts.next()].map(Option::unwrap_or_default)
     }
 }
 

@@ -123,7 +123,9 @@ impl<'a> Planner<'_, 'a> {
             Vec::from(["--no-default-config", &target, "-fPIC", "-c", "-xc"].map(Arg::text));
         args.extend([Arg::Reads(source), Arg::text("-o"), Arg::Writes(object)]);
         let job = Job::new("compilation of the registration code", &settings.clang, args);
-        self.plan.add_job(Job { implicit_inputs: packages, ..job });
+        // These edits are meant for the user's sources, and may not suit C.
+        let unset_variables = &["CCC_OVERRIDE_OPTIONS"];
+        self.plan.add_job(Job { implicit_inputs: packages, unset_variables, ..job });
         Ok(object)
     }
 
