@@ -1,17 +1,17 @@
 //! The trace on disk: a JSON array that many processes add to, and that is whole between additions.
 
-use std::fs::{File, TryLockError};
+use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
-use std::thread;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 /// How the first event starts, since an object's keys are sorted.
 const START: &[u8] = b"[\n{\"args\":{\"name\":";
 const END: &str = "\n]\n";
+const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) struct TraceFile {
     path: PathBuf,
@@ -37,7 +37,8 @@ impl TraceFile {
 
     /// Adds one process's events, each with its row.
     pub(super) fn append(&self, events: Vec<(usize, Value)>) -> Result<()> {
-        let result = self.lock().and_then(|()| self.write(events));
+        let locked = offcc_locks::take_whole(&self.file, LOCK_TIMEOUT);
+        let result = locked.map_err(Into::into).and_then(|()| self.write(events));
         let _ = self.file.unlock();
         result.with_context(|| format!("cannot add to the trace '{}'", self.path.display()))
     }
@@ -59,16 +60,5 @@ impl TraceFile {
             let _ = self.file.set_len(length);
         }
         Ok(written?)
-    }
-
-    /// Gives up in the end, because the holder may be a build that someone has paused.
-    fn lock(&self) -> Result<()> {
-        for _ in 0..5000 {
-            match self.file.try_lock() {
-                Err(TryLockError::WouldBlock) => thread::sleep(Duration::from_millis(2)),
-                result => return Ok(result?),
-            }
-        }
-        bail!("another process keeps it locked")
     }
 }

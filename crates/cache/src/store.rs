@@ -1,10 +1,7 @@
 //! The cache's folder. Files appear in it by rename, and are checked against a digest when read.
 
-use std::ffi::c_short;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Read, Write};
-use std::mem;
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -174,13 +171,9 @@ impl Store {
     pub(crate) fn try_lock(&self, name: Digest) -> Option<Lock> {
         self.create().ok()?;
         let file = File::options().append(true).create(true).open(self.root.join("locks")).ok()?;
-        // SAFETY: zeroes are a valid `flock`, with offsets that count from the start of the file.
-        let mut lock: libc::flock = unsafe { mem::zeroed() };
-        lock.l_type = libc::F_WRLCK as c_short;
-        (lock.l_start, lock.l_len) = ((u64::from_le_bytes(*name.0.first_chunk()?) >> 2) as _, 1);
-        // SAFETY: the descriptor is open, and the command takes a pointer to a `flock`.
-        let result = unsafe { libc::fcntl(file.as_raw_fd(), libc::F_OFD_SETLK, &raw mut lock) };
-        (result == 0).then_some(Lock { _file: file })
+        let byte = (u64::from_le_bytes(*name.0.first_chunk()?) >> 2) as _;
+        offcc_locks::take_first(&file, [byte].into_iter()).ok()?;
+        Some(Lock { _file: file })
     }
 }
 

@@ -11,7 +11,6 @@ mod folder;
 mod group;
 mod launcher;
 mod leave;
-mod locks;
 mod memory;
 mod order;
 mod process;

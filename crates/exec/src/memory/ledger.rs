@@ -7,8 +7,7 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use libc::off_t;
-
-use crate::locks::{self, ALL_BYTES};
+use offcc_locks::{self as locks, ALL_BYTES};
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Claim {

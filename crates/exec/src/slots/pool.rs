@@ -9,12 +9,12 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::path::Path;
 
 use libc::off_t;
+use offcc_locks::{self as locks, ALL_BYTES};
 use rustix::fs::{CWD, Mode, mkfifoat};
 
 use super::Lender;
 use super::jobserver::open_fifo;
 use crate::folder::ensure_private;
-use crate::locks::{self, ALL_BYTES};
 
 pub(super) struct Pool {
     size: usize,

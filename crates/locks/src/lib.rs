@@ -1,17 +1,39 @@
-//! Locks on bytes of a file, which the kernel frees when their process ends, however it ends.
+//! Locks on a file or its bytes, which the kernel frees when their process ends, however it ends.
 
 use std::ffi::{c_int, c_short};
-use std::fs::File;
+use std::fs::{File, TryLockError};
 use std::ops::Range;
 use std::os::fd::AsRawFd;
-use std::{io, mem};
+use std::time::{Duration, Instant};
+use std::{io, mem, thread};
 
 use libc::{F_OFD_GETLK, F_OFD_SETLK, F_UNLCK, F_WRLCK, off_t};
 
-pub(crate) const ALL_BYTES: Range<off_t> = 0..1 << 16;
+/// The bytes that stand for a machine's slots or runs.
+pub const ALL_BYTES: Range<off_t> = 0..1 << 16;
+const LONGEST_PAUSE: Duration = Duration::from_millis(2);
+
+/// Locks the whole file. It gives up after `timeout`, because the holder may be a build that
+/// someone has paused. Locks on bytes do not see this one.
+pub fn take_whole(file: &File, timeout: Duration) -> io::Result<()> {
+    let (started, mut pause) = (Instant::now(), Duration::from_micros(100));
+    loop {
+        match file.try_lock() {
+            Err(TryLockError::WouldBlock) if started.elapsed() < timeout => thread::sleep(pause),
+            Err(TryLockError::WouldBlock) => {
+                return Err(io::Error::new(
+                    io::ErrorKind::TimedOut,
+                    "another process keeps it locked",
+                ));
+            }
+            result => return Ok(result?),
+        }
+        pause = LONGEST_PAUSE.min(pause * 2);
+    }
+}
 
 /// Locks the first of `bytes` that nobody else holds.
-pub(crate) fn take_first(file: &File, bytes: impl Iterator<Item = off_t>) -> io::Result<off_t> {
+pub fn take_first(file: &File, bytes: impl Iterator<Item = off_t>) -> io::Result<off_t> {
     for byte in bytes {
         match control(file, F_OFD_SETLK, F_WRLCK, byte..byte + 1) {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
@@ -21,12 +43,13 @@ pub(crate) fn take_first(file: &File, bytes: impl Iterator<Item = off_t>) -> io:
     Err(io::ErrorKind::WouldBlock.into())
 }
 
-pub(crate) fn free(file: &File, byte: off_t) {
+/// Unlocks one byte.
+pub fn free(file: &File, byte: off_t) {
     let _ = control(file, F_OFD_SETLK, F_UNLCK, byte..byte + 1);
 }
 
 /// Those of `bytes` that are locked other than through `file`.
-pub(crate) fn held_by_others(file: &File, bytes: Range<off_t>) -> io::Result<Vec<off_t>> {
+pub fn held_by_others(file: &File, bytes: Range<off_t>) -> io::Result<Vec<off_t>> {
     if bytes.is_empty() {
         return Ok(Vec::new());
     }
