@@ -6,6 +6,7 @@
 
 mod chain;
 mod condition;
+mod counters;
 mod digest;
 mod entry;
 mod evict;
@@ -19,21 +20,18 @@ mod miss;
 mod observe;
 mod settings;
 mod share;
-mod stats;
 mod store;
-mod tally;
 mod task;
 
 pub use condition::{Condition, Evidence};
+pub use counters::{Counters, Counts, Stats};
 pub use digest::Digest;
 pub use entry::Entry;
 pub use miss::Miss;
 pub use observe::{Checkpoint, Run};
 pub use settings::Settings;
 pub use share::Parcel;
-pub use stats::{Counts, Stats};
 pub use store::Lock;
-pub use tally::Tallies;
 pub use task::{Rules, Task};
 
 use std::mem;

@@ -3,29 +3,45 @@
 //! Any result in `v1` may be wrong, and none says how it was made. So they are all removed, unread,
 //! and only the counts are kept. This happens again whenever an older release has stored more.
 
-use std::fs;
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
 
+use borsh::BorshDeserialize;
+
+use crate::counters::{decode, read, write};
 use crate::store::TAG;
-use crate::{Cache, Digest, Stats, tally};
+use crate::{Cache, Counters, Counts, Digest, Stats};
 
 const OLD_FORMAT: &str = "v1";
+/// It holds a checksum and then `OldStats`.
+const OLD_STATS: &str = "stats";
+/// It holds `Counters`, with no checksum.
+const OLD_COUNTERS: &str = "tallies";
+
+/// The counts of each kind, those of each reason, and the size.
+type OldStats = (BTreeMap<String, Counts>, BTreeMap<String, u64>, Option<u64>);
 
 impl Cache {
     /// `None` if there is none. A folder of that name that is no cache is the user's own.
     pub(crate) fn old_folder(&self) -> Option<PathBuf> {
         let folder = Some(self.settings.folder.join(OLD_FORMAT)).filter(|it| it.is_dir())?;
         let is_tagged = fs::read(folder.join("CACHEDIR.TAG")).is_ok_and(|it| it == TAG.as_bytes());
-        (is_tagged || Stats::read(&folder).is_some()).then_some(folder)
+        let has_stats = || decode::<OldStats>(&read(&File::open(folder.join(OLD_STATS)).ok()?)?);
+        (is_tagged || has_stats().is_some()).then_some(folder)
+    }
+
+    /// What has been counted in the older format, and not yet taken over.
+    pub(crate) fn old_stats(&self) -> Stats {
+        let Some(folder) = self.old_folder() else { return Stats::default() };
+        read_old(&[OLD_STATS, OLD_COUNTERS].map(|name| File::open(folder.join(name)).ok()))
     }
 
     /// One process does this, and the others do not wait for it.
-    pub(crate) fn migrate(&mut self) -> Option<()> {
+    pub(crate) fn migrate(&self) -> Option<()> {
         let folder = self.old_folder()?;
         let _lock = self.try_lock(Digest::of("migration"))?;
-        self.counted.add(Stats::take(&folder).unwrap_or_default());
-        self.save_counts(0);
-        tally::take(&folder).and_then(|tallies| self.add_tallies(tallies));
+        self.update(|stats| stats.add(take_old(&folder)))?;
         // The files that mark it as a cache go last, so that another process ends what one that
         // was killed has begun.
         for shard in 0..=u8::MAX {
@@ -36,9 +52,26 @@ impl Cache {
     }
 }
 
+fn read_old(files: &[Option<File>; 2]) -> Stats {
+    let [stats, counters] =
+        files.each_ref().map(|it| it.as_ref().and_then(read).unwrap_or_default());
+    let (kinds, reasons, _): OldStats = decode(&stats).unwrap_or_default();
+    Stats::new(kinds, reasons, Counters::deserialize(&mut &counters[..]).unwrap_or_default())
+}
+
+/// Leaves no counts in `folder`, so that none is added twice if the folder outlives this process.
+fn take_old(folder: &Path) -> Stats {
+    let open = |name| File::options().read(true).write(true).open(folder.join(name)).ok();
+    let files = [OLD_STATS, OLD_COUNTERS].map(open);
+    let taken = read_old(&files);
+    let [stats, counters] = files;
+    let _ = stats.map(|file| write(&file, &OldStats::default()));
+    let _ = counters.map(|file| file.set_len(0));
+    taken
+}
+
 #[cfg(test)]
 mod tests {
-    use std::path::Path;
     use std::process::{Command, Output};
     use std::time::Duration;
 
@@ -69,6 +102,7 @@ mod tests {
         cache.keep(&task, &output, &Evidence::default(), Duration::ZERO, false);
         drop(cache);
         assert!(open().find(&task).is_ok() && !root.path().join("v1").exists());
-        assert_eq!(open().tallies()["ptxas"]["fetched"], 3);
+        let stats = open().stats();
+        assert_eq!((stats.kinds["device pass"].hits, stats.counters["ptxas"]["fetched"]), (1, 3));
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use offcc_cache::{Cache, Tallies};
+use offcc_cache::{Cache, Counters};
 use offcc_remote::Traffic;
 
 const TRAFFIC: &str = "bytes";
@@ -64,20 +64,20 @@ impl Account {
         let Traffic { sent, received } = self.traffic;
         let events = self.events.iter().map(|(kind, event)| (*kind, event.name(), 1));
         let traffic = [(TRAFFIC, "sent", sent), (TRAFFIC, "received", received)];
-        let mut added = Tallies::new();
+        let mut added = Counters::new();
         for (subject, name, count) in events.chain(traffic) {
             *added.entry(subject.into()).or_default().entry(name.into()).or_default() += count;
         }
-        cache.add_tallies(added);
+        cache.add_counters(added);
     }
 }
 
 impl Usage {
     pub fn of(cache: &Cache) -> Self {
-        let mut tallies = cache.tallies();
+        let mut counters = cache.stats().counters;
         let count = |counts: &BTreeMap<String, u64>, name| counts.get(name).copied().unwrap_or(0);
-        let bytes = tallies.remove(TRAFFIC).unwrap_or_default();
-        let kinds = (tallies.into_iter())
+        let bytes = counters.remove(TRAFFIC).unwrap_or_default();
+        let kinds = (counters.into_iter())
             .map(|(kind, counts)| (kind, Event::ALL.map(|event| count(&counts, event.name()))));
         let traffic = Traffic { sent: count(&bytes, "sent"), received: count(&bytes, "received") };
         Self { kinds: kinds.collect(), traffic }
