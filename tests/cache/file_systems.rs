@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::path::PathBuf;
 use std::process::Command;
+use std::thread;
 use std::time::{Duration, SystemTime};
 
 use offcc_testkit::{Finished, program};
@@ -50,8 +51,14 @@ fn project() -> (Project, String) {
 
 /// Whether a hit of `line` opens either header.
 fn reads_headers(project: &Project, line: &str) -> bool {
+    reads_headers_under(project, &[], line)
+}
+
+/// The same, with offcc behind the words of `prefix`.
+fn reads_headers_under(project: &Project, prefix: &[&str], line: &str) -> bool {
     let mut strace = project.start(program("strace"));
-    strace.args(["-f", "-o", "calls", "-e", "trace=open,openat", OFFCC]).args(project.words(line));
+    strace.args(["-f", "-o", "calls", "-e", "trace=open,openat"]).args(prefix);
+    strace.arg(OFFCC).args(project.words(line));
     assert_eq!(project.tally(&mut strace).0.hits("host pass"), 1);
     ["small.h", "large.h"].iter().any(|name| project.read_text("calls").contains(name))
 }
@@ -99,6 +106,39 @@ fn a_rebuilt_ext4_image() {
         project.run(program("../sbin/debugfs"), ["-w", "-f", "edits", "image"]).ok();
         vec![Mount::new(project, "mount", &["-o", "loop", "image"], "../mounted")]
     });
+}
+
+#[test]
+fn a_new_mount_namespace_keeps_an_images_stamps() {
+    let (project, line) = project();
+    write_headers(&project, [1, 1]);
+    let _lower = squashfs(&project, "lower");
+    project.write("top/empty", "");
+    let args = ["-t", "overlay", "-o", "lowerdir=top:lower", "overlay"];
+    let _mount = Mount::new(&project, "mount", &args, "../mounted");
+    project.build(&line);
+    let unshare = program("unshare");
+    assert!(!reads_headers_under(&project, &[unshare.to_str().unwrap(), "--mount"], &line));
+}
+
+/// Each container has its own copy of the headers at one path.
+#[test]
+fn two_containers_do_not_keep_rewriting_an_entry() {
+    let (project, line) = project();
+    for copy in ["one", "two"] {
+        write_headers(&project, [1, 1]);
+        fs::rename(project.path("tree"), project.path(copy)).unwrap();
+    }
+    // Only then are stamps trusted.
+    thread::sleep(Duration::from_millis(2100));
+    let enter = |copy| Mount::new(&project, "mount", &["--bind", copy], "../mounted");
+    let first = enter("one");
+    project.build(&line);
+    drop(first);
+    for (copy, reads) in [("two", true), ("one", true), ("two", true), ("one", false)] {
+        let _mount = enter(copy);
+        assert_eq!(reads_headers(&project, &line), reads, "{copy}");
+    }
 }
 
 /// As on NFS, `stat` is answered from a cache and `open` is not. Writing in `tree` is what another

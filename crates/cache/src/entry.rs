@@ -18,6 +18,9 @@ use crate::{Cache, Digest, Evidence, Miss, Settings, Task};
 
 /// How many results one key can have, for different headers and tools.
 pub(crate) const VARIANTS: u8 = 8;
+/// How long an entry keeps another container's stamps, and how many containers it remembers.
+const RENEWAL_PAUSE: Duration = Duration::from_secs(600);
+const MOST_RENEWALS: usize = 64;
 
 #[derive(Clone, BorshSerialize, BorshDeserialize)]
 pub struct Entry {
@@ -74,11 +77,8 @@ impl Cache {
             match self.store.peek(name, shelf).and_then(|record| self.admit(task, record)) {
                 None => {}
                 Some(Ok(entry)) => {
-                    if entry.grounds.has_old_stamps
-                        && let Some(mut stored) = self.store.peek_record::<Entry>(name, shelf)
-                    {
-                        self.renew_stamps(Arc::make_mut(&mut stored.grounds));
-                        let _ = self.store.write_record(name, shelf, &stored);
+                    if entry.grounds.has_old_stamps {
+                        self.renew_entry(name, variant);
                     }
                     self.store.mark_used(name, shelf);
                     return Ok(entry);
@@ -90,6 +90,26 @@ impl Cache {
             }
         }
         Err(miss.map_or(Miss::NoEntry, |(_, cause)| cause))
+    }
+
+    /// Stores the present stamps, unless it had them lately. Then another container is using the
+    /// entry too, and the two would rewrite it on every hit.
+    fn renew_entry(&mut self, name: Digest, variant: u8) -> Option<()> {
+        let mut stored: Entry = self.store.peek_record(name, Shelf::Entry(variant))?;
+        self.renew_stamps(Arc::make_mut(&mut stored.grounds));
+        let renewal = Digest::of_value(&stored.grounds);
+        let note = Digest::of_value(&("renewals", name, variant));
+        let age = self.store.last_use(note, Shelf::Note).and_then(|date| date.elapsed().ok());
+        let recent = age.filter(|age| *age < RENEWAL_PAUSE);
+        let mut renewals: Vec<Digest> =
+            recent.and_then(|_| self.store.peek_record(note, Shelf::Note)).unwrap_or_default();
+        if renewals.contains(&renewal) {
+            return None;
+        }
+        renewals.truncate(MOST_RENEWALS - 1);
+        renewals.insert(0, renewal);
+        self.remember(note, &renewals);
+        self.store.write_record(name, Shelf::Entry(variant), &stored).ok()
     }
 
     /// `None` if the record is no entry.

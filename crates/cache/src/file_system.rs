@@ -5,15 +5,20 @@
 
 use std::cell::RefCell;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rustix::fs::{AtFlags, CWD, StatxFlags, major, statfs, statx};
+use rustix::fs::{AtFlags, CWD, StatxFlags, major, makedev, minor, statfs, statx};
 
 use crate::Digest;
 
 /// The major device number of a file that is mounted as a disk.
 const LOOP_DEVICE: u32 = 7;
+/// The one that the partitions of loop devices share with other disks, such as NVMe.
+const EXTENDED_DEVICE: u32 = 259;
+/// These two give their files a device number that is not their disk's.
+const BTRFS: u32 = 0x9123_683E;
+const BCACHEFS: u32 = 0xCA45_1A4E;
 /// A mount's number that the kernel never uses again, since Linux 6.8.
 const MNT_ID_UNIQUE: StatxFlags = StatxFlags::from_bits_retain(0x4000);
 
@@ -32,11 +37,9 @@ enum Kind {
 impl Kind {
     /// `magic` is the type that `statfs(2)` gives. A kernel's change times have fractions of a
     /// second, so one that `has_whole_seconds` came with an image, such as a virtual machine's disk.
-    fn of(magic: u32, device: u64, has_whole_seconds: bool) -> Self {
+    fn of(magic: u32, is_on_loop: bool, has_whole_seconds: bool) -> Self {
         const EXT4: u32 = 0xEF53;
         const XFS: u32 = 0x5846_5342;
-        const BTRFS: u32 = 0x9123_683E;
-        const BCACHEFS: u32 = 0xCA45_1A4E;
         const F2FS: u32 = 0xF2F5_2010;
         const ZFS: u32 = 0x2FC1_2FC1;
         const TMPFS: u32 = 0x0102_1994;
@@ -51,7 +54,7 @@ impl Kind {
         const GPFS: u32 = 0x4750_4653;
         match magic {
             EXT4 | XFS | F2FS | BTRFS | BCACHEFS | ZFS | TMPFS | RAMFS => {
-                let is_image = major(device) == LOOP_DEVICE || has_whole_seconds;
+                let is_image = is_on_loop || has_whole_seconds;
                 if is_image { Self::Image } else { Self::Local }
             }
             SQUASHFS | EROFS | ISO9660 | OVERLAY => Self::Image,
@@ -66,7 +69,7 @@ impl Kind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct FileSystem {
     kind: Kind,
-    /// Tells this mount from every other, past or future.
+    /// Tells this mounted file system from every other, past or future.
     mount: Option<u64>,
 }
 
@@ -82,8 +85,9 @@ impl FileSystem {
                 return *found;
             }
             let Ok(facts) = statfs(path) else { return Self { kind: Kind::Other, mount: None } };
-            let kind = Kind::of(facts.f_type as u32, device, has_whole_seconds);
-            let mount = (kind == Kind::Image).then(|| mount_identity(path)).flatten();
+            let magic = facts.f_type as u32;
+            let kind = Kind::of(magic, may_be_on_loop(path, magic, device), has_whole_seconds);
+            let mount = (kind == Kind::Image).then(|| mount_identity(path, device)).flatten();
             known.push((key, Self { kind, mount }));
             Self { kind, mount }
         })
@@ -104,13 +108,57 @@ impl FileSystem {
     }
 }
 
-fn mount_identity(path: &Path) -> Option<u64> {
+/// Whether the disk under `path` is a loop device or a part of one, or that cannot be found out.
+fn may_be_on_loop(path: &Path, magic: u32, device: u64) -> bool {
+    let by_mount_table = || {
+        let table = fs::read("/proc/self/mountinfo").ok()?;
+        has_loop_source(&String::from_utf8_lossy(&table), mount_id(path, StatxFlags::MNT_ID)?)
+    };
+    if major(device) == EXTENDED_DEVICE {
+        let disk = fs::read_link(format!("/sys/dev/block/{EXTENDED_DEVICE}:{}", minor(device)));
+        let is_loop = disk.ok().map(|disk| disk.to_string_lossy().contains("/block/loop"));
+        is_loop.or_else(by_mount_table).unwrap_or(true)
+    } else if magic == BTRFS || magic == BCACHEFS {
+        by_mount_table().unwrap_or(true)
+    } else {
+        major(device) == LOOP_DEVICE
+    }
+}
+
+/// `table` is in the format of `proc_pid_mountinfo(5)`. `None` if `mount` is not in it.
+fn has_loop_source(table: &str, mount: u64) -> Option<bool> {
+    let line = table.lines().find(|line| line.starts_with(&format!("{mount} ")))?;
+    Some(line.split_once(" - ")?.1.split(' ').nth(1)?.contains("/dev/loop"))
+}
+
+fn mount_identity(path: &Path, device: u64) -> Option<u64> {
     let boot = fs::read("/proc/sys/kernel/random/boot_id").ok()?;
-    let digest = match mount_id(path, MNT_ID_UNIQUE) {
+    let digest = match oldest_mount(path, device) {
         Some(unique) => Digest::of_value(&(boot, unique)),
         None => Digest::of_value(&(boot, root_mount_identity(path)?)),
     };
     digest.0.first_chunk().copied().map(u64::from_le_bytes)
+}
+
+/// A new mount namespace copies every mount under a new number, and Linux has no lasting number
+/// for the file system itself. But two mounts that exist at once and have one `device` show the
+/// same file system, so the oldest mount that an ancestor has at `path` can stand for ours.
+fn oldest_mount(path: &Path, device: u64) -> Option<u64> {
+    let mount_at = |path: &Path| {
+        // What another namespace has there may be a server that does not answer.
+        let flags = AtFlags::NO_AUTOMOUNT | AtFlags::STATX_DONT_SYNC;
+        let file = statx(CWD, path, flags, MNT_ID_UNIQUE).ok()?;
+        let is_same = makedev(file.stx_dev_major, file.stx_dev_minor) == device;
+        (is_same && file.stx_mask & MNT_ID_UNIQUE.bits() != 0).then_some(file.stx_mnt_id)
+    };
+    let own = mount_at(path)?;
+    // An absolute link would lead back into our own namespace.
+    let Ok(real) = fs::canonicalize(path) else { return Some(own) };
+    let from_root = real.strip_prefix("/").ok()?;
+    let parent = Process::of(std::os::unix::process::parent_id().into());
+    let ancestors = std::iter::successors(parent, |it| Process::of(it.parent));
+    let roots = ancestors.map(|it| PathBuf::from(format!("/proc/{}/root", it.id)));
+    roots.filter_map(|root| mount_at(&root.join(from_root))).chain([own]).min()
 }
 
 fn mount_id(path: impl AsRef<Path>, kind: StatxFlags) -> Option<u64> {
@@ -164,10 +212,19 @@ mod tests {
             ("SMB", 0xFE53_4D42, false, false),
             ("9p", 0x0102_1997, false, false),
         ] {
-            let found = FileSystem { kind: Kind::of(magic, 0, has_whole_seconds), mount: Some(1) };
+            let found =
+                FileSystem { kind: Kind::of(magic, false, has_whole_seconds), mount: Some(1) };
             assert!(found.caches_attributes(), "{name}");
             assert_eq!(found.stamp_scope().is_some(), has_stamps, "{name}");
         }
+    }
+
+    #[test]
+    fn the_mount_table_shows_loop_devices() {
+        let table = "310 1 0:40 / /sdk ro shared:2 - btrfs /dev/loop3p1 ro\n\
+                     31 1 0:29 /@ /dev/loop rw - btrfs /dev/nvme0n1p2 rw\n";
+        let found = [310, 31, 3].map(|mount| has_loop_source(table, mount));
+        assert_eq!(found, [Some(true), Some(false), None]);
     }
 
     #[test]
