@@ -5,8 +5,9 @@ use std::io::ErrorKind;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::folder::{ensure_private, runtime_folders};
 use offcc_locks as locks;
+
+use crate::folder::{ensure_private, runtime_folders};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
