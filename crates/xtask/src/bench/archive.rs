@@ -6,6 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
+use super::Settings;
 use super::race::{Contender, race};
 use super::report::{Report, SIZES};
 use crate::lab::Lab;
@@ -26,7 +27,7 @@ const OPENMP_MEMBER: &str = "
       *total += 1;
     }";
 
-pub(super) fn run(lab: &Lab, runs: usize, report: &mut Report) -> Result<()> {
+pub(super) fn run(lab: &Lab, settings: &Settings, report: &mut Report) -> Result<()> {
     for language in [Language::Cuda, Language::OpenMp] {
         let project = Project { lab, language };
         let member = if language == Language::Cuda { CUDA_MEMBER } else { OPENMP_MEMBER };
@@ -38,7 +39,7 @@ pub(super) fn run(lab: &Lab, runs: usize, report: &mut Report) -> Result<()> {
             let mut contenders = vec![project.link("offcc", lab.offcc_clang(), &inputs)?];
             let mut clang = project.link("Clang", lab.clang(), &inputs)?;
             // Clang 22's CUDA link breaks once its list of inputs needs a response file.
-            match clang.rehearse() {
+            match clang.run_untimed() {
                 Ok(()) => contenders.push(clang),
                 Err(error) => {
                     let message = error.to_string();
@@ -46,7 +47,7 @@ pub(super) fn run(lab: &Lab, runs: usize, report: &mut Report) -> Result<()> {
                     println!("{case}: Clang fails with `{cause}`.\n");
                 }
             }
-            race(&case, &mut contenders, runs)?;
+            race(&case, &mut contenders, settings.runs)?;
             project.check(&contenders[0], size).context(case.clone())?;
             report.times(&case, &contenders);
             seconds.push(contenders[0].timing.wall.median());

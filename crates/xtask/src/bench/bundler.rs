@@ -6,6 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
+use super::Settings;
 use super::race::{Contender, race};
 use super::report::Report;
 use crate::lab::Lab;
@@ -14,7 +15,7 @@ use crate::process::Run;
 
 const TOTAL_BYTES: usize = 500_000_000;
 
-pub(super) fn run(lab: &Lab, runs: usize, report: &mut Report) -> Result<()> {
+pub(super) fn run(lab: &Lab, settings: &Settings, report: &mut Report) -> Result<()> {
     let archs = Language::Hip.archs(4);
     let images = write_images(lab, archs)?;
     let targets: Vec<_> = archs.iter().map(|a| format!("hipv4-amdgcn-amd-amdhsa--{a}")).collect();
@@ -28,7 +29,7 @@ pub(super) fn run(lab: &Lab, runs: usize, report: &mut Report) -> Result<()> {
                 bundler("offcc bundler", lab.offcc("bundler"))?,
                 bundler("clang-offload-bundler", lab.llvm("clang-offload-bundler"))?,
             ];
-            race(case, &mut contenders, runs)?;
+            race(case, &mut contenders, settings.runs)?;
             check(&contenders).context(case.to_owned())?;
             report.speed(case, &contenders, 1.0);
             anyhow::Ok(contenders)

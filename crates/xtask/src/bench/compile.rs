@@ -4,6 +4,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
+use super::Settings;
 use super::race::{Contender, race};
 use super::report::Report;
 use crate::lab::{Lab, cores};
@@ -18,7 +19,7 @@ const CASES: [(&str, &str, Language); 5] = [
     ("OpenMP", "integrate.cpp", Language::OpenMp),
 ];
 
-pub(super) fn run(lab: &Lab, runs: usize, report: &mut Report) -> Result<()> {
+pub(super) fn run(lab: &Lab, settings: &Settings, report: &mut Report) -> Result<()> {
     for (case, source, language) in CASES {
         let archs = language.archs(3);
         let compile = |name: &str, mut driver: Command, flags: Vec<String>| {
@@ -33,7 +34,7 @@ pub(super) fn run(lab: &Lab, runs: usize, report: &mut Report) -> Result<()> {
             let name = format!("nvcc --threads {}", cores());
             contenders.push(compile(&name, lab.cuda("nvcc"), nvcc_flags(archs))?);
         }
-        race(case, &mut contenders, runs)?;
+        race(case, &mut contenders, settings.runs)?;
 
         let [ours, clangs] = [0, 1].map(|index| contenders[index].output("out.o"));
         language.compare(lab, [&ours, &clangs], archs).context(case)?;

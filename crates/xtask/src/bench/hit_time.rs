@@ -10,11 +10,10 @@ use anyhow::{Context, Result, ensure};
 
 use super::Settings;
 use super::corpus::{self, Build};
-use super::own_cost;
 use super::race::race;
 use super::report::{Report, Target};
 use super::tool::{Kind, Tool};
-use crate::lab::Lab;
+use crate::lab::{Lab, use_cache};
 use crate::language::Language;
 use crate::process::Run;
 
@@ -38,7 +37,7 @@ pub(super) fn run(lab: &Lab, settings: &Settings, report: &mut Report) -> Result
         contenders.push(offcc.contender(name, build, &source)?);
         tools.push(offcc);
     }
-    // Otherwise the kernel would write the copies out during the race.
+    // Otherwise the kernel would write the copies out while the hits are timed.
     rustix::fs::syncfs(fs::File::open(lab.path(""))?)?;
     let case = "Light CUDA, -O2: nothing changed";
     race(case, &mut contenders, settings.runs)?;
@@ -47,14 +46,23 @@ pub(super) fn run(lab: &Lab, settings: &Settings, report: &mut Report) -> Result
     clang.compiler(build, &source)?.read()?;
     for (offcc, (size, name)) in tools.iter().zip(SIZES) {
         offcc.check(&clang, build, &source)?;
-        let cost = own_cost::measure(&mut offcc.compiler(build, &source)?)?;
-        ensure!(cost.tools == 0, "with {name}, the compile was not a hit");
+        let before = jobs_run(lab, &offcc.cache)?;
+        offcc.compiler(build, &source)?.read()?;
+        ensure!(jobs_run(lab, &offcc.cache)? == before, "with {name}, the compile was not a hit");
         ensure!(entries(&offcc.cache)?.len() >= size, "the cache did not keep its {name}");
     }
     report.times(case, &contenders);
     let ratio = contenders[0].timing.wall.median() / contenders[1].timing.wall.median();
     report.judge("Hit time with 100,000 entries over 1,000", ratio, Target::AtMost(1.1), "x");
     Ok(())
+}
+
+/// How many jobs were not hits, by the cache's statistics.
+fn jobs_run(lab: &Lab, cache: &Path) -> Result<u64> {
+    let json = use_cache(lab.offcc("cache").args(["stats", "--json"]), cache).read()?;
+    let total = &serde_json::from_str::<serde_json::Value>(&json)?["total"];
+    let count = |name: &str| total[name].as_u64().with_context(|| format!("no count of {name}"));
+    Ok(count("misses")? + count("uncached")?)
 }
 
 fn fill(cache: &Path, size: usize) -> Result<()> {

@@ -8,13 +8,14 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use rustix::process::{Resource, Rlimit, setrlimit};
 
+use super::Settings;
 use super::race::{Contender, race};
 use super::report::{Report, Target};
 use crate::lab::Lab;
 use crate::process::Run;
 use crate::setup;
 
-pub(super) fn run(lab: &Lab, runs: usize, report: &mut Report) -> Result<()> {
+pub(super) fn run(lab: &Lab, settings: &Settings, report: &mut Report) -> Result<()> {
     let library = setup::cublas_library();
     let case = format!("libcublasLt, {} MB", fs::metadata(&library)?.len() / 1_000_000);
     let (mut offcc, mut cuobjdump) = (lab.offcc("inspect"), lab.cuda("cuobjdump"));
@@ -24,7 +25,7 @@ pub(super) fn run(lab: &Lab, runs: usize, report: &mut Report) -> Result<()> {
         Contender::new(lab, "offcc inspect", offcc)?,
         Contender::new(lab, "cuobjdump -lelf", cuobjdump)?,
     ];
-    race(&case, &mut contenders, runs)?;
+    race(&case, &mut contenders, settings.runs)?;
 
     let ours = fs::read_to_string(contenders[0].output("stdout"))?;
     let nvidias = fs::read_to_string(contenders[1].output("stdout"))?;

@@ -31,12 +31,12 @@ pub(super) fn hardware(lab: &Lab) -> Result<String> {
 }
 
 /// The value on a `name: value` line of a file in `/proc`, or nothing if there is no such line.
-pub(super) fn proc_field(file: &str, name: &str) -> Result<String> {
+fn proc_field(file: &str, name: &str) -> Result<String> {
     let text = fs::read_to_string(file)?;
     let mut fields = text.lines().filter_map(|line| line.split_once(':'));
     Ok(fields.find(|(key, _)| key.trim() == name).map_or("", |(_, value)| value.trim()).into())
 }
 
-pub(super) fn kibibytes(field: &str) -> u64 {
+fn kibibytes(field: &str) -> u64 {
     field.trim_end_matches(" kB").parse().unwrap_or(0)
 }

@@ -11,7 +11,6 @@ mod hit_time;
 mod inspect;
 mod machine;
 mod overhead;
-mod own_cost;
 mod project;
 mod race;
 mod rdc_link;
@@ -35,7 +34,7 @@ use report::Report;
 pub(crate) use settings::Settings;
 
 struct Benchmark {
-    /// Several, if it has scenarios that share their measurements and can be chosen one by one.
+    /// One name for each scenario that can be chosen. Scenarios share their measurements.
     names: &'static [&'static str],
     title: &'static str,
     needs: &'static Needs,
@@ -47,37 +46,37 @@ const BENCHMARKS: &[Benchmark] = &[
         names: &["compile"],
         title: "One file, three architectures, cache off",
         needs: &setup::EXAMPLES,
-        run: |lab, settings, report| compile::run(lab, settings.runs, report),
+        run: compile::run,
     },
     Benchmark {
         names: &["overhead"],
-        title: "offcc's own CPU time and memory",
-        needs: &setup::EXAMPLES,
-        run: |lab, settings, report| overhead::run(lab, settings.runs, report),
+        title: "The driver's own CPU time for many inputs",
+        needs: &setup::CUDA,
+        run: overhead::run,
     },
     Benchmark {
         names: &["rdc-link"],
         title: "Linking relocatable device code",
         needs: &setup::EXAMPLES,
-        run: |lab, settings, report| rdc_link::run(lab, settings.runs, report),
+        run: rdc_link::run,
     },
     Benchmark {
         names: &["archive"],
         title: "Linking an archive of many members",
         needs: &setup::EXAMPLES,
-        run: |lab, settings, report| archive::run(lab, settings.runs, report),
+        run: archive::run,
     },
     Benchmark {
         names: &["bundler"],
         title: "An offload bundle of 500 MB",
         needs: &setup::CUDA,
-        run: |lab, settings, report| bundler::run(lab, settings.runs, report),
+        run: bundler::run,
     },
     Benchmark {
         names: &["inspect"],
         title: "Listing the device code of cuBLAS",
         needs: &setup::CUDA_WITH_CUBLAS,
-        run: |lab, settings, report| inspect::run(lab, settings.runs, report),
+        run: inspect::run,
     },
     Benchmark {
         names: &["project"],

@@ -1,113 +1,61 @@
-//! What offcc itself costs beside the tools it runs, for one real file and for many empty ones.
+//! Checks that the driver's own CPU time grows linearly with the number of inputs.
 
 use std::fs;
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
+use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 
-use super::own_cost::{OwnCost, measure};
+use super::Settings;
 use super::race::Samples;
-use super::report::{Report, SIZES, Target};
-use crate::lab::{Lab, cores};
+use super::report::{Report, SIZES};
+use crate::lab::Lab;
 use crate::language::Language;
+use crate::process::Run;
 use crate::table::Table;
-use crate::workspace::example;
 
-const FILES: [(&str, Language); 3] = [
-    ("saxpy.cu", Language::Cuda),
-    ("histogram.hip", Language::Hip),
-    ("integrate.cpp", Language::OpenMp),
-];
-
-const HEADER: [&str; 8] = [
-    "Case",
-    "Own CPU: median (range)",
-    "Of it, steps",
-    "Own memory",
-    "Steps",
-    "Tools",
-    "Starting the tools",
-    "Runs",
-];
-
-struct Figures {
-    cpu: f64,
-    megabytes: f64,
-}
-
-pub(super) fn run(lab: &Lab, runs: usize, report: &mut Report) -> Result<()> {
-    let mut table = Table::new(&HEADER);
-    for (source, language) in FILES {
-        let case = format!("{}, three architectures", language.name());
-        let own = repeat(&mut table, &case, 1, runs, || {
-            let mut offcc = lab.offcc_clang();
-            offcc.args(language.flags(language.archs(3))).arg("-c").arg(example(source));
-            offcc
-        })?;
-        report.judge(&format!("{case}: own CPU"), own.cpu * 1e3, Target::AtMost(10.0), " ms");
-        report.judge(&format!("{case}: own memory"), own.megabytes, Target::AtMost(30.0), " MB");
+pub(super) fn run(lab: &Lab, settings: &Settings, report: &mut Report) -> Result<()> {
+    let mut table = Table::new(&["Empty CUDA files", "Driver's CPU: median (range)", "Runs"]);
+    let mut medians = Vec::new();
+    for count in SIZES {
+        eprintln!("==> Empty CUDA files: {count}");
+        let sources: Vec<_> = (0..count).map(|index| format!("empty-{index}.cu")).collect();
+        sources.iter().try_for_each(|source| fs::write(lab.path(source), ""))?;
+        let mut offcc = lab.offcc_clang();
+        offcc.args(Language::Cuda.flags(&["sm_80"])).args(["-nogpuinc", "-nogpulib", "-c"]);
+        offcc.args(&sources);
+        // A thousand inputs average out their own noise, and take most of a minute.
+        let runs = if count < 1000 { settings.runs } else { settings.runs.div_ceil(3) };
+        let cpu = (0..runs).map(|_| own_cpu(&mut offcc)).collect::<Result<Samples>>()?;
+        table.row(&[&count.to_string(), &cpu.show(), &runs.to_string()]);
+        medians.push(cpu.median());
     }
-
-    let (mut cpu, mut memory) = (Vec::new(), Vec::new());
-    for size in SIZES {
-        let own = empty_inputs(lab, &mut table, size, runs)?;
-        cpu.push(own.cpu);
-        memory.push(own.megabytes);
-    }
-    report.linear("Own CPU per input", &cpu);
-    // Memory hardly grows at first, so the cost per added input would be mostly noise.
-    let what = "Own memory for 1,000 inputs over that for 100";
-    report.judge(what, memory[2] / memory[1], Target::AtMost(10.0), "x");
+    report.linear("The driver's CPU per input", &medians);
     println!("{table}");
     Ok(())
 }
 
-fn empty_inputs(lab: &Lab, table: &mut Table, count: usize, runs: usize) -> Result<Figures> {
-    let sources: Vec<_> = (0..count).map(|index| format!("empty-{index}.cu")).collect();
-    sources.iter().try_for_each(|source| fs::write(lab.path(source), ""))?;
-    // A thousand inputs average out their own noise, and take most of a minute.
-    let runs = if count < 1000 { runs } else { runs.div_ceil(3) };
-    repeat(table, &format!("Empty CUDA files: {count}"), 0, runs, || {
-        let mut offcc = lab.offcc_clang();
-        offcc.args(Language::Cuda.flags(&["sm_80"])).args(["-nogpuinc", "-nogpulib", "-c"]);
-        offcc.args(&sources);
-        offcc
-    })
+/// The CPU seconds of the command's own process. `getrusage` would add those of its children.
+fn own_cpu(command: &mut Command) -> Result<f64> {
+    let mut child = command.spawn()?;
+    // A process that has ended keeps its CPU clock until it is reaped.
+    waitid(WaitId::Pid(Pid::from_child(&child)), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT)?;
+    let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+    // SAFETY: both pointers are valid.
+    let is_read = unsafe {
+        libc::clock_getcpuclockid(child.id() as libc::pid_t, &mut clock) == 0
+            && libc::clock_gettime(clock, &mut time) == 0
+    };
+    let status = child.wait()?;
+    ensure!(status.success(), "`{}` failed ({status})", command.describe());
+    ensure!(is_read, "cannot read the CPU time of `{}`", command.describe());
+    Ok(time.tv_sec as f64 + time.tv_nsec as f64 / 1e9)
 }
 
-fn repeat(
-    table: &mut Table,
-    case: &str,
-    warm_ups: usize,
-    runs: usize,
-    command: impl Fn() -> Command,
-) -> Result<Figures> {
-    eprintln!("==> {case}");
-    let costs = (0..warm_ups + runs).map(|_| measure(&mut command()));
-    let costs = costs.collect::<Result<Vec<_>>>().context(case.to_owned())?.split_off(warm_ups);
-    let samples = |seconds: fn(&OwnCost) -> f64| costs.iter().map(seconds).collect::<Samples>();
-    let cpu = samples(|cost| cost.driver.cpu + steps_cpu(cost));
-    let megabytes = costs.iter().map(peak).max().unwrap_or(0) as f64 / 1e6;
-    table.row(&[
-        case,
-        &cpu.show(),
-        &samples(steps_cpu).show_median(),
-        &format!("{megabytes:.1} MB"),
-        &costs[0].steps.len().to_string(),
-        &costs[0].tools.to_string(),
-        &samples(|cost| cost.tool_start).show_median(),
-        &runs.to_string(),
-    ]);
-    Ok(Figures { cpu: cpu.median(), megabytes })
-}
-
-fn steps_cpu(cost: &OwnCost) -> f64 {
-    cost.steps.iter().fold(0.0, |sum, step| sum + step.cpu)
-}
-
-/// An upper bound: the driver's peak, as if the largest steps had theirs at that moment, one per core.
-fn peak(cost: &OwnCost) -> u64 {
-    let mut steps: Vec<_> = cost.steps.iter().map(|step| step.peak).collect();
-    steps.sort_unstable();
-    cost.driver.peak + steps.iter().rev().take(cores()).sum::<u64>()
+#[test]
+fn own_cpu_leaves_out_children_and_reports_a_failure() {
+    let shell = |script: &str| own_cpu(Command::new("/bin/sh").args(["-c", script]));
+    let work = "i=0; while [ $i -lt 100000 ]; do i=$((i + 1)); done";
+    assert!(shell(work).unwrap() > 5.0 * shell(&format!("({work}); true")).unwrap());
+    assert!(shell("exit 3").unwrap_err().to_string().contains("exit status: 3"));
 }

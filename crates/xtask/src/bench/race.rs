@@ -11,7 +11,7 @@ use anyhow::Result;
 use crate::lab::{self, Lab};
 use crate::process::Run;
 
-/// A first round longer than this many seconds counts: a cold page cache is lost in it.
+/// A first round longer than this many seconds counts: a cold page cache hardly affects it.
 const LONGEST_WARM_UP: f64 = 10.0;
 
 /// Quick commands are noisy, so they repeat for about this many seconds, up to a limit.
@@ -79,7 +79,7 @@ impl Contender {
     }
 
     /// Runs the command without recording its time.
-    pub(super) fn rehearse(&mut self) -> Result<()> {
+    pub(super) fn run_untimed(&mut self) -> Result<()> {
         self.command.read().map(drop)
     }
 

@@ -6,6 +6,7 @@ use std::thread;
 
 use anyhow::{Context, Result};
 
+use super::Settings;
 use super::race::{Contender, race};
 use super::report::Report;
 use crate::lab::{Lab, cores};
@@ -20,14 +21,14 @@ const CASES: [(&str, Language, &[&str]); 3] = [
     ("HIP", Language::Hip, &[]),
 ];
 
-pub(super) fn run(lab: &Lab, runs: usize, report: &mut Report) -> Result<()> {
+pub(super) fn run(lab: &Lab, settings: &Settings, report: &mut Report) -> Result<()> {
     for (name, language, extra) in CASES {
         for archs in [language.archs(2), language.archs(4)] {
             let case = format!("{name}, {} architectures", archs.len());
             let mut flags = language.flags(archs);
             flags.extend(["-fgpu-rdc"].iter().chain(extra).map(|&flag| flag.into()));
             let mut contenders = Link { lab, language, flags }.contenders()?;
-            race(&case, &mut contenders, runs)?;
+            race(&case, &mut contenders, settings.runs)?;
             for contender in &contenders {
                 let found = language.device_code(lab, &contender.output("program"), archs);
                 found.with_context(|| format!("{case}, linked by {}", contender.timing.name))?;

@@ -19,7 +19,7 @@ use crate::process::Run;
 
 pub(super) const SCENARIOS: [&str; 4] = ["edit-kernel", "edit-host", "unchanged", "one-file"];
 
-/// In each round, after the first edit.
+/// How many edits follow the first one in each round.
 const LATER_EDITS: usize = 2;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -53,7 +53,7 @@ struct Subject<'a> {
     build: Build,
     source: Source,
     edit: Edit,
-    /// Clang first, each with its time for a new text. They have all compiled the present one.
+    /// The peers, Clang first, each with its time for an edited file. All have compiled the current text.
     peers: Vec<(Tool<'a>, Timing)>,
 }
 
@@ -78,7 +78,7 @@ impl<'a> Subject<'a> {
         let edits = if self.edit == Edit::Kernel { "edit-kernel" } else { "edit-host" };
         let [edits, unchanged, one_file] =
             [edits, "unchanged", "one-file"].map(|name| self.settings.chose(name));
-        // The last offcc to have compiled the present text.
+        // The offcc whose cache holds the current text.
         let mut warm = None;
         if edits {
             warm = Some(self.edits(report)?);
@@ -235,7 +235,7 @@ impl<'a> Subject<'a> {
     }
 }
 
-/// Returns what the last round gave.
+/// Returns the last round's result.
 fn repeat<T>(rounds: usize, mut round: impl FnMut(usize) -> Result<T>) -> Result<T> {
     (0..rounds - 1).try_for_each(|index| round(index).map(drop))?;
     round(rounds - 1)

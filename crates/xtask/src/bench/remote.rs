@@ -23,7 +23,7 @@ use crate::table::Table;
 const WARM_UP: usize = 2;
 const FILES_PER_RUN: usize = 3;
 
-/// Each is a chain of jobs, so that no two compete for a core.
+/// Each file's jobs run in sequence, so that no two compete for a core.
 const CASES: [(Language, &str); 3] = [
     (Language::Cuda, "--offload-device-only"),
     (Language::Hip, "--offload-device-only"),
@@ -70,13 +70,13 @@ pub(super) fn run(lab: &Lab, settings: &Settings, report: &mut Report) -> Result
     projection::run(lab, settings, &server)
 }
 
-/// Our seconds and the server's, and the bytes each way.
+/// Local and server time in seconds, and the bytes sent and received.
 fn measure(jobs: &[&Value]) -> Result<[Samples; 4]> {
     let mut samples: [Samples; 4] = Default::default();
     for job in jobs {
         let remote = &job["args"]["remote"];
         ensure!(remote["result"] == "executed", "a job did not run on the server: {remote}");
-        // A pass has its front end to run here in any case. Another job is all overhead.
+        // A pass runs its front end locally in any case. For other jobs, all local time is overhead.
         let is_pass = job["cat"].as_str().is_some_and(|kind| kind.ends_with("pass"));
         let all = number(if is_pass { &remote["total_us"] } else { &job["dur"] });
         let [wait, sent, received] = ["wait_us", "sent", "received"].map(|it| number(&remote[it]));

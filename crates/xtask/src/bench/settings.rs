@@ -2,12 +2,12 @@
 
 use anyhow::{Result, ensure};
 
-/// What the cache's scenarios can do without.
+/// The values of `--without`.
 const OPTIONAL: [&str; 9] =
     ["ccache", "sccache", "nvcc", "cuda", "hip", "openmp", "thrust", "templates", "debug"];
 
 pub(crate) struct Settings {
-    /// None means all.
+    /// If it is empty, every benchmark runs.
     pub(crate) names: Vec<String>,
     /// The least number of runs to measure.
     pub(crate) runs: usize,

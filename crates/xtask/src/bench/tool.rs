@@ -70,7 +70,7 @@ pub(super) struct Tool<'a> {
 }
 
 impl<'a> Tool<'a> {
-    /// Its cache is empty.
+    /// The tool starts with an empty cache.
     pub(super) fn new(lab: &'a Lab, kind: Kind) -> Result<Self> {
         let program = match kind {
             Kind::Offcc | Kind::OffccWithoutCache => lab.offcc_binary().into(),
@@ -83,7 +83,7 @@ impl<'a> Tool<'a> {
         Ok(Self { kind, cache, outputs, lab, program, server: server.transpose()? })
     }
 
-    /// `program`, in the environment that leads this tool to its cache.
+    /// `program`, with the variables that name this tool's cache.
     pub(super) fn command(&self, program: &Path) -> Command {
         let mut command = self.lab.command(program);
         if self.kind == Kind::Offcc {

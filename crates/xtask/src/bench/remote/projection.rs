@@ -29,7 +29,7 @@ struct Costs {
 pub(super) fn run(lab: &Lab, settings: &Settings, server: &Server) -> Result<()> {
     let language = Language::Cuda;
     let build = Build { language, debug: false, archs: language.archs(ARCHITECTURES) };
-    // Its kernels must be new to the server, so it follows those that have been there.
+    // Skip the files that the server has compiled already, which would be hits.
     let known = WARM_UP + super::FILES_PER_RUN * settings.runs;
     let light = corpus::light_files(lab, language, known + WARM_UP + 1)?.split_off(known);
     let mut cases = vec![("Light", light)];
@@ -82,7 +82,7 @@ impl Costs {
         Self { here, there, longest_chain: chains.into_values().fold(0.0, f64::max) }
     }
 
-    /// The busier side sets the pace, and the last file's chain follows.
+    /// The time of the busier side, local or remote, plus the last file's longest chain of jobs.
     fn build_time(&self, workers: f64) -> f64 {
         FILES * (self.here / CORES).max(self.there / workers) + self.longest_chain
     }

@@ -1,4 +1,4 @@
-//! Reads the offloading compiles of a `compile_commands.json`, and takes their outputs off them.
+//! Reads the offloading compiles of a `compile_commands.json`, and removes their output flags.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -8,13 +8,13 @@ use serde_json::Value;
 
 const LAUNCHERS: [&str; 3] = ["ccache", "sccache", "offcc"];
 
-/// How the flags begin that make a command offload, whatever its file is called.
+/// Prefixes of the flags that make a command offload, whatever its file is called.
 const OFFLOADING: [&str; 3] = ["--offload-arch", "--cuda-gpu-arch", "-fopenmp-targets"];
 
 /// Flags that name an output. Without `-MF`, a depfile lands beside the new object.
 const OUTPUTS: [&str; 5] = ["-o", "-MF", "-MJ", "--output", "--serialize-diagnostics"];
 
-/// How the flags begin that may write elsewhere than beside the object.
+/// Prefixes of the flags that may write elsewhere than beside the object.
 const STRAY_WRITERS: [&str; 15] = [
     "--save-stats",
     "--save-temps",
@@ -89,7 +89,7 @@ fn split(line: &str) -> Result<Vec<String>> {
     shlex::split(line).context("a quote is not closed")
 }
 
-/// Puts in the contents of response files, which could hide an output.
+/// Expands response files, which could hide an output.
 fn expand(words: Vec<String>, directory: &Path, depth: usize) -> Result<Vec<String>> {
     ensure!(
         depth <= DEEPEST_RESPONSE_FILE,

@@ -21,7 +21,7 @@ use crate::process::Run;
 use crate::workspace;
 use database::Entry;
 
-/// How the names of the sections that hold device code begin.
+/// Name prefixes of the sections that hold device code.
 const DEVICE_SECTIONS: [&str; 5] =
     [".nv_fatbin", "__nv_relfatbin", ".hip_fatbin", ".llvm.offloading", "__CLANG_OFFLOAD_BUNDLE__"];
 
@@ -109,7 +109,7 @@ impl Replay<'_> {
         command.read().map(drop).context(entry.file.clone())
     }
 
-    /// The project may need the user's environment. offcc gets its defaults and a pool of its own.
+    /// The project may need the user's environment. offcc gets its defaults and its own job slots.
     fn command(&self, entry: &Entry, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         for (name, _) in env::vars_os() {
