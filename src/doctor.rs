@@ -1,11 +1,11 @@
-//! `offcc doctor`: what was found and why, a test build of each language, and how to mend a gap.
+//! `offcc doctor`: what was found and why, a test build of each language, and how to fix a failure.
 
 mod cuda;
 mod findings;
 mod hip;
 mod openmp;
-mod patient;
 mod remote;
+mod toolchain;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -14,43 +14,29 @@ use anyhow::{Result, ensure};
 use offcc_toolchain::Dialect;
 
 use findings::{Findings, Kind};
-use patient::Patient;
+use toolchain::Toolchain;
 
-const HELP: &str = "\
-Usage: offcc doctor [COMPILER] [FLAGS]
+type Check = fn(&Toolchain, &mut Findings) -> Result<()>;
 
-Shows which Clang, CUDA and ROCm offcc would use and why, builds a small program in each language,
-and says what to install or pass where one fails. FLAGS go to every build, so name your own
-architectures and paths to try those. With OFFCC_REMOTE, it also tries that server.
-
-Exits with 1 if there is a problem, or if no language works. A missing toolchain is no problem.
-";
-
-type Examine = fn(&Patient, &mut Findings) -> Result<()>;
-
-const SECTIONS: &[(&str, Examine)] = &[
-    ("Clang", clang),
-    ("CUDA", cuda::examine),
-    ("HIP", hip::examine),
-    ("OpenMP", openmp::examine),
-];
+const SECTIONS: &[(&str, Check)] =
+    &[("Clang", clang), ("CUDA", cuda::check), ("HIP", hip::check), ("OpenMP", openmp::check)];
 
 pub(crate) fn run(args: &[OsString]) -> Result<()> {
-    if matches!(args, [only] if only == "--help" || only == "-h") {
-        return Ok(io::stdout().write_all(HELP.as_bytes())?);
+    if offcc_cli::is_help(args) {
+        return offcc_cli::parse(offcc_cli::commands::doctor(), args, &mut io::stdout()).map(drop);
     }
-    let patient = Patient::new(args)?;
+    let toolchain = Toolchain::new(args)?;
     let (mut problems, mut successes) = (0, 0);
-    for (title, examine) in SECTIONS {
+    for (title, check) in SECTIONS {
         let mut findings = Findings::default();
-        examine(&patient, &mut findings)?;
+        check(&toolchain, &mut findings)?;
         write!(io::stdout(), "{title}\n{findings}")?;
         problems += findings.count(Kind::Problem);
         successes += findings.count(Kind::Ok);
     }
     if let Some(settings) = offcc_remote::Settings::from_environment()? {
         let mut findings = Findings::default();
-        remote::examine(&patient, settings, &mut findings)?;
+        remote::check(&toolchain, settings, &mut findings)?;
         write!(io::stdout(), "Remote\n{findings}")?;
         problems += findings.count(Kind::Problem);
     }
@@ -60,14 +46,15 @@ pub(crate) fn run(args: &[OsString]) -> Result<()> {
     Ok(())
 }
 
-fn clang(patient: &Patient, findings: &mut Findings) -> Result<()> {
-    let (path, release) = (patient.clang.path().display(), patient.release);
-    findings.add(Kind::Found, format_args!("Clang {release} at {path} ({})", patient.origin));
-    if patient.clang.unwrapped_path() != patient.clang.path() {
-        let real = patient.clang.unwrapped_path().display();
+fn clang(toolchain: &Toolchain, findings: &mut Findings) -> Result<()> {
+    let (path, release) = (toolchain.clang.path().display(), toolchain.release);
+    findings.add(Kind::Found, format_args!("Clang {release} at {path} ({})", toolchain.origin));
+    if toolchain.clang.unwrapped_path() != toolchain.clang.path() {
+        let real = toolchain.clang.unwrapped_path().display();
         findings.add(Kind::Note, format_args!("it is a wrapper that runs {real}"));
     }
-    for arch in patient.archs.iter().filter(|it| !it.starts_with("sm_") && !it.starts_with("gfx")) {
+    for arch in toolchain.archs.iter().filter(|it| !it.starts_with("sm_") && !it.starts_with("gfx"))
+    {
         let advice = "name architectures such as sm_80 and gfx90a";
         findings.add(Kind::Note, format_args!("no test uses '{arch}'; {advice}"));
     }

@@ -25,7 +25,6 @@ use offcc_exec::Interrupted;
 
 use compiler::Compiler;
 use console::Reported;
-use subcommand::Subcommand;
 
 fn main() -> ExitCode {
     let mut args = env::args_os();
@@ -41,7 +40,7 @@ fn main() -> ExitCode {
 }
 
 fn run(name: &str, args: &[OsString]) -> Result<()> {
-    if let Some((subcommand, args)) = Subcommand::select(name, args) {
+    if let Some((subcommand, args)) = subcommand::select(name, args) {
         return subcommand(args);
     }
     if let Some((first, rest)) = args.split_first()

@@ -21,7 +21,7 @@ pub(crate) fn plan(runner: &Runner, plan: &Plan) -> Result<()> {
     let mut staged: HashMap<_, PathBuf> = HashMap::new();
     runner.rehearse(plan, &mut |mut call| {
         let job = call.job;
-        // Saved temporaries are not put in their places here.
+        // No job runs, so a `-save-temps` file on disk may be missing or out of date.
         for (id, path) in job.inputs().iter().zip(&mut call.inputs) {
             let is_saved = matches!(plan.artifact(*id), Artifact::Output(_));
             if let Some(copy) = staged.get(id).filter(|_| is_saved)

@@ -6,7 +6,7 @@ use anyhow::Result;
 use offcc_toolchain::{Cuda, Origin, cuda_12_wheels};
 
 use super::findings::{Findings, Kind};
-use super::patient::{Patient, Remedy, Trial};
+use super::toolchain::{KnownError, TestBuild, Toolchain};
 
 pub(super) const DEFAULT_ARCH: &str = "sm_80";
 const SOURCE: &str = "__global__ void root(float* x) { *x = sqrtf(*x); __syncthreads(); }\n";
@@ -14,8 +14,8 @@ const WHEELS: &str =
     "pip install nvidia-cuda-nvcc nvidia-cuda-runtime nvidia-cuda-cccl nvidia-curand";
 const CUDA_12: &str = "install CUDA 12 (conda: cuda-toolkit=12) and pass --cuda-path";
 
-pub(super) fn examine(patient: &Patient, findings: &mut Findings) -> Result<()> {
-    let Some(cuda) = Cuda::find(&patient.sdk) else {
+pub(super) fn check(toolchain: &Toolchain, findings: &mut Findings) -> Result<()> {
+    let Some(cuda) = Cuda::find(&toolchain.sdk) else {
         findings.add(Kind::Missing, "no CUDA toolkit");
         for (name, folder) in Cuda::VARIABLES.iter().filter_map(|it| Some((it, env::var_os(it)?))) {
             let parts = "bin/ptxas, include/cuda.h or nvvm/libdevice";
@@ -30,7 +30,7 @@ pub(super) fn examine(patient: &Patient, findings: &mut Findings) -> Result<()> 
                 .add(Kind::Note, format_args!("CUDA 12's wheels in {wheels} have no fatbinary"));
         }
         // The wheels that make a whole toolkit are CUDA 13's.
-        let install = if patient.release >= 22 { WHEELS } else { "install CUDA 12" };
+        let install = if toolchain.release >= 22 { WHEELS } else { "install CUDA 12" };
         findings.add(Kind::Fix, format_args!("{install}; or name one with CUDA_HOME"));
         return Ok(());
     };
@@ -40,38 +40,38 @@ pub(super) fn examine(patient: &Patient, findings: &mut Findings) -> Result<()> 
     let version = cuda.version();
     let name = version.map_or("CUDA".into(), |(major, minor)| format!("CUDA {major}.{minor}"));
     findings.add(Kind::Found, format_args!("{name} in {} ({})", cuda.root.display(), cuda.origin));
-    note_others(&cuda, patient, findings);
+    note_others(&cuda, toolchain, findings);
 
-    let release = patient.release;
-    let remedies = vec![
-        Remedy::new(
+    let release = toolchain.release;
+    let known_errors = vec![
+        KnownError::new(
             "'texture_fetch_functions.h' file not found",
             format!("Clang {release} cannot compile the headers of {name}"),
             format!("use Clang 22 or newer, or {CUDA_12}"),
         ),
-        Remedy::new(
+        KnownError::new(
             "'curand_mtgp32_kernel.h' file not found",
             "Clang's CUDA headers need cuRAND's",
             "install them (pip: nvidia-curand; conda: libcurand-dev)",
         ),
-        Remedy::new(
+        KnownError::new(
             "cannot find libdevice",
             "that folder has no nvvm/libdevice",
             "name the toolkit's top folder, or install the part (pip: nvidia-nvvm; conda: cuda-nvvm)",
         ),
-        Remedy::new(
+        KnownError::new(
             "cannot find the program",
             "the toolkit lacks ptxas or fatbinary",
             "install them (pip: nvidia-cuda-nvcc; conda: cuda-nvcc-tools)",
         ),
-        Remedy::new(
+        KnownError::new(
             "is not defined for option 'gpu-name'",
             format!("{name} does not support one of these architectures"),
             "name others with --offload-arch; those before sm_75 need CUDA 12",
         ),
     ];
-    let trial = Trial::compile("test.cu", SOURCE, &patient.archs("sm_", DEFAULT_ARCH));
-    let Some(messages) = patient.try_out(&trial, remedies, findings)? else { return Ok(()) };
+    let test = TestBuild::compile("test.cu", SOURCE, &toolchain.archs("sm_", DEFAULT_ARCH));
+    let Some(messages) = toolchain.run_test(&test, known_errors, findings)? else { return Ok(()) };
     if messages.contains("-Wunknown-cuda-version") {
         let advice = "-Wno-unknown-cuda-version silences its warning";
         findings.add(Kind::Note, format_args!("{name} is newer than Clang {release}; {advice}"));
@@ -88,9 +88,9 @@ pub(super) fn examine(patient: &Patient, findings: &mut Findings) -> Result<()> 
 }
 
 /// Toolkits that the user may expect to be in use.
-fn note_others(chosen: &Cuda, patient: &Patient, findings: &mut Findings) {
+fn note_others(chosen: &Cuda, toolchain: &Toolchain, findings: &mut Findings) {
     let mut seen = vec![chosen.root.canonicalize().ok()];
-    for other in Cuda::others(&patient.sdk) {
+    for other in Cuda::others(&toolchain.sdk) {
         let real = other.root.canonicalize().ok();
         if !seen.contains(&real) && !matches!(chosen.origin, Origin::Flag(_)) {
             let (root, origin) = (other.root.display(), other.origin);

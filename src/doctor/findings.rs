@@ -29,7 +29,7 @@ impl Findings {
         self.lines.push((kind, text.to_string()));
     }
 
-    /// Whether `folder` is there: a flag or a variable wins even if it names none.
+    /// Reports a problem unless `folder` exists. A flag or a variable may name one that does not.
     pub(super) fn check_folder(&mut self, folder: &Path, origin: Origin) -> bool {
         let exists = folder.is_dir();
         if !exists {

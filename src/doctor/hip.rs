@@ -6,7 +6,7 @@ use anyhow::Result;
 use offcc_toolchain::{DeviceLibraries, Hip};
 
 use super::findings::{Findings, Kind};
-use super::patient::{Patient, Remedy, Trial};
+use super::toolchain::{KnownError, TestBuild, Toolchain};
 
 pub(super) const DEFAULT_ARCH: &str = "gfx90a";
 const SOURCE: &str = "#include <hip/hip_runtime.h>
@@ -15,8 +15,8 @@ __global__ void root(float* x) { *x = sqrtf(*x); __syncthreads(); }\n";
 const FENCE: &str = "__atomic_work_item_fence";
 const NEWER_LIBRARIES: &str = "install newer ones (conda: rocm-device-libs)";
 
-pub(super) fn examine(patient: &Patient, findings: &mut Findings) -> Result<()> {
-    let hip = Hip::find(&patient.sdk, &patient.clang);
+pub(super) fn check(toolchain: &Toolchain, findings: &mut Findings) -> Result<()> {
+    let hip = Hip::find(&toolchain.sdk, &toolchain.clang);
     if let Some(hip) = &hip {
         if !findings.check_folder(&hip.root, hip.origin) {
             return Ok(());
@@ -28,7 +28,7 @@ pub(super) fn examine(patient: &Patient, findings: &mut Findings) -> Result<()> 
         findings.add(Kind::Missing, "no HIP headers");
         findings.add(Kind::Fix, "install ROCm (Debian: libamdhip64-dev), or set ROCM_PATH");
     }
-    let Some(libraries) = DeviceLibraries::find(&patient.sdk, &patient.clang) else {
+    let Some(libraries) = DeviceLibraries::find(&toolchain.sdk, &toolchain.clang) else {
         findings
             .add(if hip.is_some() { Kind::Problem } else { Kind::Missing }, "no device libraries");
         findings.add(Kind::Fix, "install rocm-device-libs, or pass --rocm-device-lib-path");
@@ -43,53 +43,60 @@ pub(super) fn examine(patient: &Patient, findings: &mut Findings) -> Result<()> 
         return Ok(());
     }
 
-    let archs = patient.archs("gfx", DEFAULT_ARCH);
+    let archs = toolchain.archs("gfx", DEFAULT_ARCH);
     let too_old =
-        |what| format!("these HIP headers need {what}, which Clang {} dropped", patient.release);
+        |what| format!("these HIP headers need {what}, which Clang {} dropped", toolchain.release);
     let install = "install a newer ROCm";
-    let mut remedies = library_remedies(patient, &libraries);
+    let mut known_errors = library_errors(toolchain, &libraries);
     // gfx10 and later, whose names have four digits, default to 32 lanes.
     let is_wide = |arch: &String| !arch.starts_with("gfx1");
     let lanes = if archs.iter().any(is_wide) { 64 } else { 32 };
-    let macro_remedy = Remedy::new("'__AMDGCN_WAVEFRONT_SIZE", too_old("a macro"), install);
-    remedies.push(if archs.iter().all(|arch| is_wide(arch) == (lanes == 64)) {
-        macro_remedy.or_pass(&[&format!("-D__AMDGCN_WAVEFRONT_SIZE={lanes}")])
+    let macro_error = KnownError::new("'__AMDGCN_WAVEFRONT_SIZE", too_old("a macro"), install);
+    known_errors.push(if archs.iter().all(|arch| is_wide(arch) == (lanes == 64)) {
+        macro_error.or_pass(&[&format!("-D__AMDGCN_WAVEFRONT_SIZE={lanes}")])
     } else {
-        macro_remedy
+        macro_error
     });
-    let fence = Remedy::new(FENCE, too_old("an old hip.bc"), install);
+    let fence = KnownError::new(FENCE, too_old("an old hip.bc"), install);
     let bitcode = fs::read(libraries.dir.join("hip.bc")).unwrap_or_default();
-    remedies.push(if String::from_utf8_lossy(&bitcode).contains(FENCE) {
+    known_errors.push(if String::from_utf8_lossy(&bitcode).contains(FENCE) {
         fence.or_pass(&["-Xarch_device", &format!("-Wp,-mlink-builtin-bitcode,{dir}/hip.bc")])
     } else {
         fence
     });
-    remedies.push(Remedy::new("identifier '__ocml_", too_old("math declarations"), install));
-    remedies.push(Remedy::new(
+    known_errors.push(KnownError::new(
+        "identifier '__ocml_",
+        too_old("math declarations"),
+        install,
+    ));
+    known_errors.push(KnownError::new(
         "'hip/hip_runtime.h' file not found",
         "that folder has no include/hip",
         "name ROCm's top folder, or install its headers (Debian: libamdhip64-dev)",
     ));
-    patient.try_out(&Trial::compile("test.hip", SOURCE, &archs), remedies, findings)?;
+    toolchain.run_test(&TestBuild::compile("test.hip", SOURCE, &archs), known_errors, findings)?;
     Ok(())
 }
 
 /// For device libraries that do not go with this Clang.
-pub(super) fn library_remedies(patient: &Patient, libraries: &DeviceLibraries) -> Vec<Remedy> {
-    let release = patient.release;
+pub(super) fn library_errors(
+    toolchain: &Toolchain,
+    libraries: &DeviceLibraries,
+) -> Vec<KnownError> {
+    let release = toolchain.release;
     let cause = "the device libraries are too old for the code object version";
-    let abi = Remedy::new("device library for ABI version", cause, NEWER_LIBRARIES);
+    let abi = KnownError::new("device library for ABI version", cause, NEWER_LIBRARIES);
     vec![
         match libraries.code_object_versions().first() {
             Some(newest) => abi.or_pass(&[&format!("-mcode-object-version={newest}")]),
             None => abi,
         },
-        Remedy::new(
+        KnownError::new(
             "device library for gfx",
             "the device libraries are too old for one of these architectures",
             NEWER_LIBRARIES,
         ),
-        Remedy::new(
+        KnownError::new(
             "(Producer: 'LLVM",
             format!("the device libraries were made by a newer LLVM than {release}"),
             "use ROCm's own Clang, through OFFCC_CLANG",

@@ -1,10 +1,10 @@
-//! The doctor's section on OpenMP. Its tests link, since that is where a GPU's runtime is missed.
+//! The doctor's section on OpenMP. Its tests link, since only a link needs a GPU's runtime.
 
 use anyhow::Result;
 use offcc_toolchain::{Cuda, DeviceLibraries};
 
 use super::findings::Findings;
-use super::patient::{Patient, Remedy, Trial};
+use super::toolchain::{KnownError, TestBuild, Toolchain};
 use super::{cuda, hip};
 
 const SOURCE: &str = "#include <omp.h>
@@ -15,40 +15,41 @@ int main() {
   return on_host;
 }\n";
 
-pub(super) fn examine(patient: &Patient, findings: &mut Findings) -> Result<()> {
-    let release = patient.release;
-    let trial = |device: &str, flags: Vec<String>| Trial {
-        claim: format!("compiles and links for {device}"),
+pub(super) fn check(toolchain: &Toolchain, findings: &mut Findings) -> Result<()> {
+    let release = toolchain.release;
+    let test = |device: &str, flags: Vec<String>| TestBuild {
+        description: format!("compiles and links for {device}"),
         file: "test.cpp",
         source: SOURCE,
         flags: [vec!["-fopenmp".into()], flags].concat(),
     };
-    let missing = |symptom, what: &str, fix: &str| Remedy::new(symptom, what, fix).optional();
+    let missing = |pattern, what: &str, fix: &str| KnownError::new(pattern, what, fix).optional();
 
     let offload = if release >= 20 { format!(" liboffload-{release}-dev") } else { String::new() };
     let install = format!("install it (Debian: libomp-{release}-dev{offload})");
-    let symptoms = ["'omp.h' file not found", "find -lomp", "find library -lomp"];
-    let remedies = symptoms.map(|it| missing(it, "no OpenMP runtime that offloads", &install));
-    let cpu = trial("the CPU", vec![format!("-fopenmp-targets={}", patient.host_triple)]);
-    if patient.try_out(&cpu, remedies.into(), findings)?.is_none() {
+    let patterns = ["'omp.h' file not found", "find -lomp", "find library -lomp"];
+    let known_errors = patterns.map(|it| missing(it, "no OpenMP runtime that offloads", &install));
+    let cpu = test("the CPU", vec![format!("-fopenmp-targets={}", toolchain.host_triple)]);
+    if toolchain.run_test(&cpu, known_errors.into(), findings)?.is_none() {
         return Ok(());
     }
 
     let nvidia =
-        Cuda::find(&patient.sdk).map(|_| ("NVIDIA", "sm_", cuda::DEFAULT_ARCH, Vec::new()));
-    let amd = DeviceLibraries::find(&patient.sdk, &patient.clang).map(|libraries| {
+        Cuda::find(&toolchain.sdk).map(|_| ("NVIDIA", "sm_", cuda::DEFAULT_ARCH, Vec::new()));
+    let amd = DeviceLibraries::find(&toolchain.sdk, &toolchain.clang).map(|libraries| {
         // The section on HIP has counted these already.
-        let remedies = hip::library_remedies(patient, &libraries).into_iter().map(Remedy::optional);
-        ("AMD", "gfx", hip::DEFAULT_ARCH, remedies.collect())
+        let known_errors =
+            hip::library_errors(toolchain, &libraries).into_iter().map(KnownError::optional);
+        ("AMD", "gfx", hip::DEFAULT_ARCH, known_errors.collect())
     });
-    for (vendor, start, default, mut remedies) in nvidia.into_iter().chain(amd) {
+    for (vendor, start, default, mut known_errors) in nvidia.into_iter().chain(amd) {
         let what = format!("this Clang has no OpenMP runtime for {vendor} GPUs");
         let fix = "install a Clang that has (Debian 12: clang-19 libomp-19-dev)";
-        remedies
+        known_errors
             .extend(["no library 'libomptarget-", "-lompdevice"].map(|it| missing(it, &what, fix)));
-        let archs = patient.archs(start, default);
+        let archs = toolchain.archs(start, default);
         let flags = archs.iter().map(|arch| format!("--offload-arch={arch}")).collect();
-        patient.try_out(&trial(&archs.join(", "), flags), remedies, findings)?;
+        toolchain.run_test(&test(&archs.join(", "), flags), known_errors, findings)?;
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! The doctor's section on `OFFCC_REMOTE`: it does once what the mode does in a build.
+//! The doctor's section on `OFFCC_REMOTE`: it tries each kind of request that a build makes.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -12,7 +12,7 @@ use offcc_exec::Interrupted;
 use offcc_remote::{Blob, Client, Mode, Settings};
 
 use super::findings::{Findings, Kind};
-use super::patient::Patient;
+use super::toolchain::Toolchain;
 use crate::dispatch;
 
 const RECORD: &[u8] = b"offcc doctor";
@@ -21,8 +21,8 @@ const INPUT: &str = "remote.c";
 const OUTPUT: &str = "remote.o";
 const COMPILE: [&str; 6] = ["-cc1", "-emit-obj", "-O2", INPUT, "-o", OUTPUT];
 
-pub(super) fn examine(
-    patient: &Patient,
+pub(super) fn check(
+    toolchain: &Toolchain,
     settings: Settings,
     findings: &mut Findings,
 ) -> Result<()> {
@@ -34,7 +34,7 @@ pub(super) fn examine(
     };
     let cluster = Cluster::new(settings.clone(), None);
     let result = try_cache(&settings, findings).and_then(|()| match settings.mode {
-        Mode::Execute => try_job(patient, &cluster, &mut cache, findings),
+        Mode::Execute => try_job(toolchain, &cluster, &mut cache, findings),
         Mode::Cache | Mode::Read => Ok(()),
     });
     match result {
@@ -71,15 +71,15 @@ fn try_cache(settings: &Settings, findings: &mut Findings) -> Result<()> {
 }
 
 fn try_job(
-    patient: &Patient,
+    toolchain: &Toolchain,
     cluster: &Cluster,
     cache: &mut Cache,
     findings: &mut Findings,
 ) -> Result<()> {
-    let (clang, folder) = (patient.clang.unwrapped_path(), patient.runner.temp_dir());
+    let (clang, folder) = (toolchain.clang.unwrapped_path(), toolchain.runner.temp_dir());
     let clang = fs::canonicalize(which::which(clang)?)?;
     let tool = Tool::of(cache, &clang, folder).with_context(|| {
-        format!("'{}' cannot travel: the GNU C library's loader must start it", clang.display())
+        format!("'{}' cannot run remotely: it does not use glibc's dynamic loader", clang.display())
     })?;
     let errand = Errand {
         args: COMPILE.map(String::from).into(),
@@ -87,16 +87,16 @@ fn try_job(
         outputs: [OUTPUT.into()].into(),
         ..Errand::default()
     };
-    let there = cluster.try_out(&tool, errand).map_err(|why| anyhow!("no test job ran: {why}"))?;
+    let remote = cluster.try_out(&tool, errand).map_err(|why| anyhow!("no test job ran: {why}"))?;
     fs::write(folder.join(INPUT), SOURCE)?;
     let mut command = Command::new(clang);
     command.args(COMPILE).current_dir(folder);
-    patient.runner.capture(command)?;
-    let here = fs::read(folder.join(OUTPUT)).context("the test job fails here")?;
-    let is_same = there.outputs.get(OUTPUT).is_some_and(|output| output.contents == here);
-    ensure!(is_same, "a test job gave other bytes there than here");
-    let worker = if there.worker.is_empty() { "a worker" } else { &there.worker };
-    let time = there.wait_time.as_millis();
+    toolchain.runner.capture(command)?;
+    let local = fs::read(folder.join(OUTPUT)).context("the test job fails locally")?;
+    let is_same = remote.outputs.get(OUTPUT).is_some_and(|output| output.contents == local);
+    ensure!(is_same, "a test job gave different output on the server");
+    let worker = if remote.worker.is_empty() { "a worker" } else { &remote.worker };
+    let time = remote.wait_time.as_millis();
     findings.add(Kind::Ok, format_args!("compiles on {worker} in {time} ms, to the same bytes"));
     Ok(())
 }

@@ -8,21 +8,12 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::{Context, Result, bail, ensure};
+use offcc_cli::{commands, is_help};
 use serde_json::Value;
 
 use super::{COMMAND, LINK, LINK_WRAPPER};
 use crate::console::size;
 
-const HELP: &str = "\
-Usage: offcc report FILE
-
-Prints the slowest files and passes of a build, its time per architecture, its
-peak memory and what the cache saved.
-
-Environment:
-  OFFCC_TRACE=FILE  makes each command of a build add its jobs to FILE, which
-                    Perfetto opens too; give an absolute path
-";
 const ROWS: usize = 10;
 
 /// Times are in microseconds.
@@ -36,10 +27,11 @@ struct Span<'a> {
 }
 
 pub(crate) fn run(args: &[OsString]) -> Result<()> {
+    // Any other single argument is the file, even if it starts with a dash.
     let text = match args {
-        [only] if only == "--help" || only == "-h" => HELP.to_owned(),
-        [path] => of_file(path.as_ref())
+        [path] if !is_help(args) => of_file(path.as_ref())
             .with_context(|| format!("cannot read the trace '{}'", path.display()))?,
+        [_] => return offcc_cli::parse(commands::report(), args, &mut io::stdout()).map(drop),
         _ => bail!("expected one file after 'report'"),
     };
     Ok(io::stdout().write_all(text.as_bytes())?)
@@ -140,13 +132,13 @@ fn memory(jobs: &[&Span]) -> String {
 }
 
 fn cache(jobs: &[&Span]) -> String {
-    let tally = |verdict: &str| {
+    let count_and_saving = |verdict: &str| {
         let jobs = jobs.iter().filter(|job| job.args["cache"] == verdict);
         let saved = jobs.clone().map(|job| job.number("saved_ms")).fold(0, u64::saturating_add);
         (jobs.count(), seconds(saved.saturating_mul(1000)))
     };
     let [(hits, by_hits), (misses, by_shortcuts), (unused, _)] =
-        ["hit", "miss", "unused"].map(tally);
+        ["hit", "miss", "unused"].map(count_and_saving);
     format!("\nSaved by the cache (hits: {hits}, misses: {misses}, not cached: {unused})\n")
         + &row(&by_hits, "by hits")
         + &row(&by_shortcuts, "by preambles and early cut-offs, in misses")

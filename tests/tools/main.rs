@@ -1,6 +1,7 @@
 //! The bundler, the packager, `embed`, `inspect` and `extract`, against LLVM's and NVIDIA's tools.
 
 mod bundler;
+mod command_line;
 mod damage;
 mod embed;
 mod extract;

@@ -7,41 +7,28 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use offcc_cli::commands;
 use offcc_formats::device_code::{Format, Image, Unit};
 use offcc_formats::offload_binary::OffloadKind;
 
-use crate::flags::{Flags, Syntax, invalid};
+use crate::flags::{Flags, invalid};
 use crate::input::Input;
 use crate::output::{self, name_part};
-
-const SYNTAX: Syntax = Syntax {
-    usage: "Usage: offcc extract FILE [-o FOLDER] [OPTION]...\n\n\
-        Writes the GPU images in FILE, decompressed, and prints their paths. Each option narrows\n\
-        the choice to values that 'offcc inspect' shows.",
-    flags: &[
-        ("o", "FOLDER", "Where to write; made if missing (default .)"),
-        ("index", "N,...", "Only the images with these numbers"),
-        ("kind", "KIND,...", "Only cuda, hip, openmp or sycl"),
-        ("arch", "ARCH,...", "Only these architectures; a processor alone matches any features"),
-        ("format", "FORMAT,...", "Only cubin, ptx, hsaco, bitcode, ..."),
-    ],
-};
 
 /// Leaves room in a file name for the input's stem.
 const LONGEST_ARCH: usize = 48;
 
 /// Writes the chosen images of a file.
 pub fn extract(args: &[OsString], out: &mut dyn Write) -> Result<()> {
-    let Some(flags) = SYNTAX.parse(args, out)? else { return Ok(()) };
-    flags.at_most_operands(1)?;
-    let choice = Choice::of(&flags)?;
-    let input = Input::open(flags.operands.first().context("no input file")?)?;
+    let Some(flags) = Flags::parse(commands::extract(), args, out)? else { return Ok(()) };
+    let filter = Filter::of(&flags)?;
+    let input = Input::open(flags.required("FILE"))?;
     let folder = Path::new(flags.last("o").unwrap_or_default());
     // A first pass costs little, and refuses a damaged container before anything is written.
-    let count = choice.each_in(&input, |_, _| Ok(()))?;
+    let count = filter.each_in(&input, |_, _| Ok(()))?;
     ensure!(count > 0, "{} has no such GPU image that can be extracted", input.name());
     fs::create_dir_all(folder).with_context(|| format!("cannot create '{}'", folder.display()))?;
-    choice.each_in(&input, |index, image| {
+    filter.each_in(&input, |index, image| {
         let path = folder.join(file_name(&input.path, index, image));
         output::replace(&path, &image.contents()?)?;
         Ok(out.write_all(&[path.as_os_str().as_bytes(), b"\n"].concat())?)
@@ -49,7 +36,7 @@ pub fn extract(args: &[OsString], out: &mut dyn Write) -> Result<()> {
     Ok(())
 }
 
-/// The number makes it unique, and nothing in it can name another folder.
+/// The index makes the name unique. Text from the input is cleaned, so it cannot hold a `/`.
 fn file_name(input: &Path, index: usize, image: &Image) -> OsString {
     let arch: String = crate::inspect::architecture(image).chars().take(LONGEST_ARCH).collect();
     let stem = input.file_stem().filter(|stem| *stem != "-").unwrap_or(OsStr::new("stdin"));
@@ -58,15 +45,15 @@ fn file_name(input: &Path, index: usize, image: &Image) -> OsString {
     name
 }
 
-/// An empty list allows everything.
-struct Choice {
+/// Which images to extract. An empty list allows everything.
+struct Filter {
     indices: Vec<usize>,
     kinds: Vec<OffloadKind>,
     archs: Vec<String>,
     formats: Vec<Format>,
 }
 
-impl Choice {
+impl Filter {
     fn of(flags: &Flags) -> Result<Self> {
         let format = |name: &str| Format::ALL.iter().copied().find(|format| format.name() == name);
         Ok(Self {
@@ -109,5 +96,5 @@ impl Choice {
 
 fn values<T>(flags: &Flags, name: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Vec<T>> {
     let parse = |text: &OsStr| text.to_str().and_then(&parse).with_context(|| invalid(name, text));
-    flags.list(name).into_iter().map(parse).collect()
+    flags.all(name).map(parse).collect()
 }

@@ -1,91 +1,73 @@
-//! Command lines as LLVM's tools take them: one or two dashes, and a value after `=` or a space.
+//! Command lines as LLVM's tools take them: one or two dashes, `--switch=false` and `@file`.
 
 use std::ffi::{OsStr, OsString};
 use std::io::Write;
-use std::os::unix::ffi::OsStrExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::str::FromStr;
 
 use anyhow::{Context, Result, bail};
+use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 
-/// A tool's command line, and the source of its `--help`.
-pub(crate) struct Syntax {
-    pub(crate) usage: &'static str,
-    /// Name, the value's placeholder (empty for a switch), and help.
-    pub(crate) flags: &'static [(&'static str, &'static str, &'static str)],
-}
+/// As in LLVM, a flag may be repeated; where one value is wanted, the last wins.
+pub(crate) struct Flags(ArgMatches);
 
-#[derive(Default)]
-pub(crate) struct Flags {
-    given: Vec<(&'static str, OsString)>,
-    pub(crate) operands: Vec<OsString>,
-}
-
-impl Syntax {
+impl Flags {
+    /// Respells each flag as `--name=value` for clap, which knows no long flag with one dash.
     /// Returns `None` once it has answered `--help` or `--version`.
-    pub(crate) fn parse(&self, args: &[OsString], out: &mut dyn Write) -> Result<Option<Flags>> {
-        let mut flags = Flags::default();
+    pub(crate) fn parse(
+        command: Command,
+        args: &[OsString],
+        out: &mut dyn Write,
+    ) -> Result<Option<Self>> {
+        let (mut words, mut operands) = (Vec::new(), Vec::new());
         let mut args = offcc_options::expand_response_files(args)?.into_iter();
         while let Some(arg) = args.next() {
-            let text = match arg.as_bytes() {
+            let (name, value) = match arg.as_bytes() {
                 b"--" => break,
-                [b'-', b'-', text @ ..] => text,
-                [b'-', text @ ..] if !text.is_empty() => text,
+                [b'-', b'-', text @ ..] => split_at_equals(text),
+                [b'-', text @ ..] if !text.is_empty() => split_at_equals(text),
                 _ => {
-                    flags.operands.push(arg);
+                    operands.push(arg);
                     continue;
                 }
             };
-            let (name, value) = split_at_equals(text);
-            match name {
-                b"h" | b"help" | b"help-list" | b"help-hidden" => self.help(out)?,
-                b"version" => writeln!(out, "offcc {}", env!("CARGO_PKG_VERSION"))?,
-                _ => {
-                    let flag = self.flags.iter().find(|flag| flag.0.as_bytes() == name);
-                    let unknown = || format!("unknown argument: '{}'", arg.display());
-                    let &(name, placeholder, _) = flag.with_context(unknown)?;
-                    let value = match value.map(OsStr::from_bytes) {
-                        Some(value) => value.into(),
-                        None if placeholder.is_empty() => "true".into(),
-                        None => args.next().with_context(|| missing_value(name))?,
-                    };
-                    flags.given.push((name, value));
-                    continue;
-                }
+            if matches!(name, b"h" | b"help" | b"help-list" | b"help-hidden") {
+                return offcc_cli::parse(command, &["--help".into()], out).map(|_| None);
+            } else if name == b"version" {
+                return Ok(writeln!(out, "offcc {}", env!("CARGO_PKG_VERSION")).map(|()| None)?);
             }
-            return Ok(None);
+            let flag = command.get_arguments().find(|flag| is_named(flag, name));
+            let flag = flag.with_context(|| format!("unknown argument: '{}'", arg.display()))?;
+            let name = spelling(flag.get_id().as_str());
+            let value = match value {
+                Some(value) => OsString::from_vec(value.into()),
+                None if !flag.get_action().takes_values() => "true".into(),
+                None => args.next().with_context(|| format!("argument to '{name}' is missing"))?,
+            };
+            words.push([name.as_ref(), value.as_os_str()].join(OsStr::new("=")));
         }
-        flags.operands.extend(args);
-        Ok(Some(flags))
+        words.push("--".into());
+        words.extend(operands.into_iter().chain(args));
+        // Switches have values now too.
+        let command = command.mut_args(|flag| match flag.get_action() {
+            ArgAction::SetTrue => {
+                flag.action(ArgAction::Append).value_parser(value_parser!(OsString))
+            }
+            _ => flag,
+        });
+        Ok(offcc_cli::parse(command, &words, out)?.map(Self))
     }
 
-    fn help(&self, out: &mut dyn Write) -> Result<()> {
-        writeln!(out, "{}\n\nOptions:", self.usage)?;
-        for (name, placeholder, help) in self.flags {
-            let joint = if name.len() == 1 { " " } else { "=" };
-            let joint = if placeholder.is_empty() { "" } else { joint };
-            writeln!(out, "  {:<26} {help}", format!("{}{joint}{placeholder}", spelling(name)))?;
-        }
-        Ok(())
-    }
-}
-
-impl Flags {
     pub(crate) fn all(&self, name: &str) -> impl Iterator<Item = &OsStr> {
-        self.given.iter().filter(move |flag| flag.0 == name).map(|flag| flag.1.as_os_str())
-    }
-
-    /// All values, each split at its commas.
-    pub(crate) fn list(&self, name: &str) -> Vec<&OsStr> {
-        let parts = self.all(name).flat_map(|value| value.as_bytes().split(|&byte| byte == b','));
-        parts.map(OsStr::from_bytes).collect()
+        self.0.get_raw(name).into_iter().flatten()
     }
 
     pub(crate) fn last(&self, name: &str) -> Option<&OsStr> {
         self.all(name).last()
     }
 
-    pub(crate) fn required(&self, name: &str) -> Result<&OsStr> {
-        self.last(name).with_context(|| format!("'{}' is required", spelling(name)))
+    pub(crate) fn required(&self, name: &str) -> &OsStr {
+        self.last(name).expect("clap checks that a required argument is there")
     }
 
     pub(crate) fn number<T: FromStr>(&self, name: &str) -> Result<Option<T>> {
@@ -103,13 +85,11 @@ impl Flags {
             _ => bail!(invalid(name, value)),
         }
     }
+}
 
-    pub(crate) fn at_most_operands(&self, count: usize) -> Result<()> {
-        match self.operands.get(count) {
-            Some(extra) => bail!("unexpected argument: '{}'", extra.display()),
-            None => Ok(()),
-        }
-    }
+fn is_named(flag: &Arg, name: &[u8]) -> bool {
+    let mut names = flag.get_aliases().into_iter().flatten().chain([flag.get_id().as_str()]);
+    !flag.is_positional() && names.any(|known| known.as_bytes() == name)
 }
 
 pub(crate) fn split_at_equals(text: &[u8]) -> (&[u8], Option<&[u8]>) {
@@ -119,10 +99,6 @@ pub(crate) fn split_at_equals(text: &[u8]) -> (&[u8], Option<&[u8]>) {
 
 pub(crate) fn invalid(name: &str, value: &OsStr) -> String {
     format!("invalid value '{}' for '{}'", value.display(), spelling(name))
-}
-
-fn missing_value(name: &str) -> String {
-    format!("argument to '{}' is missing", spelling(name))
 }
 
 fn spelling(name: &str) -> String {

@@ -33,13 +33,13 @@ impl Input {
         Region::new(self.bytes())
     }
 
-    /// The context of an error about the contents.
+    /// The quoted path, for error messages.
     pub(crate) fn name(&self) -> String {
         format!("'{}'", self.path.display())
     }
 
-    /// Visits each member of an archive with its name, or else the file itself with none. Errors
-    /// come to name the file and the member.
+    /// Visits each member of an archive with its name, or else the file itself with none. An
+    /// error gets the names of the file and the member.
     pub(crate) fn each_object(
         &self,
         mut visit: impl FnMut(Option<&Path>, Region) -> Result<()>,

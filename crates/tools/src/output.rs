@@ -17,9 +17,9 @@ pub(crate) struct Staged {
 }
 
 enum Draft {
-    /// A file without a name, of which not even a signal leaves a trace.
+    /// An `O_TMPFILE` file, which leaves nothing behind even if the process is killed.
     Unnamed(File),
-    /// For file systems that have no such files, such as NFS.
+    /// For file systems without `O_TMPFILE`, such as NFS.
     Named(TempPath),
     /// A stream or a device, which has been written already.
     Written,

@@ -7,25 +7,14 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use offcc_cli::commands;
 use offcc_formats::elf::{self, DeviceSection, Elf};
 use offcc_formats::offload_binary::{self, Entry, HipNumber, ImageKind, OffloadKind};
 use offcc_formats::{Region, archive, bitcode};
 
-use crate::flags::{Syntax, invalid, split_at_equals};
+use crate::flags::{Flags, invalid, split_at_equals};
 use crate::input::Input;
 use crate::output::{self, Staged, name_part};
-
-const SYNTAX: Syntax = Syntax {
-    usage: "Usage: offcc packager -o FILE --image=file=FILE,triple=TRIPLE,arch=ARCH,kind=KIND...\n       \
-        offcc packager FILE [--image=KEY=VALUE,...]... [--archive]\n\n\
-        Packs device images into LLVM offload binaries, or extracts them, like llvm-offload-binary.",
-    flags: &[
-        ("o", "FILE", "Pack into FILE"),
-        ("image", "KEY=VALUE,...", "An image to pack, or the images to extract to 'file'"),
-        ("archive", "", "Extract each selection into an archive"),
-        ("llvm-version", "N", "Pack for this release of LLVM (default 22)"),
-    ],
-};
 
 /// The last release that numbers HIP 3.
 const LAST_WITH_HIP_3: u32 = 20;
@@ -36,14 +25,13 @@ pub fn packager(
     out: &mut dyn Write,
     warn: &mut dyn FnMut(String),
 ) -> Result<()> {
-    let Some(flags) = SYNTAX.parse(args, out)? else { return Ok(()) };
-    flags.at_most_operands(1)?;
+    let Some(flags) = Flags::parse(commands::packager(), args, out)? else { return Ok(()) };
     let images = flags.all("image").map(Image::parse).collect::<Result<Vec<_>>>()?;
     let hip = match flags.number("llvm-version")? {
         Some(..=LAST_WITH_HIP_3) => HipNumber::Three,
         _ => HipNumber::Four,
     };
-    match (flags.last("o"), flags.operands.first()) {
+    match (flags.last("o"), flags.last("FILE")) {
         (Some(destination), None) => pack(&images, hip, destination, out),
         (None, Some(path)) => {
             extract(&Input::open(path)?, images, flags.switch("archive")?, out, warn)
@@ -118,7 +106,7 @@ fn pack(images: &[Image], hip: HipNumber, destination: &OsStr, out: &mut dyn Wri
 struct Found {
     /// The name of the object or the archive member that held it.
     source: OsString,
-    /// What follows the input's stem in a name that we make up.
+    /// What follows the input's stem in a generated file name.
     ending: String,
     bytes: Vec<u8>,
 }
@@ -140,10 +128,10 @@ fn extract(
 
     // LLVM's tool succeeds in these cases, so they are not errors.
     let mut warn = |path: &Path, message| warn(format!("'{}': {message}", path.display()));
-    let (mut staged, mut made_up) = (Vec::new(), Vec::new());
+    let (mut staged, mut unnamed) = (Vec::new(), Vec::new());
     for (image, found) in wanted.iter().zip(select(input, &wanted)?) {
         match (image.files.first(), found.last()) {
-            (None, _) => made_up.extend(found),
+            (None, _) => unnamed.extend(found),
             (Some(path), None) => warn(path, "no image matches, so it is not written"),
             (Some(path), Some(_)) if archives => {
                 let members: Vec<_> =
@@ -158,7 +146,7 @@ fn extract(
             }
         }
     }
-    for found in made_up {
+    for found in unnamed {
         let mut name = input.path.file_stem().unwrap_or_default().to_owned();
         name.push(&found.ending);
         output::replace(Path::new(&name), &found.bytes)?;

@@ -1,4 +1,4 @@
-//! `cargo xtask releases`: holds offcc's CUDA and HIP objects to those of Clang 19 to 23.
+//! `cargo xtask releases`: compares offcc's CUDA and HIP objects with those of Clang 19 to 23.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -67,7 +67,7 @@ struct Case {
     source: &'static str,
     mode: String,
     flags: Vec<String>,
-    /// What Clang must be told, and offcc finds out.
+    /// Flags that Clang needs for paths that offcc finds by itself.
     clang_flags: Vec<String>,
 }
 

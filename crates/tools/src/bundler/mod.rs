@@ -7,39 +7,15 @@ use std::ffi::{OsStr, OsString};
 use std::io::Write;
 
 use anyhow::{Context, Result, bail, ensure};
+use offcc_cli::commands;
 use offcc_formats::bundle::EntryId;
 
-use crate::flags::{Flags, Syntax, invalid};
+use crate::flags::{Flags, invalid};
 use crate::input::Input;
-
-const SYNTAX: Syntax = Syntax {
-    usage: "Usage: offcc bundler --type=TYPE --targets=ID,... --input=FILE... --output=FILE\n       \
-        offcc bundler --unbundle --type=TYPE --targets=ID,... --input=FILE --output=FILE...\n       \
-        offcc bundler --list --type=TYPE --input=FILE\n\n\
-        Makes and takes apart Clang offload bundles, like clang-offload-bundler.",
-    flags: &[
-        ("type", "TYPE", "i, ii, cui, hipi, d, s or ll (text); bc, gch or ast; o; a (archive)"),
-        ("targets", "ID,...", "KIND-TRIPLE[-TARGETID] of each input, or of each output"),
-        ("input", "FILE", "An input; may be repeated"),
-        ("inputs", "FILE,...", "All inputs"),
-        ("output", "FILE", "An output; may be repeated"),
-        ("outputs", "FILE,...", "All outputs"),
-        ("unbundle", "", "Take the input apart"),
-        ("list", "", "Print the IDs in the input"),
-        ("bundle-align", "N", "Start each payload of a binary bundle at a multiple of N"),
-        ("compress", "", "Compress a binary or text bundle with zstd"),
-        ("compression-level", "N", "The zstd level (default 3)"),
-        ("allow-missing-bundles", "", "Write an empty output for a target that the input lacks"),
-        ("check-input-archive", "", "Refuse a member whose target IDs conflict"),
-        ("hip-openmp-compatible", "", "Let HIP entries serve OpenMP targets, and the reverse"),
-        ("verbose", "", "No effect"),
-        ("###", "", "No effect: no other program is run"),
-    ],
-};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum FileType {
-    /// With what starts a comment.
+    /// Holds the characters that start a comment in that language.
     Text(&'static str),
     Binary,
     Object,
@@ -48,9 +24,8 @@ enum FileType {
 
 /// Bundles, unbundles or lists, as `clang-offload-bundler` does.
 pub fn bundler(args: &[OsString], out: &mut dyn Write) -> Result<()> {
-    let Some(flags) = SYNTAX.parse(args, out)? else { return Ok(()) };
-    flags.at_most_operands(0)?;
-    let file_type = FileType::named(flags.required("type")?)?;
+    let Some(flags) = Flags::parse(commands::bundler(), args, out)? else { return Ok(()) };
+    let file_type = FileType::named(flags.required("type"))?;
     let (inputs, outputs) =
         (files(&flags, "input", "inputs")?, files(&flags, "output", "outputs")?);
     let (targets, unbundling) = (targets(&flags)?, flags.switch("unbundle")?);
@@ -99,7 +74,8 @@ impl FileType {
 }
 
 fn files<'a>(flags: &'a Flags, single: &'a str, list: &'a str) -> Result<Vec<&'a OsStr>> {
-    let (singles, listed): (Vec<_>, _) = (flags.all(single).collect(), flags.list(list));
+    let (singles, listed): (Vec<_>, Vec<_>) =
+        (flags.all(single).collect(), flags.all(list).collect());
     let mixed = !singles.is_empty() && !listed.is_empty();
     ensure!(!mixed, "'--{list}' and '--{single}' cannot be used together");
     Ok([singles, listed].concat())
@@ -118,7 +94,7 @@ fn one_for_each(targets: &[EntryId], what: &str, files: &[&OsStr]) -> Result<()>
 
 fn targets(flags: &Flags) -> Result<Vec<EntryId>> {
     let mut targets = Vec::new();
-    for text in flags.list("targets") {
+    for text in flags.all("targets") {
         let id: EntryId = text.to_str().with_context(|| invalid("targets", text))?.parse()?;
         let known = id.is_host() || id.is_hip() || id.kind == "openmp";
         ensure!(

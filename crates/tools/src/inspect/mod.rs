@@ -12,36 +12,22 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use cpp_demangle::{DemangleOptions, ParseOptions};
+use offcc_cli::commands;
 use offcc_formats::device_code::{Gpu, Image, Unit};
 use offcc_formats::elf::Elf;
 
-use crate::flags::Syntax;
+use crate::flags::Flags;
 use crate::input::Input;
 use requirement::Requirement;
 
-const SYNTAX: Syntax = Syntax {
-    usage: "Usage: offcc inspect [OPTION]... FILE...\n\n\
-        Lists the GPU code in objects, archives, shared libraries, executables and bare images.",
-    flags: &[
-        ("kernels", "", "List each image's kernels, demangled"),
-        ("json", "", "Print JSON"),
-        (
-            "require",
-            "GPU,...",
-            "Fail unless each file can run on each GPU, such as sm_90 or gfx90a",
-        ),
-    ],
-};
-
 /// Describes the GPU code in files.
 pub fn inspect(args: &[OsString], out: &mut dyn Write) -> Result<()> {
-    let Some(flags) = SYNTAX.parse(args, out)? else { return Ok(()) };
-    ensure!(!flags.operands.is_empty(), "no input files");
-    let gpus = flags.list("require").into_iter().map(|text| text.to_string_lossy().parse());
+    let Some(flags) = Flags::parse(commands::inspect(), args, out)? else { return Ok(()) };
+    let gpus = flags.all("require").map(|text| text.to_string_lossy().parse());
     let gpus = gpus.collect::<Result<Vec<Gpu>, _>>()?;
     let (with_kernels, as_json) = (flags.switch("kernels")?, flags.switch("json")?);
     let reports =
-        flags.operands.iter().map(|path| Report::of(&Input::open(path)?, with_kernels, &gpus));
+        flags.all("FILE").map(|path| Report::of(&Input::open(path)?, with_kernels, &gpus));
     let reports = reports.collect::<Result<Vec<_>>>()?;
 
     let mut out = BufWriter::new(out);

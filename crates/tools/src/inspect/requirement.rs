@@ -13,10 +13,10 @@ const MOST_NAMED: usize = 3;
 
 pub(super) struct Requirement {
     pub(super) gpu: Gpu,
-    /// The units that matter on this GPU.
+    /// How many units need an image for this GPU.
     needed: usize,
     has_code: bool,
-    /// The number of each that has no image for it, and its kernels.
+    /// The units without such an image: each one's number and kernels.
     lacking: Vec<(usize, Vec<String>)>,
     /// The kernels that NVIDIA's driver can link anew from relocatable code in the file.
     relinkable: BTreeSet<String>,

@@ -66,7 +66,7 @@ fn print_totals(report: &Report, out: &mut dyn Write) -> io::Result<()> {
 
 struct Columns<const N: usize> {
     widths: [usize; N],
-    /// `<` or `>` for each.
+    /// Each column's alignment: `<` for left, `>` for right.
     alignments: &'static [u8; N],
 }
 

@@ -38,7 +38,7 @@ impl Cluster {
         Ok(cluster)
     }
 
-    /// Has offcc send every job that can travel here.
+    /// Makes offcc send this cluster every job that can run remotely.
     pub(super) fn serve<'a>(&self, offcc: &'a mut Command) -> &'a mut Command {
         offcc
             .env("OFFCC_REMOTE", format!("grpc://{}", self.address))
@@ -47,7 +47,7 @@ impl Cluster {
             .env("OFFCC_REMOTE_FORCE", "on")
     }
 
-    /// How many jobs each worker has run to a good end, by the scheduler's own records. The
+    /// How many jobs each worker has completed successfully, by the scheduler's own records. The
     /// uncached ones only try out a tool, and do not count.
     pub(super) fn finished_jobs(&self) -> Result<[usize; WORKERS.len()]> {
         let workers =
@@ -167,7 +167,7 @@ impl Cluster {
 
 impl Drop for Cluster {
     fn drop(&mut self) {
-        // Each needs those that started before it.
+        // Stop them in reverse order, since each needs those that started before it.
         while self.services.pop().is_some() {}
     }
 }

@@ -1,4 +1,4 @@
-//! `cargo xtask buildgrid`: builds on a real cluster, and holds the results to the local build's.
+//! `cargo xtask buildgrid`: builds on a real cluster, and compares the results with the local build's.
 
 mod cluster;
 mod service;

@@ -7,8 +7,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use offcc_testkit::{Finished, Sandbox};
 
-use super::help::Program;
-use super::{BASH, FISH, MANUAL, STAND_INS, ZSH, pack};
+use super::{BASH, FISH, LIBEXEC, MANUAL, ZSH, pack};
 use crate::lab::clear;
 use crate::language::OPENMP_ON_CPU;
 use crate::process::Run;
@@ -20,21 +19,28 @@ const SHELLS: [(&str, &str, &str); 3] = [
         "bash",
         BASH,
         r#"source "$FILE"; COMP_WORDS=($LINE); COMP_CWORD=$((${#COMP_WORDS[@]} - 1))
-        _offcc offcc "${COMP_WORDS[-1]}"; printf '%s\n' "${COMPREPLY[@]}""#,
+        _offcc offcc "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"; printf '%s\n' "${COMPREPLY[@]}""#,
     ),
     (
-        // zsh completes only on a terminal, so these functions record what it is offered.
+        // zsh completes only on a terminal. This types the line and a tab into one, and then
+        // puts a command in front of it that saves the last word.
         "zsh",
         ZSH,
-        r#"compadd() { print -l -- ${(M)@:#$PREFIX*} }; compset() { false }; _files() { }
-        words=(${=LINE}); CURRENT=$#words; PREFIX=$words[-1]; source $FILE; true"#,
+        r#"zmodload zsh/zpty; zpty shell zsh -fi
+        zpty -w shell 'TMOUT=60; bindkey -e; fpath+=$FILE:h; autoload compinit; compinit -uD'
+        zpty -w shell 'save() { print -r -- $@[-1] > offered; exit }'
+        zpty -w shell "$LINE"$'\t\C-asave '
+        zpty -r shell > /dev/null; cat offered && rm offered"#,
     ),
     ("fish", FISH, "source $FILE; complete -C $LINE | cut -f1"),
 ];
 
-const COMPLETIONS: [(&str, &str); 5] = [
+const COMPLETIONS: [(&str, &str); 8] = [
     ("offcc insp", "inspect"),
-    ("offcc inspect --req", "--require="),
+    ("offcc inspect --req", "--require"),
+    ("offcc cache expl", "explain"),
+    ("offcc bundler --unb", "--unbundle"),
+    ("offcc link-wrapper --emit-f", "--emit-fatbin-only"),
     ("offcc -c --offload-host-o", "--offload-host-only"),
     ("offcc hipcc --genc", "--genco"),
     ("offcc hipcc -c --offload-host-o", "--offload-host-only"),
@@ -52,9 +58,11 @@ pub(crate) fn run(profile: &str) -> Result<()> {
     sandbox.command("tar").args(["--strip-components=1", "-xf"]).arg(archive).run()?;
     let offcc = sandbox.path("bin/offcc");
     run_example(&sandbox, &offcc, &mut sandbox.command(sandbox.path("bin/offc++")))?;
-    let program = Program::ask(&offcc)?;
-    check_names(&sandbox, &program)?;
-    check_manual(&sandbox, &program)?;
+    check_names(&sandbox)?;
+    check_manual(&sandbox, None)?;
+    for subcommand in offcc_cli::commands::offcc().get_subcommands() {
+        check_manual(&sandbox, Some(subcommand.get_name()))?;
+    }
     check_completions(&sandbox)
 }
 
@@ -65,7 +73,7 @@ fn install(sandbox: &Sandbox, profile: &str) -> Result<PathBuf> {
     snapshot(sandbox, &repository)?;
     let scratch = tempfile::tempdir_in(&target)?;
     let built = if profile == "dev" { "debug" } else { profile };
-    borrow_dependencies(&target.join(built), &scratch.path().join(built))?;
+    reuse_dependencies(&target.join(built), &scratch.path().join(built))?;
 
     let url = format!("file://{}", repository.display());
     let mut install = cargo();
@@ -74,9 +82,9 @@ fn install(sandbox: &Sandbox, profile: &str) -> Result<PathBuf> {
     Ok(prefix.join("bin/offcc"))
 }
 
-/// Saves building other people's crates again. Our own must not be shared: Cargo never looks at
+/// Reuses the build of third-party crates. Our own must not be shared: Cargo never looks at
 /// the dates of files in its clones, so it would take any earlier build of them for current.
-fn borrow_dependencies(from: &Path, to: &Path) -> Result<()> {
+fn reuse_dependencies(from: &Path, to: &Path) -> Result<()> {
     for folder in [".fingerprint", "build", "deps"] {
         let entries = fs::read_dir(from.join(folder)).into_iter().flatten().flatten();
         let others = entries.filter(|it| !it.file_name().to_string_lossy().contains("offcc"));
@@ -117,27 +125,28 @@ fn run_example(sandbox: &Sandbox, offcc: &Path, driver: &mut Command) -> Result<
     Ok(fs::remove_file(sandbox.path("integrate"))?)
 }
 
-fn check_names(sandbox: &Sandbox, program: &Program) -> Result<()> {
-    let folder = sandbox.path(STAND_INS);
-    ensure!(folder.join("clang-linker-wrapper").exists(), "the archive has no other names");
-    for subcommand in &program.subcommands {
-        let help = sandbox.command("bin/offcc").args([&subcommand.name, "--help"]).read()?;
-        for name in subcommand.replaces() {
-            let answer = sandbox.command(folder.join(name)).arg("--help").read()?;
-            ensure!(answer == help, "{name} does not act as `offcc {}`", subcommand.name);
-        }
+fn check_names(sandbox: &Sandbox) -> Result<()> {
+    for (name, subcommand) in offcc_cli::STAND_INS {
+        let help = sandbox.command("bin/offcc").args([subcommand, "--help"]).read()?;
+        let answer = sandbox.command(sandbox.path(LIBEXEC).join(name)).arg("--help").read()?;
+        ensure!(answer == help, "{name} does not act as `offcc {subcommand}`");
     }
     Ok(())
 }
 
-fn check_manual(sandbox: &Sandbox, program: &Program) -> Result<()> {
-    let shown = sandbox.run("man", ["--warnings", "--local-file", MANUAL]).ok();
-    ensure!(shown.stderr().is_empty(), "the man page has faults:\n{}", shown.stderr());
-    let page = shown.stdout();
-    ensure!(!page.contains("-fsyntax-only"), "the man page repeats Clang's help");
-    let flags = program.subcommands.iter().flat_map(|subcommand| subcommand.help.flags());
-    for word in flags.chain(program.help.flags()).chain(["OFFCC_CLANG"]) {
-        ensure!(page.contains(word), "the man page lacks {word}");
+/// A man page must name every flag and variable that the command's `--help` does.
+fn check_manual(sandbox: &Sandbox, subcommand: Option<&str>) -> Result<()> {
+    let page = subcommand.map_or("offcc".into(), |name| format!("offcc-{name}"));
+    let mut man = sandbox.command("man");
+    man.args(["--warnings", "--no-hyphenation", "--local-file", &format!("{MANUAL}/{page}.1")]);
+    let shown = Finished::of(&mut man).ok();
+    ensure!(shown.stderr().is_empty(), "{page}.1 has faults:\n{}", shown.stderr());
+    let text = shown.stdout();
+    ensure!(!text.contains("-fsyntax-only"), "{page}.1 repeats Clang's help");
+    let help = sandbox.command("bin/offcc").args(subcommand).arg("--help").read()?;
+    let words = help.split([' ', '\n', ',', '=', '\'', ')']);
+    for word in words.filter(|word| word.starts_with('-') || word.starts_with("OFFCC_")) {
+        ensure!(text.contains(word), "{page}.1 lacks {word}");
     }
     Ok(())
 }
@@ -149,7 +158,9 @@ fn check_completions(sandbox: &Sandbox) -> Result<()> {
             command.env("PATH", format!("{}:/usr/bin", sandbox.path("bin").display()));
             command.args(["-c", script]).env("FILE", sandbox.path(file)).env("LINE", line);
             let offered = command.read().with_context(|| format!("completing `{line}`"))?;
-            ensure!(offered.trim() == wanted, "{shell} completes `{line}` to {offered:?}");
+            // zsh adds the `=` of a flag that takes a value.
+            let word = offered.trim().trim_end_matches('=');
+            ensure!(word == wanted, "{shell} completes `{line}` to {offered:?}");
         }
     }
     Ok(())

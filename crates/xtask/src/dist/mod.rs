@@ -1,10 +1,9 @@
-//! `cargo xtask dist`: an archive of the binary, its other names, a man page and completions.
+//! `cargo xtask dist`: an archive of the binary, its other names, man pages and completions.
 
 pub(crate) mod check;
 mod completions;
-mod help;
-mod manual;
 
+use std::collections::BTreeSet;
 use std::env::consts::{ARCH, OS};
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -12,19 +11,19 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
+use clap::{Arg, ArgAction};
 
 use crate::process::Run;
 use crate::workspace::{self, root};
-use help::Program;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-const MANUAL: &str = "share/man/man1/offcc.1";
+const MANUAL: &str = "share/man/man1";
 const BASH: &str = "share/bash-completion/completions/offcc";
 const ZSH: &str = "share/zsh/site-functions/_offcc";
 const FISH: &str = "share/fish/vendor_completions.d/offcc.fish";
 /// Not `bin`, where these names would hide the real tools from everything on the machine.
-const STAND_INS: &str = "libexec/offcc";
+const LIBEXEC: &str = "libexec/offcc";
 
 pub(crate) fn run(offcc: Option<PathBuf>) -> Result<()> {
     let archive = pack(&workspace::offcc(offcc)?, &workspace::target_dir()?.join("dist"))?;
@@ -57,16 +56,16 @@ fn lay_out(offcc: &Path, prefix: &Path) -> Result<()> {
     fs::copy(offcc, place("bin/offcc")?)?;
     symlink("offcc", place("bin/offc++")?)?;
 
-    let program = Program::ask(&prefix.join("bin/offcc"))?;
-    for name in program.subcommands.iter().flat_map(|subcommand| subcommand.replaces()) {
-        symlink("../../bin/offcc", place(&format!("{STAND_INS}/{name}"))?)?;
+    for (name, _) in offcc_cli::STAND_INS {
+        symlink("../../bin/offcc", place(&format!("{LIBEXEC}/{name}"))?)?;
     }
-    fs::write(place(MANUAL)?, manual::render(&program))?;
+    let program = describe(&prefix.join("bin/offcc"))?;
+    write_man_pages(&program, &prefix.join(MANUAL))?;
     fs::write(place(BASH)?, completions::bash(&program))?;
     fs::write(place(ZSH)?, completions::zsh(&program))?;
     fs::write(place(FISH)?, completions::fish(&program))?;
     // These look a file up by the command's name.
-    symlink("offcc.1", place(&MANUAL.replace("offcc", "offc++"))?)?;
+    symlink("offcc.1", place(&format!("{MANUAL}/offc++.1"))?)?;
     symlink("offcc", place(&BASH.replace("offcc", "offc++"))?)?;
     symlink("offcc.fish", place(&FISH.replace("offcc", "offc++"))?)?;
 
@@ -77,4 +76,34 @@ fn lay_out(offcc: &Path, prefix: &Path) -> Result<()> {
         .arg(documents)
         .current_dir(root())
         .run()
+}
+
+/// offcc's command line. `hipcc` and `link-wrapper` do not use clap, so this adds their `--help`.
+fn describe(offcc: &Path) -> Result<clap::Command> {
+    let mut program = offcc_cli::commands::offcc();
+    for name in ["hipcc", "link-wrapper"] {
+        let help: &str = Command::new(offcc).args([name, "--help"]).read()?.leak();
+        let words = help.split(|letter: char| !letter.is_alphanumeric() && letter != '-');
+        let flags = BTreeSet::from_iter(words.filter_map(|word| word.strip_prefix("--")));
+        // Hidden flags are completed, but the man page does not list them a second time.
+        let flag = |name| Arg::new(name).long(name).action(ArgAction::SetTrue).hide(true);
+        program = program.mut_subcommand(name, |subcommand| {
+            subcommand
+                .override_usage(format!("offcc {name} ARGS"))
+                .after_help(help)
+                .args(flags.into_iter().map(flag))
+        });
+    }
+    Ok(program)
+}
+
+fn write_man_pages(program: &clap::Command, folder: &Path) -> Result<()> {
+    fs::create_dir_all(folder)?;
+    clap_mangen::generate_to(program.clone(), folder)?;
+    for page in fs::read_dir(folder)? {
+        let path = page?.path();
+        // The text after the flags is laid out in columns, which `man` would otherwise reflow.
+        fs::write(&path, fs::read_to_string(&path)?.replace(".SH EXTRA", ".SH NOTES\n.nf"))?;
+    }
+    Ok(())
 }

@@ -1,4 +1,4 @@
-//! The toolchain under examination, and test builds with it.
+//! The toolchain under test, and test builds with it.
 
 use std::ffi::OsString;
 use std::fs;
@@ -13,42 +13,42 @@ use offcc_toolchain::{Answer, Clang};
 use super::findings::{Findings, Kind};
 use crate::{compiler, site};
 
-pub(super) struct Patient {
+pub(super) struct Toolchain {
     pub(super) clang: Clang,
     pub(super) origin: String,
     pub(super) release: u32,
     pub(super) host_triple: String,
     pub(super) sdk: SdkFlags,
     pub(super) archs: Vec<String>,
-    /// The user's, less the architectures.
+    /// The user's flags, without the architectures.
     flags: Vec<OsString>,
     pub(super) runner: Runner,
 }
 
 /// A small program and how to build it.
-pub(super) struct Trial<'a> {
+pub(super) struct TestBuild<'a> {
     /// What a success shows, such as "compiles for sm_80".
-    pub(super) claim: String,
+    pub(super) description: String,
     pub(super) file: &'a str,
     pub(super) source: &'a str,
     pub(super) flags: Vec<String>,
 }
 
 /// A known cause of a failed build.
-pub(super) struct Remedy {
-    /// Text by which the compiler's messages show it.
-    pub(super) symptom: &'static str,
+pub(super) struct KnownError {
+    /// Text in the compiler's messages that identifies it.
+    pub(super) pattern: &'static str,
     pub(super) kind: Kind,
     pub(super) cause: String,
     pub(super) fix: String,
-    /// Flags that get round it, if there are any.
+    /// Flags that work around it, if there are any.
     pub(super) flags: Vec<String>,
 }
 
-impl Remedy {
-    pub(super) fn new(symptom: &'static str, cause: impl ToString, fix: impl ToString) -> Self {
+impl KnownError {
+    pub(super) fn new(pattern: &'static str, cause: impl ToString, fix: impl ToString) -> Self {
         let (cause, fix) = (cause.to_string(), fix.to_string());
-        Self { symptom, kind: Kind::Problem, cause, fix, flags: Vec::new() }
+        Self { pattern, kind: Kind::Problem, cause, fix, flags: Vec::new() }
     }
 
     pub(super) fn or_pass(self, flags: &[&str]) -> Self {
@@ -56,12 +56,13 @@ impl Remedy {
         Self { fix, flags: flags.iter().map(ToString::to_string).collect(), ..self }
     }
 
+    /// Reports it as a missing part, which does not fail `offcc doctor`.
     pub(super) fn optional(self) -> Self {
         Self { kind: Kind::Missing, ..self }
     }
 }
 
-impl Patient {
+impl Toolchain {
     pub(super) fn new(args: &[OsString]) -> Result<Self> {
         let named = args.first().map(|first| compiler::launched(first)).transpose()?.flatten();
         let (clang, origin, args) = match named {
@@ -92,61 +93,62 @@ impl Patient {
         if named.is_empty() { vec![default.into()] } else { named }
     }
 
-    /// Builds, and builds again with each remedy's flags, so that the advice is known to work.
+    /// Builds, and builds again with each known error's flags, so that the advice is known to work.
     /// Returns the messages of the build that succeeded.
-    pub(super) fn try_out(
+    pub(super) fn run_test(
         &self,
-        trial: &Trial<'_>,
-        mut remedies: Vec<Remedy>,
+        test: &TestBuild<'_>,
+        mut known_errors: Vec<KnownError>,
         findings: &mut Findings,
     ) -> Result<Option<String>> {
-        remedies.extend(self.common_remedies());
+        known_errors.extend(self.common_errors());
         let mut added = Vec::new();
         loop {
-            let (succeeded, messages) = self.build(trial, &added)?;
+            let (succeeded, messages) = self.build(test, &added)?;
             if succeeded {
                 let with = if added.is_empty() { "" } else { " with " };
-                findings.add(Kind::Ok, format_args!("{}{with}{}", trial.claim, added.join(" ")));
+                findings
+                    .add(Kind::Ok, format_args!("{}{with}{}", test.description, added.join(" ")));
                 return Ok(Some(messages));
             }
-            let Some(known) = remedies.iter().position(|it| messages.contains(it.symptom)) else {
+            let Some(index) = known_errors.iter().position(|it| messages.contains(it.pattern))
+            else {
                 let error = messages.lines().find(|line| line.contains("error"));
                 let error = error.unwrap_or(messages.trim_end());
-                findings.add(Kind::Problem, format_args!("no test {}: {error}", trial.claim));
+                findings.add(
+                    Kind::Problem,
+                    format_args!("the test that {} failed: {error}", test.description),
+                );
                 return Ok(None);
             };
-            let remedy = remedies.remove(known);
-            findings.add(remedy.kind, remedy.cause);
-            findings.add(Kind::Fix, remedy.fix);
-            if remedy.flags.is_empty() {
+            let known = known_errors.remove(index);
+            findings.add(known.kind, known.cause);
+            findings.add(Kind::Fix, known.fix);
+            if known.flags.is_empty() {
                 return Ok(None);
             }
-            added.extend(remedy.flags);
+            added.extend(known.flags);
         }
     }
 
-    fn common_remedies(&self) -> [Remedy; 3] {
+    fn common_errors(&self) -> [KnownError; 3] {
         let lld = format!("install lld {0} (Debian: lld-{0})", self.release);
         let library = "install libstdc++'s headers (Debian: g++)";
         [
-            Remedy::new("cannot find the program 'lld'", "AMD's device code needs lld", lld),
-            Remedy::new("Could not find standard C++ header", "no C++ library", library),
-            Remedy::new("'cmath' file not found", "no C++ library", library),
+            KnownError::new("cannot find the program 'lld'", "AMD's device code needs lld", lld),
+            KnownError::new("Could not find standard C++ header", "no C++ library", library),
+            KnownError::new("'cmath' file not found", "no C++ library", library),
         ]
     }
 
-    fn build(&self, trial: &Trial<'_>, added: &[String]) -> Result<(bool, String)> {
-        let source = self.runner.temp_dir().join(trial.file);
-        fs::write(&source, trial.source)
+    fn build(&self, test: &TestBuild<'_>, added: &[String]) -> Result<(bool, String)> {
+        let source = self.runner.temp_dir().join(test.file);
+        fs::write(&source, test.source)
             .with_context(|| format!("cannot write '{}'", source.display()))?;
         let mut command = Command::new(site::own_path()?);
         command.arg0("offc++");
         command.env("OFFCC_CLANG", self.clang.path()).env("OFFCC_CACHE", "off");
-        command
-            .args(["-O2", "-Qunused-arguments"])
-            .args(&trial.flags)
-            .args(&self.flags)
-            .args(added);
+        command.args(["-O2", "-Qunused-arguments"]).args(&test.flags).args(&self.flags).args(added);
         command.arg("-fno-color-diagnostics").arg(&source);
         command.arg("-o").arg(source.with_extension("out"));
         let output = self.runner.capture(command)?;
@@ -154,11 +156,11 @@ impl Patient {
     }
 }
 
-impl<'a> Trial<'a> {
+impl<'a> TestBuild<'a> {
     /// A compile for each of `archs`.
     pub(super) fn compile(file: &'a str, source: &'a str, archs: &[String]) -> Self {
         let flags = archs.iter().map(|arch| format!("--offload-arch={arch}"));
-        let claim = format!("compiles for {}", archs.join(", "));
-        Self { claim, file, source, flags: flags.chain(["-c".into()]).collect() }
+        let description = format!("compiles for {}", archs.join(", "));
+        Self { description, file, source, flags: flags.chain(["-c".into()]).collect() }
     }
 }
