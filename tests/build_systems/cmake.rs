@@ -75,6 +75,7 @@ fn cuda_with_ninja_as_launcher() {
 }
 
 #[test]
+#[ignore = "long tier"]
 fn cuda_with_make_as_compiler() {
     let project = Project::new("gpu");
     // CMake reads the default architecture from the output of `-v`.
@@ -91,6 +92,7 @@ fn hip_with_ninja_as_compiler() {
 }
 
 #[test]
+#[ignore = "long tier"]
 fn hip_with_make_as_launcher_of_clang_19() {
     let project = Project::new("gpu");
     let mut cmake = configure_hip(&project, MAKE, Role::BothLaunchers("clang++-19"), Llvm::V19);
@@ -106,6 +108,7 @@ fn openmp_with_ninja_as_launcher() {
 }
 
 #[test]
+#[ignore = "long tier"]
 fn openmp_with_make_as_compiler() {
     let project = Project::new("openmp");
     succeed(&mut configure(&project, MAKE, &["CXX"], Role::Compiler));

@@ -16,6 +16,7 @@ fn openmp_as_launcher() {
 }
 
 #[test]
+#[ignore = "long tier"]
 fn openmp_as_compiler() {
     check("offc++");
 }

@@ -9,12 +9,11 @@ use std::path::Path;
 use std::{env, thread};
 
 use fastrand::Rng;
-use offcc_testkit::{Finished, Llvm};
+use offcc_testkit::{Finished, Llvm, Tier};
 
 use crate::project::{Built, OFFCC, Project};
 use program::Program;
 
-const SOURCES_PER_HEADER: usize = 16;
 const REPEATS: usize = 40;
 /// Each with whether it is one pass, whose diagnostics reach the user exactly as Clang prints them.
 const MODES: [(&str, bool); 12] = [
@@ -79,6 +78,11 @@ fn seeds() -> Range<u64> {
     number(start)..number(end)
 }
 
+/// The quick tier keeps every header, because each has another mode.
+fn sources_per_header() -> usize {
+    Tier::unless_set("OFFCC_TEST_SEEDS").pick(6, 16)
+}
+
 fn run(seed: u64, outcome: &mut Outcome) {
     let mut rng = Rng::with_seed(seed);
     let (mode, is_one_pass) = MODES[seed as usize % MODES.len()];
@@ -95,7 +99,7 @@ fn run(seed: u64, outcome: &mut Outcome) {
     project.write("a.cu", "#include <h.h>\n");
     project.take(compile());
     let mut uses = 0;
-    for number in 0..SOURCES_PER_HEADER {
+    for number in 0..sources_per_header() {
         let include = if rng.u8(..4) == 0 { "\"outer.h\"" } else { "<h.h>" };
         let source = format!("#include {include}\n{}// {number}\n", program.source(&mut rng));
         project.write("a.cu", &source);

@@ -39,7 +39,7 @@ fn what_a_device_cannot_do() {
 
 #[test]
 fn uses_of_the_host_that_leave_no_symbol() {
-    for llvm in Llvm::ALL {
+    for llvm in Llvm::of_tier() {
         let traps = Traps::with(llvm);
         for (name, before, body) in [
             ("call", "inline int host() { return 1; }", "return host();"),

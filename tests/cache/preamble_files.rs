@@ -262,6 +262,7 @@ fn thrust_gets_a_preamble() {
 }
 
 #[test]
+#[ignore = "long tier"]
 fn the_real_runtimes_headers_get_preambles() {
     let hip = format!("{} {HIP}", Llvm::V22.hip_flags().join(" "));
     let openmp = "-x c++ -fopenmp -nogpulib --offload-arch=sm_80 -O2 -c".to_owned();

@@ -41,7 +41,7 @@ fn a_lightened_header_loads_only_the_functions_that_may_matter() {
 
 #[test]
 fn an_inline_function_that_is_called_by_its_symbol_alone() {
-    for llvm in Llvm::ALL {
+    for llvm in Llvm::of_tier() {
         let (traps, rdc) = (Traps::with(llvm), format!("{PTX} -fgpu-rdc"));
         let header = "extern \"C\" inline __device__ double _Complex
             __muldc3(double a, double b, double c, double d) { return {a * c, b * d}; }";
@@ -100,7 +100,7 @@ fn a_source_that_calls_a_special_function() {
 
 #[test]
 fn a_device_that_needs_an_instance_for_strings() {
-    for llvm in Llvm::ALL {
+    for llvm in Llvm::of_tier() {
         let project = Project::with(llvm);
         let forced = |end| format!("#pragma clang force_cuda_host_device {end}\n");
         let digits = [&forced("begin"), "#include <bits/charconv.h>\n", &forced("end")].concat();

@@ -24,7 +24,7 @@ fn constants_that_depend_on_each_other_have_their_values_after_every_edit() {
 
 #[test]
 fn initialisers_without_side_effects_keep_their_order() {
-    for llvm in Llvm::ALL {
+    for llvm in Llvm::of_tier() {
         let traps = Traps::with(llvm);
         let openmp = format!("{OPENMP} --offload-host-only");
         for (name, flags, header) in [

@@ -37,7 +37,7 @@ fn project(llvm: Llvm) -> Project {
 
 #[test]
 fn names_of_files_need_no_new_question() {
-    for llvm in Llvm::ALL {
+    for llvm in Llvm::of_tier() {
         let project = project(llvm);
         for (flags, names) in [
             (CUDA, "-MD -MT @.o -MF objects/b.d -o objects/@.o"),

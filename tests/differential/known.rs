@@ -1,4 +1,4 @@
-//! The differences from Clang that are meant. The test fails if one of them is no longer seen.
+//! The differences from Clang that are meant. The long tier fails if one of them is no longer seen.
 
 use crate::command_line::CommandLine;
 use crate::compare::{Look, Said};

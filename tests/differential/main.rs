@@ -7,12 +7,13 @@ mod known;
 use std::collections::BTreeMap;
 use std::{env, thread};
 
-use offcc_testkit::{Llvm, Sandbox};
+use offcc_testkit::{Llvm, Sandbox, Tier};
 
 use command_line::CommandLine;
 use compare::{Look, Outcome};
 
-const COMMAND_LINES: u64 = 1000;
+const LONG_TIER_LINES: usize = 1000;
+const QUICK_TIER_LINES: usize = 75;
 /// Commands are compared for one line in this many, to keep the test short.
 const COMMANDS_EVERY: u64 = 8;
 
@@ -23,13 +24,21 @@ fn agrees_with_clang() {
 
 /// `OFFCC_TEST_SEEDS=7,1000..2000` tries other seeds.
 fn seeds() -> Vec<u64> {
-    let Ok(list) = env::var("OFFCC_TEST_SEEDS") else { return (0..COMMAND_LINES).collect() };
+    let Ok(list) = env::var("OFFCC_TEST_SEEDS") else { return seeds_of_tier() };
     let number = |text: &str| text.parse::<u64>().expect("a seed");
     let ranges = list.split(',').map(|item| match item.split_once("..") {
         Some((first, end)) => number(first)..number(end),
         None => number(item)..number(item) + 1,
     });
     ranges.flatten().collect()
+}
+
+/// The quick tier's seeds are spaced so that commands are compared for half of them.
+fn seeds_of_tier() -> Vec<u64> {
+    match Tier::current() {
+        Tier::Quick => (0..).step_by(COMMANDS_EVERY as usize / 2).take(QUICK_TIER_LINES).collect(),
+        Tier::Long => (0..).take(LONG_TIER_LINES).collect(),
+    }
 }
 
 fn agrees_with(llvm: Llvm) {
@@ -58,16 +67,20 @@ fn agrees_with(llvm: Llvm) {
     );
 
     // A chosen few cannot show every kind of outcome.
-    if seeds.len() >= COMMAND_LINES as usize {
-        assert_varied(&counts);
+    if seeds.len() >= QUICK_TIER_LINES {
+        assert_seen(&counts, &[compare::SAME, compare::BOTH_REFUSE]);
+        let (refused, same) = (counts[compare::BOTH_REFUSE], counts[compare::SAME]);
+        assert!(refused < same / 2, "too many lines are refused");
+    }
+    if seeds.len() >= LONG_TIER_LINES {
+        assert_seen(&counts, &known::REASONS);
     }
 }
 
-fn assert_varied(counts: &BTreeMap<&str, usize>) {
-    for name in [compare::SAME, compare::BOTH_REFUSE].into_iter().chain(known::REASONS) {
+fn assert_seen(counts: &BTreeMap<&str, usize>, outcomes: &[&str]) {
+    for name in outcomes {
         assert!(counts.contains_key(name), "no command line showed: {name}");
     }
-    assert!(counts[compare::BOTH_REFUSE] < counts[compare::SAME] / 2, "too many lines are refused");
 }
 
 fn compare_all(llvm: Llvm, seeds: &[u64]) -> Vec<Outcome> {

@@ -47,7 +47,7 @@ fn assert_lists_all(depfile: &str, targets: &str, times: usize) {
 
 #[test]
 fn a_depfile_is_the_union_of_all_passes() {
-    for llvm in Llvm::ALL {
+    for llvm in Llvm::of_tier() {
         let project = project(llvm);
         for (compile, scheme) in
             COMPILES.into_iter().flat_map(|it| SCHEMES.map(|scheme| (it, scheme)))

@@ -55,7 +55,7 @@ fn the_packager_carries_the_active_kind() {
 
 #[test]
 fn saved_temporaries_work_with_relocatable_device_code() {
-    for llvm in Llvm::ALL {
+    for llvm in Llvm::of_tier() {
         let project = Project::new(llvm);
         let flags = "-save-temps --offload-new-driver -fgpu-rdc -c";
         let script =
@@ -106,7 +106,7 @@ int plain() { return 1; }
 #[test]
 fn each_input_has_its_own_offload_kind() {
     for (llvm, scheme) in
-        Llvm::ALL.into_iter().flat_map(|llvm| SCHEMES.map(|scheme| (llvm, scheme)))
+        Llvm::of_tier().into_iter().flat_map(|llvm| SCHEMES.map(|scheme| (llvm, scheme)))
     {
         let project = Project::new(llvm);
         project.write("b.cpp", PLAIN_ONLY);
@@ -146,7 +146,7 @@ fn a_plain_source_gets_no_cuda_include_path() {
 #[test]
 fn hip_device_only_makes_one_fat_binary() {
     for (llvm, scheme) in
-        Llvm::ALL.into_iter().flat_map(|llvm| SCHEMES.map(|scheme| (llvm, scheme)))
+        Llvm::of_tier().into_iter().flat_map(|llvm| SCHEMES.map(|scheme| (llvm, scheme)))
     {
         let project = Project::new(llvm);
         let flags = format!(

@@ -83,6 +83,11 @@ fn a_command_that_goes_to_clang_whole_does_not_pass() {
 #[test]
 fn cuda_with_the_real_headers() {
     check_with_headers(Llvm::V22, "w.cu", "--offload-arch=sm_80,sm_90a");
+}
+
+#[test]
+#[ignore = "long tier"]
+fn cuda_with_the_real_headers_in_other_modes() {
     check_with_headers(Llvm::V22, "w.cu", "--offload-arch=sm_80 -fgpu-rdc");
     check_with_headers(
         Llvm::V22,
@@ -96,7 +101,7 @@ fn cuda_with_the_real_headers() {
 
 #[test]
 fn hip_with_the_real_headers() {
-    for llvm in Llvm::ALL {
+    for llvm in Llvm::of_tier() {
         check_with_headers(llvm, "w.hip", "--offload-arch=gfx908,gfx90a:xnack+");
         check_with_headers(llvm, "w.hip", "--offload-arch=gfx90a --offload-new-driver");
     }
@@ -125,7 +130,7 @@ fn cuda_in_every_mode() {
 
 #[test]
 fn hip_in_every_mode() {
-    for llvm in Llvm::ALL {
+    for llvm in Llvm::of_tier() {
         let project = Project::new(llvm);
         for mode in [
             "-c",
@@ -158,7 +163,7 @@ fn openmp_in_every_mode() {
 
 #[test]
 fn saved_temporaries_have_clangs_names() {
-    for llvm in Llvm::ALL {
+    for llvm in Llvm::of_tier() {
         let project = Project::new(llvm);
         project.write("out/keep", "");
         for mode in ["-save-temps", "-save-temps=obj -o out/a.o", "-save-temps -fgpu-rdc"] {
@@ -256,7 +261,7 @@ fn programs_link_in_both_schemes_with_no_helper_tool() {
         "llvm-",
     ];
     for (llvm, scheme) in
-        Llvm::ALL.into_iter().flat_map(|llvm| SCHEMES.map(|scheme| (llvm, scheme)))
+        Llvm::of_tier().into_iter().flat_map(|llvm| SCHEMES.map(|scheme| (llvm, scheme)))
     {
         let project = Project::new(llvm);
         let cudart = format!("-L{}/lib -lcudart_static", offcc_testkit::cuda_13().display());

@@ -2,7 +2,7 @@
 //! by Clang: device code, host code, diagnostics, exit status and dependencies.
 //!
 //! `OFFCC_TEST_SEED`, `OFFCC_TEST_STEPS` and `OFFCC_TEST_DEBUG` (1 for `-g`, 0 for none) choose
-//! another run than the short one.
+//! another run than the tier's own.
 
 mod build;
 mod command;
@@ -12,7 +12,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::env;
 
 use fastrand::Rng;
-use offcc_testkit::{Llvm, Sandbox};
+use offcc_testkit::{Llvm, Sandbox, Tier};
 
 use build::Build;
 use command::{Compile, Language};
@@ -27,10 +27,8 @@ const STRETCHES: [(Language, Llvm); 6] = [
     (Language::Hip, Llvm::V22),
     (Language::OpenMp, Llvm::V19),
 ];
-const STRETCH_STEPS: u64 = 12;
 /// The toolkits' headers make a step ten times dearer, so they get a short stretch now and then.
 const REAL_RUNTIME_EVERY: usize = 7;
-const REAL_RUNTIME_STEPS: u64 = 4;
 
 fn setting(name: &str) -> Option<u64> {
     env::var(name).ok().map(|text| text.parse().expect(name))
@@ -39,7 +37,10 @@ fn setting(name: &str) -> Option<u64> {
 #[test]
 fn warm_builds_equal_clean_builds() {
     let seed = setting("OFFCC_TEST_SEED").unwrap_or(0);
-    let steps = setting("OFFCC_TEST_STEPS").unwrap_or(76);
+    let (stretch_steps, real_runtime_steps) =
+        Tier::unless_set("OFFCC_TEST_STEPS").pick((6, 2), (12, 4));
+    let one_round = STRETCHES.len() as u64 * stretch_steps + real_runtime_steps;
+    let steps = setting("OFFCC_TEST_STEPS").unwrap_or(one_round);
     let sandbox = Sandbox::default();
     let mut run = Run::new(&sandbox, seed);
     for (number, &(language, llvm)) in STRETCHES.iter().cycle().enumerate() {
@@ -48,10 +49,10 @@ fn warm_builds_equal_clean_builds() {
         if number % REAL_RUNTIME_EVERY == 3 * (seed % 2) as usize {
             run.stretch(
                 compile.clone().with_real_runtime(),
-                REAL_RUNTIME_STEPS.min(steps - run.steps),
+                real_runtime_steps.min(steps - run.steps),
             );
         }
-        run.stretch(compile, STRETCH_STEPS.min(steps - run.steps));
+        run.stretch(compile, stretch_steps.min(steps - run.steps));
         if run.steps == steps {
             break;
         }

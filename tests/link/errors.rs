@@ -8,7 +8,7 @@ use crate::project::{BUNDLE, CALLER, HELPER, OFFCC, ON_CPU, PACKAGE, Project};
 fn an_undefined_device_symbol_is_demangled_and_has_its_architecture() {
     let openmp =
         "int helper(int); int main() { int x = 1;\n#pragma omp target map(x)\nx = helper(x); }";
-    for project in Llvm::ALL.map(Project::new) {
+    for project in Llvm::of_tier().into_iter().map(Project::new) {
         for (name, flags, arch, source) in [
             ("a.cu", format!("{PACKAGE} --offload-arch=sm_80"), "sm_80", CALLER),
             ("a.hip", format!("{BUNDLE} --offload-arch=gfx90a"), "gfx90a", CALLER),

@@ -24,7 +24,7 @@ fn cuda_images_are_clangs() {
 
 #[test]
 fn cuda_images_from_bitcode_are_clangs() {
-    for project in Llvm::ALL.map(Project::new) {
+    for project in Llvm::of_tier().into_iter().map(Project::new) {
         let flags = format!("{PACKAGE} --offload-arch=sm_80 -foffload-lto -O2");
         assert_like_clang(&project, "cu", &flags, "--offload-link -lcudart");
         // A cubin that calls into bitcode.
@@ -36,7 +36,7 @@ fn cuda_images_from_bitcode_are_clangs() {
 
 #[test]
 fn hip_images_are_clangs() {
-    for project in Llvm::ALL.map(Project::new) {
+    for project in Llvm::of_tier().into_iter().map(Project::new) {
         for (scheme, link) in [(BUNDLE, "--hip-link"), (PACKAGE, "--offload-link -lamdhip64")] {
             let flags = format!("{scheme} --offload-arch=gfx908,gfx90a:xnack+ -O3");
             assert_like_clang(&project, "hip", &flags, link);
@@ -99,7 +99,7 @@ fn vendor_tools_find_every_architecture() {
 
 #[test]
 fn links_are_reproducible_and_run_none_of_llvms_helpers() {
-    for project in Llvm::ALL.map(Project::new) {
+    for project in Llvm::of_tier().into_iter().map(Project::new) {
         let lto = format!("{PACKAGE} --offload-arch=sm_80 -foffload-lto");
         project.compile("cuda.cu", &lto, "__global__ void a() {} int main() {}");
         project.compile(

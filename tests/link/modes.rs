@@ -46,7 +46,7 @@ fn shared_and_relocatable_links_register_their_own_code() {
 
 #[test]
 fn sources_are_compiled_and_linked_in_one_command() {
-    for llvm in Llvm::ALL {
+    for llvm in Llvm::of_tier() {
         for (extension, arch) in KINDS {
             let project = compiled(llvm, extension, &format!("-fgpu-rdc {arch}"));
             let libraries = if extension == "hip" { "-nogpulib" } else { "sdk/recorder.o" };
@@ -59,7 +59,7 @@ fn sources_are_compiled_and_linked_in_one_command() {
 
 #[test]
 fn a_static_library_of_hip_bundles_needs_no_device_link() {
-    for llvm in Llvm::ALL {
+    for llvm in Llvm::of_tier() {
         let project = compiled(llvm, "hip", &format!("{BUNDLE} --offload-arch=gfx90a"));
         project.ar("rc libgpu.a main.o");
         project.offcc("--emit-static-lib caller.o helper.o -o libgpu.a").ok();
@@ -107,7 +107,7 @@ fn host_objects_may_be_bitcode() {
 
 #[test]
 fn offload_linker_flags_reach_the_device_linker() {
-    for llvm in Llvm::ALL {
+    for llvm in Llvm::of_tier() {
         for scheme in [BUNDLE, PACKAGE] {
             let project = compiled(llvm, "hip", &format!("{scheme} --offload-arch=gfx90a"));
             let flags = "-Xoffload-linker --defsym=everywhere=1 \

@@ -78,7 +78,7 @@ fn objects_of_both_releases_run_together() {
 
 #[test]
 fn link_time_optimization_works_on_either_side() {
-    for llvm in Llvm::ALL {
+    for llvm in Llvm::of_tier() {
         let project = compiled(llvm, "-O1 -flto");
         project.run(Llvm::V22.tool("llvm-ar"), ["rc", "libboth.a", "add.o", "library.o"]).ok();
         assert_computes(&project, "-flto -fuse-ld=lld main.o libboth.a");
@@ -88,7 +88,10 @@ fn link_time_optimization_works_on_either_side() {
 
 #[test]
 fn every_linker_keeps_the_entries() {
-    for project in Llvm::ALL.map(|llvm| compiled(llvm, "-ffunction-sections -fdata-sections")) {
+    for project in Llvm::of_tier()
+        .into_iter()
+        .map(|llvm| compiled(llvm, "-ffunction-sections -fdata-sections"))
+    {
         for linker in ["bfd", "bfd -Wl,-z,start-stop-gc", "gold", "lld"] {
             let line = format!("main.o add.o library.o -Wl,--gc-sections -fuse-ld={linker}");
             assert_computes(&project, &line);
@@ -98,7 +101,7 @@ fn every_linker_keeps_the_entries() {
 
 #[test]
 fn relocatable_links_are_finished_and_can_be_combined() {
-    for project in Llvm::ALL.map(|llvm| compiled(llvm, "")) {
+    for project in Llvm::of_tier().into_iter().map(|llvm| compiled(llvm, "")) {
         for linker in ["-fuse-ld=bfd", "-fuse-ld=lld"] {
             project.offcc(&format!("{linker} -r library.o -o one.o")).ok();
             assert_computes(&project, &format!("{linker} main.o add.o one.o -Wl,--gc-sections"));
@@ -123,7 +126,7 @@ fn device_code_may_call_a_plain_library() {
 
 #[test]
 fn cuda_and_hip_mix_with_openmp() {
-    for project in Llvm::ALL.map(|llvm| compiled(llvm, "")) {
+    for project in Llvm::of_tier().into_iter().map(|llvm| compiled(llvm, "")) {
         project.compile(
             "a.cu",
             &format!("{PACKAGE} --offload-arch=sm_80"),

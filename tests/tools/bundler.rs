@@ -19,7 +19,7 @@ fn with_payloads() -> (Bench, String) {
 
 #[test]
 fn clangs_own_calls_give_clangs_bytes() {
-    for llvm in Llvm::ALL {
+    for llvm in Llvm::of_tier() {
         for mode in
             ["-c", "-c -fgpu-rdc", "-E -o k.ii", "-S --offload-device-only --gpu-bundle-output"]
         {
@@ -124,7 +124,7 @@ fn a_host_object_still_links_when_the_entries_were_not_its_last_sections() {
 
 #[test]
 fn archives_unbundle_as_with_llvm() {
-    for llvm in Llvm::ALL {
+    for llvm in Llvm::of_tier() {
         let bench = Bench::new();
         bench.write("plain.cpp", "int plain;");
         bench.write("sub/v.hip", "__attribute__((device)) int variable = 1;");

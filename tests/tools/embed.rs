@@ -50,7 +50,7 @@ fn every_section_host_and_layout_equals_clangs() {
         "-triple s390x-linux-gnu".into(),
         "-triple i386-linux-gnu".into(),
     ];
-    for llvm in Llvm::ALL {
+    for llvm in Llvm::of_tier() {
         for (index, language) in [CUDA, CUDA_RDC, HIP, PACKAGE].into_iter().enumerate() {
             // Each language meets half of the flag sets, and the other half with the other release.
             for flags in flag_sets.iter().skip((index + llvm as usize) % 2).step_by(2) {

@@ -19,7 +19,7 @@ fn assert_holds(bench: &Bench, file: &str, expected: &[&str]) {
 
 #[test]
 fn hip_in_every_container() {
-    for llvm in Llvm::ALL {
+    for llvm in Llvm::of_tier() {
         let bench = Bench::new();
         for (flags, container, format) in [
             ("-c", "bundle", "hsaco"),

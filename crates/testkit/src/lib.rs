@@ -5,12 +5,14 @@
 mod proxy;
 mod sandbox;
 mod server;
+mod tier;
 mod toolchains;
 mod wait;
 
 pub use proxy::{Fault, Proxy};
 pub use sandbox::{Finished, Sandbox};
 pub use server::{Server, free_port};
+pub use tier::Tier;
 pub use toolchains::{Llvm, build_tools, cuda_12, cuda_13, install_dir, openmp_19, program};
 pub use wait::wait_until;
 

@@ -3,6 +3,8 @@
 use std::env;
 use std::path::PathBuf;
 
+use crate::Tier;
+
 /// A release of Clang and LLVM that offcc is tested against.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd)]
 pub enum Llvm {
@@ -14,10 +16,15 @@ pub enum Llvm {
 }
 
 impl Llvm {
-    /// The releases that CI covers.
+    /// The releases that `cargo xtask setup` installs. A loop over these tries both in CI.
     pub const ALL: [Self; 2] = [Self::V19, Self::V22];
     /// The rest, which `cargo xtask releases` installs.
     pub const OTHERS: [Self; 3] = [Self::V20, Self::V21, Self::V23];
+
+    /// The releases for a test that is too slow to run twice in CI: 22, and in the long tier 19 too.
+    pub fn of_tier() -> Vec<Self> {
+        Tier::current().pick(vec![Self::V22], Self::ALL.into())
+    }
 
     /// The releases that `OFFCC_TEST_RELEASES=20,23` names.
     pub fn named() -> Option<Vec<Self>> {
