@@ -25,7 +25,7 @@ const USAGE: &str = "\
 usage: cargo xtask COMMAND
 
   setup                       install the toolchains that the tests need
-  test                        set up, then check format, lints, docs and tests
+  test [--long]               set up, then check format, lints and tests; --long checks more
   releases [--offcc PATH]     compare objects with those of Clang 19 to 23
   buildgrid [--offcc PATH]    build on BuildGrid with two workers, and compare with local builds
   dist [--offcc PATH]         make the archive for users, from a release build
@@ -55,7 +55,7 @@ fn main() -> ExitCode {
 }
 
 fn dispatch() -> Result<()> {
-    let mut profile = "dev";
+    let (mut profile, mut long) = ("dev", false);
     let mut parser = lexopt::Parser::from_env();
     let mut command = String::new();
     let (mut offcc, mut database, mut run) = (None::<PathBuf>, None::<PathBuf>, false);
@@ -65,6 +65,7 @@ fn dispatch() -> Result<()> {
             ("buildgrid" | "dist" | "releases", Long("offcc")) => {
                 offcc = Some(parser.value()?.into())
             }
+            ("test", Long("long")) => long = true,
             ("install-check", Long("release")) => profile = "release",
             (_, Short('h') | Long("help")) => command = "help".into(),
             ("", Value(name)) => command = name.string()?,
@@ -91,7 +92,7 @@ fn dispatch() -> Result<()> {
         "setup" => setup::ensure([&setup::TESTS]),
         "dist" => dist::run(offcc),
         "install-check" => setup::ensure([&setup::TESTS]).and_then(|()| dist::check::run(profile)),
-        "test" => test::run(),
+        "test" => test::run(long),
         "releases" => releases::run(offcc),
         "buildgrid" => buildgrid::run(offcc),
         "demo" => demo::run(offcc),

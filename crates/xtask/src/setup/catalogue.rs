@@ -90,6 +90,13 @@ pub(super) const CACHES: Download = Download {
     landmark: "env/bin/sccache",
 };
 
+pub(super) const NEXTEST: Download = Download {
+    folder: "nextest",
+    source: Source::Conda(&["cargo-nextest=0.9"]),
+    finish: None,
+    landmark: "env/bin/cargo-nextest",
+};
+
 fn add_buildgrid(folder: &Path) -> Result<()> {
     Command::new(folder.join("env/bin/python"))
         .args(["-m", "pip", "install", "--quiet", "--disable-pip-version-check"])

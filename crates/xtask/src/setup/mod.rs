@@ -5,6 +5,7 @@ pub(crate) mod conda;
 mod debian;
 mod download;
 
+use std::env;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -13,24 +14,25 @@ use offcc_testkit::install_dir;
 
 use crate::process::Run;
 use crate::workspace::cargo;
-use catalogue::{CACHES, CUBLAS, CUDA_12, CUDA_13, OPENMP_19};
+use catalogue::{CACHES, CUBLAS, CUDA_12, CUDA_13, NEXTEST, OPENMP_19};
 use download::Download;
 
 /// What one command needs beside Rust.
 pub(crate) struct Needs {
     packages: &'static [&'static [&'static str]],
     downloads: &'static [&'static Download],
-    linters: bool,
+    /// Whether it needs rustfmt and clippy, and can use nextest.
+    cargo_tools: bool,
 }
 
 pub(crate) const TESTS: Needs = Needs {
     packages: &[CLANG_22, HIP, OPENMP_22, TEST_TOOLS],
     downloads: &[&CUDA_13, &CUDA_12, &OPENMP_19, &catalogue::BUILD_TOOLS, &catalogue::BUILDBOX],
-    linters: true,
+    cargo_tools: true,
 };
 
 pub(crate) const EXAMPLES: Needs =
-    Needs { packages: &[CLANG_22, HIP, OPENMP_22], downloads: &[&CUDA_13], linters: false };
+    Needs { packages: &[CLANG_22, HIP, OPENMP_22], downloads: &[&CUDA_13], cargo_tools: false };
 
 pub(crate) const PROJECTS: Needs =
     Needs { packages: &[CLANG_22, HIP, OPENMP_22, &["ninja-build"]], ..EXAMPLES };
@@ -38,7 +40,7 @@ pub(crate) const PROJECTS: Needs =
 pub(crate) const BUILDGRID: Needs = Needs {
     packages: &[CLANG_22, HIP, &["postgresql-15"]],
     downloads: &[&CUDA_13, &catalogue::BUILDGRID, &catalogue::BUILDBOX_WORKER],
-    linters: false,
+    cargo_tools: false,
 };
 
 pub(crate) const CUDA: Needs = Needs { packages: &[CLANG_22], ..EXAMPLES };
@@ -92,9 +94,25 @@ pub(crate) fn buildbox_worker_root() -> PathBuf {
     catalogue::BUILDBOX_WORKER.folder(&install_dir())
 }
 
+/// The command `cargo nextest`, if Cargo finds it or `ensure` has installed it.
+pub(crate) fn nextest() -> Result<Option<Command>> {
+    let mut command = cargo();
+    command.arg("nextest");
+    if has_subcommand("nextest") {
+        return Ok(Some(command));
+    }
+    if !NEXTEST.is_in(&install_dir()) {
+        return Ok(None);
+    }
+    let path = env::var_os("PATH").unwrap_or_default();
+    let folders = env::split_paths(&path).chain([NEXTEST.folder(&install_dir()).join("env/bin")]);
+    command.env("PATH", env::join_paths(folders)?);
+    Ok(Some(command))
+}
+
 /// Finds or installs `ccache` or `sccache`. Debian's are old, so they are the last choice.
 pub(crate) fn compiler_cache(name: &str) -> Result<PathBuf> {
-    const CONDA: Needs = Needs { packages: &[], downloads: &[&CACHES], linters: false };
+    const CONDA: Needs = Needs { packages: &[], downloads: &[&CACHES], cargo_tools: false };
     const DEBIAN: Needs = Needs { packages: &[&["ccache", "sccache"]], downloads: &[], ..CONDA };
     let debians = PathBuf::from("/usr/bin").join(name);
     let is_other = |found: &PathBuf| found.canonicalize().is_ok_and(|path| path != debians);
@@ -119,6 +137,11 @@ struct Missing {
 impl Missing {
     fn find(needs: &[&Needs]) -> Result<Self> {
         let mut downloads = distinct(needs.iter().flat_map(|needs| needs.downloads.to_vec()));
+        let cargo_tools = needs.iter().any(|needs| needs.cargo_tools);
+        // Building nextest takes longer than it saves, so without micromamba the tests do without.
+        if cargo_tools && !has_subcommand("nextest") && which::which("micromamba").is_ok() {
+            downloads.push(&NEXTEST);
+        }
         downloads.retain(|download| !download.is_in(&install_dir()));
         let packages = distinct(needs.iter().flat_map(|needs| needs.packages.concat()));
         let mut packages = debian::missing(packages)?;
@@ -127,10 +150,9 @@ impl Missing {
         {
             packages.push("python3-pip");
         }
-        let lints = needs.iter().any(|needs| needs.linters);
         let components = LINTERS
             .iter()
-            .filter(|(_, name)| lints && cargo().args([name, "--version"]).read().is_err())
+            .filter(|(_, name)| cargo_tools && !has_subcommand(name))
             .map(|(component, _)| *component)
             .collect();
         Ok(Self { packages, components, downloads })
@@ -168,6 +190,10 @@ impl Missing {
         }
         Ok(())
     }
+}
+
+fn has_subcommand(name: &str) -> bool {
+    cargo().args([name, "--version"]).read().is_ok()
 }
 
 fn distinct<T: PartialEq>(items: impl Iterator<Item = T>) -> Vec<T> {
