@@ -87,6 +87,7 @@ fn instances_are_dropped_by_the_headers_that_need_and_define_them() {
 }
 
 #[test]
+#[ignore = "long tier"]
 fn a_source_that_calls_a_special_function() {
     let traps = Traps::with(Llvm::V22);
     let (includes, body) =

@@ -126,6 +126,7 @@ fn names(depfile: &str) -> BTreeSet<String> {
 }
 
 #[test]
+#[ignore = "long tier"]
 fn a_pass_from_a_preamble_lists_clangs_files_however_they_are_spelled() {
     for (number, (source, include, flags)) in [
         (".//src", "././/inc", "-MD"),

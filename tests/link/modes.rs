@@ -95,6 +95,7 @@ fn a_static_library_of_packages_is_linked_later() {
 }
 
 #[test]
+#[ignore = "long tier"]
 fn host_objects_may_be_bitcode() {
     for (extension, arch) in KINDS {
         for scheme in [BUNDLE, PACKAGE] {

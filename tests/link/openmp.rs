@@ -51,7 +51,7 @@ fn assert_computes(project: &Project, line: &str) {
 
 #[test]
 fn programs_run_from_objects_archives_and_shared_libraries() {
-    for project in Llvm::ALL.map(|llvm| compiled(llvm, "")) {
+    for project in Llvm::of_tier().into_iter().map(|llvm| compiled(llvm, "")) {
         assert_computes(&project, &format!("{ON_CPU} main.o add.o library.o"));
         project.ar("rc libboth.a add.o library.o");
         assert_computes(&project, "main.o -L. -lboth");
@@ -100,8 +100,9 @@ fn every_linker_keeps_the_entries() {
 }
 
 #[test]
+#[ignore = "long tier"]
 fn relocatable_links_are_finished_and_can_be_combined() {
-    for project in Llvm::of_tier().into_iter().map(|llvm| compiled(llvm, "")) {
+    for project in Llvm::ALL.map(|llvm| compiled(llvm, "")) {
         for linker in ["-fuse-ld=bfd", "-fuse-ld=lld"] {
             project.offcc(&format!("{linker} -r library.o -o one.o")).ok();
             assert_computes(&project, &format!("{linker} main.o add.o one.o -Wl,--gc-sections"));

@@ -75,7 +75,7 @@ fn debug_information_paths_and_diagnostics_are_as_here() {
     symlink("../above", project.path("linked")).unwrap();
     let includes = "#include \"../above/a b.h\"\n#include \"linked/a b.h\"\n#include <stddef.h>";
     project.write_kernel("a.cu", includes);
-    for llvm in Llvm::ALL {
+    for llvm in Llvm::of_tier() {
         project.llvm = llvm;
         let args = format!("{CUDA} -g -MD -Wall -fcolor-diagnostics");
         project.build(&args);
