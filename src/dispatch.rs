@@ -11,7 +11,7 @@ use std::process::{self, Command, Output};
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result, bail};
-use offcc_cache::{Cache, Settings};
+use offcc_cache::{Cache, CacheConfig};
 use offcc_exec::{Call, Dispatch, Runner, Start};
 use offcc_job::Role;
 use offcc_shortcuts::{Options, Order, Scope};
@@ -51,14 +51,14 @@ fn traced_runner(max_jobs: Option<NonZeroUsize>, trace: Option<Trace>) -> Result
 }
 
 pub(crate) fn is_enabled() -> Result<bool> {
-    Ok(Settings::is_enabled()? && !site::is_switched_on("OFFCC_PLAIN"))
+    Ok(CacheConfig::is_enabled()? && !site::is_switched_on("OFFCC_PLAIN"))
 }
 
 /// `None` if there is no folder for a cache.
 pub(crate) fn open() -> Result<Option<Cache>> {
     let working_dir = site::working_dir()?;
     let base_dir = site::base_dir(&working_dir);
-    Ok(Settings::from_environment(working_dir, base_dir)?.map(Cache::new))
+    Ok(CacheConfig::from_environment(working_dir, base_dir)?.map(Cache::new))
 }
 
 fn options() -> Result<Options> {

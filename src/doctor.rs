@@ -34,7 +34,7 @@ pub(crate) fn run(args: &[OsString]) -> Result<()> {
         problems += findings.count(Kind::Problem);
         successes += findings.count(Kind::Ok);
     }
-    if let Some(settings) = offcc_remote::Settings::from_environment()? {
+    if let Some(settings) = offcc_remote::RemoteConfig::from_environment()? {
         let mut findings = Findings::default();
         remote::check(&toolchain, settings, &mut findings)?;
         write!(io::stdout(), "Remote\n{findings}")?;

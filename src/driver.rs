@@ -12,7 +12,7 @@ use std::{env, fs};
 use anyhow::Result;
 use offcc_exec::Runner;
 use offcc_options::{Invocation, Look, Phase, expand_response_files};
-use offcc_plan::{Actions, Offloading, Order, Steps, Unplanned};
+use offcc_plan::{Actions, HostOrder, Offloading, Steps, Unplanned};
 use offcc_toolchain::{Answer, Clang};
 
 use crate::cache::explain;
@@ -133,20 +133,20 @@ fn drive(goal: Goal, invocation: &Invocation, clang: &Clang) -> Result<()> {
     let Some(look) = invocation.look else {
         let verifies = builds && site::is_switched_on("OFFCC_VERIFY");
         let first = plan(match verifies {
-            _ if site::is_switched_on("OFFCC_PLAIN") => Order::Plain,
-            true => Order::Verified,
-            false => Order::HostBesideDevice,
+            _ if site::is_switched_on("OFFCC_PLAIN") => HostOrder::Plain,
+            true => HostOrder::Verified,
+            false => HostOrder::HostBesideDevice,
         })?;
         if goal == Goal::Explain {
             return explain::plan(&runner, &first);
         }
         if verifies && is_cached {
-            verify::settings(&plan(Order::Plain)?, &runner, clang, invocation, &site)?;
+            verify::settings(&plan(HostOrder::Plain)?, &runner, clang, invocation, &site)?;
         }
         show(invocation, &answer, b"");
-        return execute::run(&runner, &first, || plan(Order::Plain), invocation.verbose);
+        return execute::run(&runner, &first, || plan(HostOrder::Plain), invocation.verbose);
     };
-    let plain = plan(Order::Plain)?;
+    let plain = plan(HostOrder::Plain)?;
     let text = match look {
         Look::Phases => actions.phases_text(),
         Look::Bindings => steps.bindings_text(&env::temp_dir()),

@@ -9,7 +9,7 @@ use anyhow::Result;
 use offcc_cache::Cache;
 use offcc_cluster::{Account, Cluster, Event};
 use offcc_exec::{Ended, Leave, Runner, Watch};
-use offcc_remote::Settings;
+use offcc_remote::RemoteConfig;
 use offcc_shortcuts::Order;
 use serde_json::{Value, json};
 
@@ -20,7 +20,7 @@ const WARNING_FILE: &str = ".remote-warning";
 
 /// Returns whether there is a server.
 pub(crate) fn attach(runner: &mut Runner) -> Result<bool> {
-    let has_server = Settings::from_environment()?.is_some();
+    let has_server = RemoteConfig::from_environment()?.is_some();
     if has_server {
         let file = runner.temp_dir().join(WARNING_FILE);
         runner.add_watch(Box::new(FirstWarning { file, is_shown: AtomicBool::new(false) }));
@@ -45,7 +45,8 @@ impl Watch for FirstWarning {
 }
 
 pub(crate) fn cluster_for(order: &Order) -> Result<Option<Cluster>> {
-    let settings = Settings::from_environment()?.filter(|_| offcc_shortcuts::is_shared(order.role));
+    let settings =
+        RemoteConfig::from_environment()?.filter(|_| offcc_shortcuts::is_shared(order.role));
     settings.map(|settings| Ok(Cluster::new(settings, Some(Leave::from_stdin()?)))).transpose()
 }
 

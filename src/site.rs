@@ -6,15 +6,15 @@ use std::{env, fs};
 
 use anyhow::{Context, Result};
 use offcc_options::Invocation;
-use offcc_plan::Site;
+use offcc_plan::PlanningContext;
 use offcc_toolchain::Clang;
 
-pub(crate) fn survey(invocation: &Invocation, clang: &Clang) -> Result<Site> {
+pub(crate) fn survey(invocation: &Invocation, clang: &Clang) -> Result<PlanningContext> {
     let working_dir = working_dir()?;
     let base = base_dir(&working_dir);
     let size =
         |input: &offcc_options::Input| fs::metadata(&input.name).map_or(0, |file| file.len());
-    Ok(Site {
+    Ok(PlanningContext {
         offcc: own_path()?,
         clang: clang.path().to_owned(),
         base_spellings: base.as_deref().map(spellings_of_base).unwrap_or_default(),

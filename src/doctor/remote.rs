@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use offcc_cache::Cache;
 use offcc_cluster::{Cluster, Errand, Tool};
 use offcc_exec::Interrupted;
-use offcc_remote::{Blob, Client, Mode, Settings};
+use offcc_remote::{Blob, Client, Mode, RemoteConfig};
 
 use super::findings::{Findings, Kind};
 use super::toolchain::Toolchain;
@@ -23,7 +23,7 @@ const COMPILE: [&str; 6] = ["-cc1", "-emit-obj", "-O2", INPUT, "-o", OUTPUT];
 
 pub(super) fn check(
     toolchain: &Toolchain,
-    settings: Settings,
+    settings: RemoteConfig,
     findings: &mut Findings,
 ) -> Result<()> {
     let Some(mut cache) = dispatch::open()?.filter(|_| dispatch::is_enabled().unwrap_or(false))
@@ -45,7 +45,7 @@ pub(super) fn check(
     Ok(())
 }
 
-fn try_cache(settings: &Settings, findings: &mut Findings) -> Result<()> {
+fn try_cache(settings: &RemoteConfig, findings: &mut Findings) -> Result<()> {
     let client = Client::new(settings);
     let capabilities = client.capabilities()?;
     let (server, version) = (&settings.server, &capabilities.api_version);

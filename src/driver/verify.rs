@@ -7,7 +7,7 @@ use bstr::ByteSlice;
 use offcc_exec::Runner;
 use offcc_job::Plan;
 use offcc_options::{Invocation, expand_response_files};
-use offcc_plan::{Actions, Offloading, Order, Site, Steps};
+use offcc_plan::{Actions, HostOrder, Offloading, PlanningContext, Steps};
 use offcc_toolchain::Clang;
 
 use super::question::ask_afresh;
@@ -28,7 +28,7 @@ pub(super) fn settings(
     runner: &Runner,
     clang: &Clang,
     invocation: &Invocation,
-    site: &Site,
+    site: &PlanningContext,
 ) -> Result<()> {
     let fresh_script = || {
         let plan = fresh_plan(runner, clang, invocation, site);
@@ -57,7 +57,7 @@ fn fresh_plan(
     runner: &Runner,
     clang: &Clang,
     invocation: &Invocation,
-    site: &Site,
+    site: &PlanningContext,
 ) -> Result<Plan> {
     let answer = ask_afresh(runner, clang, invocation.settings_query())?;
     let offloading = Offloading::resolve(invocation, &answer)?;
@@ -67,5 +67,5 @@ fn fresh_plan(
         .transpose()?;
     let host_settings = host_answer.as_ref().map(|answer| &answer.settings[..]);
     let steps = Steps::bind(&actions)?;
-    Ok(offcc_plan::plan_jobs(&steps, &answer.settings, host_settings, site, Order::Plain)?)
+    Ok(offcc_plan::plan_jobs(&steps, &answer.settings, host_settings, site, HostOrder::Plain)?)
 }

@@ -182,10 +182,10 @@ mod tests {
     use std::path::Path;
 
     use super::*;
-    use crate::Settings;
+    use crate::CacheConfig;
 
     fn open(folder: &Path) -> Cache {
-        Cache::new(Settings::for_test(folder, Path::new("/project")))
+        Cache::new(CacheConfig::for_test(folder, Path::new("/project")))
     }
 
     #[test]

@@ -14,7 +14,7 @@ use crate::grounds::Grounds;
 use crate::key::Key;
 use crate::marks::{Base, Marks, bytes_of};
 use crate::store::Shelf;
-use crate::{Cache, Digest, Evidence, Miss, Settings, Task};
+use crate::{Cache, CacheConfig, Digest, Evidence, Miss, Task};
 
 /// How many results one key can have, for different headers and tools.
 pub(crate) const VARIANTS: u8 = 8;
@@ -201,7 +201,7 @@ impl Cache {
     ) -> io::Result<()> {
         let key = self.key(task).map_err(|_| io::Error::other("an input is no regular file"))?;
         let (base, names) = (Base::new(&self.settings), Marks::new(task).names());
-        let Settings { base_dir, working_dir, logical_dir, .. } = &self.settings;
+        let CacheConfig { base_dir, working_dir, logical_dir, .. } = &self.settings;
         let folders = base_dir.iter().chain([working_dir, logical_dir]);
         let mut folders: Vec<_> = folders.map(|folder| bytes_of(folder)).collect();
         folders.dedup();

@@ -6,6 +6,7 @@
 
 mod chain;
 mod condition;
+mod config;
 mod counters;
 mod digest;
 mod entry;
@@ -18,18 +19,17 @@ mod marks;
 mod migration;
 mod miss;
 mod observe;
-mod settings;
 mod share;
 mod store;
 mod task;
 
 pub use condition::{Condition, Evidence};
+pub use config::CacheConfig;
 pub use counters::{Counters, Counts, Stats};
 pub use digest::Digest;
 pub use entry::Entry;
 pub use miss::Miss;
 pub use observe::{Checkpoint, Run};
-pub use settings::Settings;
 pub use share::Parcel;
 pub use store::Lock;
 pub use task::{Rules, Task};
@@ -45,7 +45,7 @@ use store::{Shelf, Store};
 
 /// One process's view of the cache. What it counted is saved when it is dropped.
 pub struct Cache {
-    settings: Settings,
+    settings: CacheConfig,
     store: Store,
     files: Files,
     /// Nothing in `files` was hashed before this.
@@ -55,13 +55,13 @@ pub struct Cache {
 
 impl Cache {
     /// Touches no file.
-    pub fn new(settings: Settings) -> Self {
+    pub fn new(settings: CacheConfig) -> Self {
         let store = Store::new(&settings.folder);
         let opened = SystemTime::now();
         Self { settings, store, files: Files::default(), opened, counted: Stats::default() }
     }
 
-    pub fn settings(&self) -> &Settings {
+    pub fn settings(&self) -> &CacheConfig {
         &self.settings
     }
 

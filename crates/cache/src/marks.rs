@@ -7,7 +7,7 @@ use std::path::Path;
 
 use bstr::{ByteSlice, Finder};
 
-use crate::{Settings, Task};
+use crate::{CacheConfig, Task};
 
 const PRIVATE: &[u8] = b"\0private\0";
 const BASE: &[u8] = b"\0base\0";
@@ -71,7 +71,7 @@ impl<'a> Marks<'a> {
 pub(crate) struct Base(Option<Vec<u8>>);
 
 impl Base {
-    pub(crate) fn new(settings: &Settings) -> Self {
+    pub(crate) fn new(settings: &CacheConfig) -> Self {
         Self(settings.base_dir.as_deref().map(|folder| bytes_of(folder).to_vec()))
     }
 

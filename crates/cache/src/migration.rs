@@ -76,7 +76,7 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::{Evidence, Settings, Task};
+    use crate::{CacheConfig, Evidence, Task};
 
     /// Written by offcc 0.1.0. It holds a result of the task below, which has no conditions.
     const RELEASED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/v1");
@@ -89,7 +89,7 @@ mod tests {
         let root = tempfile::tempdir().unwrap();
         let copy = Command::new("cp").arg("-r").arg(RELEASED).arg(root.path()).status();
         assert!(copy.unwrap().success());
-        let open = || Cache::new(Settings::for_test(root.path(), Path::new("/project")));
+        let open = || Cache::new(CacheConfig::for_test(root.path(), Path::new("/project")));
         let private = root.path().join("private");
         let (words, outputs) = (vec!["tool".into()], vec![private.join("out")]);
         let task = Task { kind: "device pass", words, private, outputs, ..Task::default() };

@@ -261,14 +261,14 @@ fn path_in(notice: &seccomp_notif, call: &calls::Call) -> Option<PathBuf> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Settings;
+    use crate::CacheConfig;
 
     #[test]
     fn a_file_that_is_edited_during_the_run_spoils_it() {
         let root = tempfile::tempdir().unwrap();
         let [header, private, folder] = ["a.h", "private", "cache"].map(|it| root.path().join(it));
         fs::create_dir(&private).unwrap();
-        let settings = Settings::for_test(&folder, root.path());
+        let settings = CacheConfig::for_test(&folder, root.path());
         let task = Task { private: private.clone(), ..Task::default() };
         for (later, is_spoiled) in [(None, false), (Some("two"), true)] {
             fs::write(&header, "one").unwrap();

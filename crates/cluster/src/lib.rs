@@ -17,7 +17,7 @@ use std::collections::HashMap;
 
 use offcc_cache::{Cache, Digest, Task};
 use offcc_exec::Leave;
-use offcc_remote::{Client, Settings};
+use offcc_remote::{Client, RemoteConfig};
 
 pub use account::{Account, Event, Trip, Usage};
 pub use blobs::blob_of;
@@ -28,7 +28,7 @@ pub use tool::Tool;
 use health::Health;
 
 pub struct Cluster {
-    settings: Settings,
+    settings: RemoteConfig,
     client: Client,
     leave: RefCell<Option<Leave>>,
     health: Cell<Health>,
@@ -44,7 +44,7 @@ pub struct Cluster {
 
 impl Cluster {
     /// Connects to nothing yet.
-    pub fn new(settings: Settings, leave: Option<Leave>) -> Self {
+    pub fn new(settings: RemoteConfig, leave: Option<Leave>) -> Self {
         Self {
             client: Client::new(&settings),
             settings,

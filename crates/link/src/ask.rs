@@ -21,7 +21,7 @@ use crate::target::{Family, Target};
 pub(crate) type Line = Vec<OsString>;
 
 /// Everything that planning needs to know of the toolchain.
-pub(crate) struct Settings {
+pub(crate) struct LinkTools {
     /// Clang itself, without the user's wrapper if there is one.
     pub(crate) clang: PathBuf,
     pub(crate) host_triple: String,
@@ -48,7 +48,7 @@ pub(crate) fn ask(
     cpu_libraries: &[OsString],
     runner: &Runner,
     folder: &Path,
-) -> Result<Settings> {
+) -> Result<LinkTools> {
     let placeholders = Placeholders::create(folder)?;
     let clang = find_clang(request)?;
     let clang = clang.see_through_wrapper().unwrap_or(clang);
@@ -64,7 +64,7 @@ pub(crate) fn ask(
     let questions = groups.iter().map(question).collect::<Result<Vec<_>>>()?;
     let lines = asker.commands_of_each(&questions)?;
     let (lto, clang) = (find_lto(unwrapped.path()), unwrapped.path().to_owned());
-    Ok(Settings { clang, host_triple, is_clang_19, flags, placeholders, lto, lines })
+    Ok(LinkTools { clang, host_triple, is_clang_19, flags, placeholders, lto, lines })
 }
 
 /// Whether Clang would link the group without its linker wrapper.

@@ -29,7 +29,7 @@ pub use plan::HOST_LINK;
 pub use request::{HELP, Request};
 pub use survey::{Survey, survey};
 
-use ask::Settings;
+use ask::LinkTools;
 use host_line::{HostLine, Item, Linker};
 use plan::{Extracted, Files, Link};
 use scan::{Inputs, Kind, Scheme, Store};
@@ -110,7 +110,7 @@ fn cpu_libraries(request: &Request, line: &HostLine, inputs: &Inputs) -> Vec<OsS
 }
 
 /// The folder for `-save-temps`.
-fn saved_in<'a>(request: &Request, line: &'a HostLine, settings: &Settings) -> Option<&'a Path> {
+fn saved_in<'a>(request: &Request, line: &'a HostLine, settings: &LinkTools) -> Option<&'a Path> {
     let mode =
         request.driver_args.iter().rfind(|arg| arg.to_string_lossy().contains("-save-temps"));
     let beside_output = mode.is_some_and(|mode| mode.as_encoded_bytes().ends_with(b"=obj"));

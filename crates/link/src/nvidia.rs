@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use typed_arena::Arena;
 
-use crate::ask::{Line, Settings};
+use crate::ask::{Line, LinkTools};
 use crate::host_line::{HostLine, Item};
 use crate::plan::{NvidiaTools, NvlinkLine};
 use crate::scan::{Inputs, Store};
@@ -14,7 +14,7 @@ use crate::select::{self, Group};
 pub(crate) fn find<'o, 'a>(
     group: &Group<'o, 'a>,
     lines: &'o [Line],
-    settings: &Settings,
+    settings: &LinkTools,
     store: &'a Store,
     libraries: &'o Arena<Inputs<'a>>,
 ) -> Result<NvidiaTools<'o, 'a>> {

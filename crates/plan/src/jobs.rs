@@ -6,7 +6,7 @@ mod depfiles;
 mod embed;
 mod files;
 mod link;
-mod supply;
+mod matcher;
 mod tools;
 
 use std::collections::{HashMap, HashSet};
@@ -14,17 +14,17 @@ use std::path::{Path, PathBuf};
 
 use offcc_job::{Arg, Artifact, ArtifactId, Job, Plan, Role};
 use offcc_options::FileType;
-use offcc_toolchain::{Settings, Tool};
+use offcc_toolchain::{Tool, ToolCommand};
 
 use crate::offloading::Scheme;
 use crate::steps::{File, Name, Step};
 use crate::{Offloading, Steps, Unplanned};
 use depfiles::Depfiles;
-use supply::Supply;
+use matcher::CommandMatcher;
 
 /// When host passes run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Order {
+pub enum HostOrder {
     /// After the device code that they embed, as with Clang.
     Plain,
     /// At once, against a placeholder that the device code replaces afterwards.
@@ -35,7 +35,7 @@ pub enum Order {
 
 /// Facts about this run that the planner cannot look up itself.
 #[derive(Debug)]
-pub struct Site {
+pub struct PlanningContext {
     pub offcc: PathBuf,
     pub clang: PathBuf,
     pub working_dir: PathBuf,
@@ -65,32 +65,32 @@ fn is_plain_source(offloading: &Offloading<'_>, source: usize) -> bool {
 /// does not know, because of its release or a configuration file.
 pub fn plan_jobs(
     steps: &Steps<'_>,
-    settings: &[Settings],
-    host_settings: Option<&[Settings]>,
-    site: &Site,
-    order: Order,
+    settings: &[ToolCommand],
+    host_settings: Option<&[ToolCommand]>,
+    context: &PlanningContext,
+    order: HostOrder,
 ) -> Result<Plan, Unplanned> {
-    let mut supply = Supply::new(settings);
-    let mut host_supply = host_settings.map(Supply::new);
-    let mut planner = Planner::new(steps, site, order);
+    let mut matcher = CommandMatcher::new(settings);
+    let mut host_matcher = host_settings.map(CommandMatcher::new);
+    let mut planner = Planner::new(steps, context, order);
     for (position, step) in steps.all.iter().enumerate() {
-        let mut settings = supply.take(steps, step)?;
+        let mut settings = matcher.take(steps, step)?;
         let is_plain = is_plain_source(planner.offloading, steps.action_of(step).source);
-        if let Some(host_supply) = &mut host_supply
+        if let Some(host_matcher) = &mut host_matcher
             && is_plain
             && step.tool == Tool::Compiler
             && !step.place.is_device()
         {
-            settings = host_supply.take(steps, step)?;
+            settings = host_matcher.take(steps, step)?;
         }
         planner.add(position, settings)?;
     }
-    supply.finish()?;
+    matcher.finish()?;
     planner.merge_depfiles();
     // A side file could show the placeholder, or be added to again by the fallback to this plan.
     let has_side_files = |job: &Job| job.is_pass() && job.may_write_side_files();
-    if order != Order::Plain && planner.plan.jobs().iter().any(has_side_files) {
-        return plan_jobs(steps, settings, host_settings, site, Order::Plain);
+    if order != HostOrder::Plain && planner.plan.jobs().iter().any(has_side_files) {
+        return plan_jobs(steps, settings, host_settings, context, HostOrder::Plain);
     }
     Ok(planner.plan)
 }
@@ -98,8 +98,8 @@ pub fn plan_jobs(
 struct Planner<'a> {
     steps: &'a Steps<'a>,
     offloading: &'a Offloading<'a>,
-    site: &'a Site,
-    order: Order,
+    context: &'a PlanningContext,
+    order: HostOrder,
     plan: Plan,
     artifacts: HashMap<File, ArtifactId>,
     /// For each saved temporary's name, the last file to be given it.
@@ -112,7 +112,7 @@ struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    fn new(steps: &'a Steps<'a>, site: &'a Site, order: Order) -> Self {
+    fn new(steps: &'a Steps<'a>, context: &'a PlanningContext, order: HostOrder) -> Self {
         let offloading = steps.actions.offloading;
         let mut saved = HashMap::new();
         for (step, Step { outputs, .. }) in steps.all.iter().enumerate() {
@@ -130,7 +130,7 @@ impl<'a> Planner<'a> {
         Self {
             steps,
             offloading,
-            site,
+            context,
             order,
             plan,
             artifacts,
@@ -141,7 +141,7 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn add(&mut self, position: usize, settings: &Settings) -> Result<(), Unplanned> {
+    fn add(&mut self, position: usize, settings: &ToolCommand) -> Result<(), Unplanned> {
         let step = &self.steps.all[position];
         let lists_dependencies = self.steps.action_of(step).output == FileType::Dependencies;
         match step.tool {
@@ -163,8 +163,12 @@ impl<'a> Planner<'a> {
     }
 
     fn own_job(&self, label: String, subcommand: &str, args: impl IntoIterator<Item = Arg>) -> Job {
-        Job::new(label, &self.site.offcc, [Arg::text(subcommand)].into_iter().chain(args).collect())
-            .with_role(Role::Packaging)
+        Job::new(
+            label,
+            &self.context.offcc,
+            [Arg::text(subcommand)].into_iter().chain(args).collect(),
+        )
+        .with_role(Role::Packaging)
     }
 
     fn add_job(&mut self, step: &Step, mut job: Job) {

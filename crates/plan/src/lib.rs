@@ -19,6 +19,6 @@ mod targets;
 
 pub use actions::Actions;
 pub use depfile::{extend_depfile, merge_depfiles};
-pub use jobs::{Order, Site, needs_host_settings, plan_jobs};
+pub use jobs::{HostOrder, PlanningContext, needs_host_settings, plan_jobs};
 pub use offloading::{Offloading, Unplanned, may_offload, offloads_openmp};
 pub use steps::Steps;

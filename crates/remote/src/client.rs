@@ -8,13 +8,13 @@ use tokio::runtime::{self, Runtime};
 
 use crate::connection::Connection;
 use crate::interrupt::Interrupts;
-use crate::{Action, Blob, Capabilities, Digest, Error, Outcome, Record, Result, Settings};
+use crate::{Action, Blob, Capabilities, Digest, Error, Outcome, Record, RemoteConfig, Result};
 use crate::{download, execute, record};
 
 /// One connection, which is made on first use and again if it breaks. Threads may share it. It
 /// starts no thread but to look up a host's name.
 pub struct Client {
-    settings: Settings,
+    settings: RemoteConfig,
     started: OnceLock<Result<(Connection, Runtime)>>,
 }
 
@@ -27,7 +27,7 @@ pub struct Traffic {
 
 impl Client {
     /// Touches no file and no network.
-    pub fn new(settings: &Settings) -> Self {
+    pub fn new(settings: &RemoteConfig) -> Self {
         Self { settings: settings.clone(), started: OnceLock::new() }
     }
 

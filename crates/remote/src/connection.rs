@@ -13,13 +13,13 @@ use tonic::{Code, Request, Status, Streaming};
 use crate::meter::Meter;
 use crate::retry::Backoff;
 use crate::transport::{self, Transport, root_cause};
-use crate::{Capabilities, Error, ErrorKind, Result, Settings, Traffic, proto};
+use crate::{Capabilities, Error, ErrorKind, RemoteConfig, Result, Traffic, proto};
 
 /// We ask for no reply above 4 MiB, but a server picks the size of a stream's pieces.
 const REPLY_LIMIT: usize = 64 << 20;
 
 pub(crate) struct Connection {
-    pub(crate) settings: Settings,
+    pub(crate) settings: RemoteConfig,
     grpc: Grpc<Transport>,
     headers: MetadataMap,
     meter: Meter,
@@ -27,7 +27,7 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    pub(crate) fn new(settings: &Settings) -> Result<Self> {
+    pub(crate) fn new(settings: &RemoteConfig) -> Result<Self> {
         let mut headers = MetadataMap::new();
         for (name, value) in &settings.headers.0 {
             headers.append(name.clone(), value.clone());

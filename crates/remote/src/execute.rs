@@ -7,7 +7,7 @@ use tonic::{Code, Status};
 use crate::connection::Connection;
 use crate::operation::Operation;
 use crate::retry::Backoff;
-use crate::{Action, Blob, Digest, Error, ErrorKind, Outcome, Result, Settings};
+use crate::{Action, Blob, Digest, Error, ErrorKind, Outcome, RemoteConfig, Result};
 use crate::{outcome, proto, tree, upload};
 
 /// How often an action may be started. Each time may cost a worker all of the action's time.
@@ -119,7 +119,7 @@ async fn evicted(connection: &Connection, blobs: &[Blob], failure: &Status) -> R
 }
 
 /// The action's digest, and every blob that a server needs to run it.
-fn encode(action: &Action, settings: &Settings) -> Result<(Digest, Vec<Blob>)> {
+fn encode(action: &Action, settings: &RemoteConfig) -> Result<(Digest, Vec<Blob>)> {
     action.outputs.iter().try_for_each(|path| tree::check_path(path))?;
     let mut blobs = Vec::new();
     let root = tree::build(action, &mut blobs)?;

@@ -10,13 +10,13 @@ use tonic::metadata::MetadataMap;
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity};
 use tower::util::MapResponse;
 
-use crate::settings::Tls;
-use crate::{Error, Result, Settings};
+use crate::config::Tls;
+use crate::{Error, RemoteConfig, Result};
 
 pub(crate) type Transport = MapResponse<Channel, fn(Response<Body>) -> Response<Body>>;
 
 /// The first call connects, as does the first after the connection broke.
-pub(crate) fn new(settings: &Settings) -> Result<Transport> {
+pub(crate) fn new(settings: &RemoteConfig) -> Result<Transport> {
     let mut endpoint = Endpoint::from(settings.uri.clone());
     if let Some(tls) = &settings.tls {
         let host = settings.uri.host().unwrap_or_default().trim_matches(['[', ']']);

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 
 use crate::settings::{Extractor, has_stand_in};
-use crate::{Dialect, Settings, Tool};
+use crate::{Dialect, Tool, ToolCommand};
 
 /// Starts of the lines with which Clang describes itself, after the version line.
 const BANNER: [&str; 8] = [
@@ -28,7 +28,7 @@ pub struct Answer {
     pub banner: Vec<u8>,
     /// Clang's warnings and errors about the flags.
     pub diagnostics: Vec<u8>,
-    pub settings: Vec<Settings>,
+    pub settings: Vec<ToolCommand>,
 }
 
 impl Answer {

@@ -15,4 +15,4 @@ pub use answer::{Answer, parse_commands};
 pub use clang::Clang;
 pub use dialect::Dialect;
 pub use sdk::{Cuda, DeviceLibraries, Hip, Origin, cuda_12_wheels};
-pub use settings::{Emit, Pass, Settings, Tool, Word};
+pub use settings::{Emit, Pass, Tool, ToolCommand, Word};

@@ -80,7 +80,7 @@ impl Pass {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Settings {
+pub struct ToolCommand {
     pub tool: Tool,
     pub program: PathBuf,
     /// For the compiler, with no action's files at all; for other tools, with holes for them.
@@ -96,7 +96,7 @@ pub(crate) struct Extractor {
 
 impl Extractor {
     /// `None` for the steps inside Clang's HIP device link, which offcc's device link replaces.
-    pub(crate) fn extract(&mut self, mut args: Vec<OsString>) -> Option<Settings> {
+    pub(crate) fn extract(&mut self, mut args: Vec<OsString>) -> Option<ToolCommand> {
         let program = PathBuf::from(args.remove(0));
         let tool = recognize(&program, &args);
         let mut pass = Pass::default();
@@ -104,11 +104,11 @@ impl Extractor {
             Some(Tool::Compiler) => compiler::extract(args, &mut pass, &mut self.written),
             _ => self.make_holes(tool, args),
         };
-        Some(Settings { tool: tool?, program, words, pass })
+        Some(ToolCommand { tool: tool?, program, words, pass })
     }
 
     /// Whether a word still names a file of Clang's plan, in a way that offcc has no hole for.
-    pub(crate) fn left_a_file_in(&self, settings: &Settings) -> bool {
+    pub(crate) fn left_a_file_in(&self, settings: &ToolCommand) -> bool {
         let names = |text: &OsStr, file: &OsStr| text.as_bytes().ends_with(file.as_bytes());
         let temporaries = || self.written.iter().filter(|file| Path::new(file).is_absolute());
         settings.words.iter().any(|word| match word {

@@ -59,7 +59,7 @@ fn dispatch() -> Result<()> {
     let mut parser = lexopt::Parser::from_env();
     let mut command = String::new();
     let (mut offcc, mut database, mut run) = (None::<PathBuf>, None::<PathBuf>, false);
-    let (mut settings, mut jobs) = (bench::Settings::default(), lab::cores());
+    let (mut settings, mut jobs) = (bench::BenchOptions::default(), lab::cores());
     while let Some(arg) = parser.next()? {
         match (command.as_str(), arg) {
             ("buildgrid" | "dist" | "releases", Long("offcc")) => {

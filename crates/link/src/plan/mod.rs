@@ -12,7 +12,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use offcc_job::{Artifact, Plan};
 
-use crate::ask::Settings;
+use crate::ask::LinkTools;
 use crate::host_line::{HostLine, Linker};
 use crate::request::Request;
 use crate::scan::Inputs;
@@ -31,7 +31,7 @@ pub(crate) struct Link<'o, 'a> {
     pub(crate) linker: Linker,
     pub(crate) inputs: &'o Inputs<'a>,
     pub(crate) selection: &'o Selection<'o, 'a>,
-    pub(crate) settings: &'o Settings,
+    pub(crate) settings: &'o LinkTools,
     /// By group, for those that nvlink links.
     pub(crate) nvidia: &'o [Option<NvidiaTools<'o, 'a>>],
     pub(crate) offcc: &'o Path,

@@ -2,21 +2,21 @@
 
 use offcc_job::{Arg, Job, Role};
 use offcc_options::FileType;
-use offcc_toolchain::Settings;
+use offcc_toolchain::ToolCommand;
 
 use super::{Planner, cuid};
 use crate::actions::Operation;
 use crate::steps::{File, Step};
 
 impl Planner<'_> {
-    pub(super) fn add_compile(&mut self, position: usize, settings: &Settings) {
+    pub(super) fn add_compile(&mut self, position: usize, settings: &ToolCommand) {
         let step = &self.steps.all[position];
         let action = self.steps.action_of(step);
         let mut args: Vec<_> =
             settings.words.iter().map(|word| self.setting(settings, word)).collect();
         args.extend(self.depfile_args(step, settings));
         if let Some(given) = &settings.pass.cuid {
-            let cuid = cuid::of(self.offloading.invocation, action.source, given, self.site);
+            let cuid = cuid::of(self.offloading.invocation, action.source, given, self.context);
             args.push(Arg::prefixed("-cuid=", Arg::Text(cuid)));
         }
 
@@ -61,7 +61,7 @@ impl Planner<'_> {
 
     /// Headers dominate small files, and the file's own code large ones.
     fn compile_cost(&self, step: &Step) -> u64 {
-        let size = self.site.input_sizes[self.steps.action_of(step).source];
+        let size = self.context.input_sizes[self.steps.action_of(step).source];
         let parse = 900 + size / 50;
         if self.steps.file_type(step.inputs[0]) == FileType::Bitcode {
             parse / 4

@@ -7,7 +7,7 @@ use std::path::{Component, Path, PathBuf};
 use offcc_formats::h64;
 use offcc_options::Invocation;
 
-use super::Site;
+use super::PlanningContext;
 
 /// A folder, and the text that stands for it in the hash.
 type Replacement<'a> = (&'a Path, &'a OsStr);
@@ -20,28 +20,33 @@ const PATH_FLAGS: [&str; 6] = ["-I", "-isystem", "-iquote", "-idirafter", "-incl
 /// Clang's own ID hashes the whole command line, `-###` included, and collides for equal commands
 /// in different folders. Ours hashes what tells two objects of one program apart: the source, the
 /// output and the flags that may change what the source means.
-pub(super) fn of(invocation: &Invocation, source: usize, given: &OsStr, site: &Site) -> OsString {
+pub(super) fn of(
+    invocation: &Invocation,
+    source: usize,
+    given: &OsStr,
+    context: &PlanningContext,
+) -> OsString {
     if !invocation.derives_cuid() {
         return given.to_owned();
     }
-    let bases = site.base_spellings.iter().map(|it| (it.as_path(), OsStr::new("<base>")));
-    let maps = site.prefix_maps.iter().map(|(old, new)| (old.as_path(), new.as_os_str()));
+    let bases = context.base_spellings.iter().map(|it| (it.as_path(), OsStr::new("<base>")));
+    let maps = context.prefix_maps.iter().map(|(old, new)| (old.as_path(), new.as_os_str()));
     let all = Vec::from_iter(bases.chain(maps));
 
     let input = &invocation.inputs[source];
     let output = invocation.output.as_deref().unwrap_or(Path::new(""));
     let mut parts = vec![
-        replace(absolute(Path::new(&input.name), site).as_os_str(), &all),
+        replace(absolute(Path::new(&input.name), context).as_os_str(), &all),
         input.file_type.name().into(),
-        replace(absolute(output, site).as_os_str(), &all),
+        replace(absolute(output, context).as_os_str(), &all),
     ];
     parts.extend(invocation.unit_flags().iter().map(|flag| replace(flag, &all)));
     h64(parts.join(&0)).into()
 }
 
-fn absolute(path: &Path, site: &Site) -> PathBuf {
+fn absolute(path: &Path, context: &PlanningContext) -> PathBuf {
     let mut absolute = PathBuf::new();
-    for component in site.working_dir.join(path).components() {
+    for component in context.working_dir.join(path).components() {
         match component {
             Component::ParentDir => drop(absolute.pop()),
             component => absolute.push(component),

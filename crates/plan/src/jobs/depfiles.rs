@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use offcc_job::{Arg, ArtifactId};
-use offcc_toolchain::Settings;
+use offcc_toolchain::ToolCommand;
 
 use super::Planner;
 use crate::actions::Operation;
@@ -14,7 +14,7 @@ use crate::steps::Step;
 pub(super) type Depfiles = BTreeMap<PathBuf, Vec<(bool, ArtifactId)>>;
 
 impl Planner<'_> {
-    pub(super) fn depfile_args(&mut self, step: &Step, settings: &Settings) -> Vec<Arg> {
+    pub(super) fn depfile_args(&mut self, step: &Step, settings: &ToolCommand) -> Vec<Arg> {
         let Some(path) = self.depfile_path(step, settings) else { return Vec::new() };
         let own = self.plan.add_temporary("pass.d");
         self.depfiles.entry(path).or_default().push((step.place.is_device(), own));
@@ -22,7 +22,7 @@ impl Planner<'_> {
     }
 
     /// Clang names no depfile for HIP's device passes, so the name cannot come from it alone.
-    fn depfile_path(&self, step: &Step, settings: &Settings) -> Option<PathBuf> {
+    fn depfile_path(&self, step: &Step, settings: &ToolCommand) -> Option<PathBuf> {
         let invocation = self.offloading.invocation;
         let (named, output) = (invocation.dependency_file.clone(), invocation.output.as_deref());
         if step.starts_with != Operation::Preprocess {

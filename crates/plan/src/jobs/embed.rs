@@ -5,9 +5,9 @@ use std::path::Path;
 
 use offcc_job::{Arg, Artifact, ArtifactId, Job, Role};
 use offcc_options::FileType;
-use offcc_toolchain::{Settings, Word};
+use offcc_toolchain::{ToolCommand, Word};
 
-use super::{Order, Planner};
+use super::{HostOrder, Planner};
 use crate::steps::Step;
 
 /// Stands in for the device code. It only has to be unlike anything else in an object.
@@ -22,12 +22,12 @@ const MEASUREMENTS: [&str; 2] = ["-ftime-trace=", "-stats-file="];
 
 impl Planner<'_> {
     /// A host pass that writes an object only copies the device code's bytes, so it need not wait.
-    pub(super) fn takes_placeholder(&self, step: &Step, settings: &Settings) -> bool {
+    pub(super) fn takes_placeholder(&self, step: &Step, settings: &ToolCommand) -> bool {
         let spoils = |word: &Word| {
             let starts_with = |start: &&str| matches!(word, Word::Text(text) if text.as_encoded_bytes().starts_with(start.as_bytes()));
             PLACEHOLDER_SPOILERS.iter().any(starts_with)
         };
-        self.order != Order::Plain
+        self.order != HostOrder::Plain
             && !step.place.is_device()
             && self.steps.action_of(step).output == FileType::Object
             && !settings.words.iter().any(spoils)
@@ -43,7 +43,7 @@ impl Planner<'_> {
 
         // When verifying, only the plain job writes the real files, so no wrong one can appear.
         let (mut embedded, mut copies) = (object.clone(), Vec::new());
-        let verifies = self.order == Order::Verified;
+        let verifies = self.order == HostOrder::Verified;
         for real in plain.outputs().into_iter().filter(|_| verifies) {
             let copy = self.add_copy(real);
             early.replace(&Arg::Writes(real), &Arg::Writes(copy));

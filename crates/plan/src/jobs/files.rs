@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use offcc_job::{Arg, Artifact, ArtifactId};
-use offcc_toolchain::{Settings, Tool, Word};
+use offcc_toolchain::{Tool, ToolCommand, Word};
 
 use super::Planner;
 use crate::Unplanned;
@@ -13,7 +13,7 @@ impl Planner<'_> {
     /// Puts our files into the holes in a tool's settings.
     pub(super) fn fill(
         &mut self,
-        settings: &Settings,
+        settings: &ToolCommand,
         inputs: Vec<Arg>,
         outputs: Vec<Arg>,
     ) -> Result<Vec<Arg>, Unplanned> {
@@ -34,7 +34,7 @@ impl Planner<'_> {
         })
     }
 
-    pub(super) fn setting(&mut self, settings: &Settings, word: &Word) -> Arg {
+    pub(super) fn setting(&mut self, settings: &ToolCommand, word: &Word) -> Arg {
         match word {
             // An output is replaced whole, which would lose what is there.
             Word::SideOutput(prefix @ "-stats-file=", path)

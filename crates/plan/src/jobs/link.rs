@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use offcc_job::{Arg, Artifact, Job};
 use offcc_options::FileType;
-use offcc_toolchain::{Settings, Tool, Word};
+use offcc_toolchain::{Tool, ToolCommand, Word};
 
 use super::Planner;
 use crate::actions::Operation;
@@ -16,7 +16,7 @@ impl Planner<'_> {
     pub(super) fn add_host_link(
         &mut self,
         position: usize,
-        settings: &Settings,
+        settings: &ToolCommand,
     ) -> Result<(), Unplanned> {
         let step = &self.steps.all[position];
         let Name::Final(path) = &step.outputs[0] else { unreachable!("a link is a root") };
@@ -54,7 +54,7 @@ impl Planner<'_> {
     }
 
     pub(super) fn link_wrapper_job(&self, label: String, args: Vec<Arg>) -> Job {
-        let clang = Arg::prefixed("--clang-path=", Arg::text(&self.site.clang));
+        let clang = Arg::prefixed("--clang-path=", Arg::text(&self.context.clang));
         let flags = self.offloading.invocation.flags().into_iter();
         let flags = flags.map(|flag| Arg::prefixed("--driver-arg=", Arg::Text(flag)));
         let job = self.own_job(label, "link-wrapper", [clang].into_iter().chain(flags).chain(args));
@@ -65,7 +65,7 @@ impl Planner<'_> {
     fn linker_args(
         &mut self,
         position: usize,
-        settings: &Settings,
+        settings: &ToolCommand,
         output: PathBuf,
         device_code: &DeviceCode,
     ) -> Result<Vec<Arg>, Unplanned> {

@@ -2,7 +2,7 @@
 
 use offcc_job::{Arg, Job, Role};
 use offcc_options::FileType;
-use offcc_toolchain::{Settings, Tool};
+use offcc_toolchain::{Tool, ToolCommand};
 
 use super::Planner;
 use crate::Unplanned;
@@ -14,7 +14,7 @@ impl Planner<'_> {
     pub(super) fn add_tool(
         &mut self,
         position: usize,
-        settings: &Settings,
+        settings: &ToolCommand,
         inputs: Vec<Arg>,
     ) -> Result<(), Unplanned> {
         let step = &self.steps.all[position];
@@ -40,7 +40,7 @@ impl Planner<'_> {
     pub(super) fn add_fatbinary(
         &mut self,
         position: usize,
-        settings: &Settings,
+        settings: &ToolCommand,
     ) -> Result<(), Unplanned> {
         let mut images = Vec::new();
         for &file in &self.steps.all[position].inputs {

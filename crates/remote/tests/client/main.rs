@@ -13,15 +13,15 @@ use std::fmt::Debug;
 use std::fs;
 use std::thread::ScopedJoinHandle;
 
-use offcc_remote::{Action, Blob, Client, ErrorKind, Input, Outcome, Result, Settings};
+use offcc_remote::{Action, Blob, Client, ErrorKind, Input, Outcome, RemoteConfig, Result};
 use offcc_testkit::wait_until;
 
 /// Too large for a batch.
 const LARGE: usize = 4_300_000;
 
 /// Each of `variables` is named without its `OFFCC_REMOTE_`.
-fn settings(url: &str, variables: &[(&str, &str)]) -> anyhow::Result<Option<Settings>> {
-    Settings::from_variables(|name| match name.strip_prefix("OFFCC_REMOTE_") {
+fn settings(url: &str, variables: &[(&str, &str)]) -> anyhow::Result<Option<RemoteConfig>> {
+    RemoteConfig::from_variables(|name| match name.strip_prefix("OFFCC_REMOTE_") {
         Some(name) => variables.iter().find(|it| it.0 == name).map(|it| it.1.into()),
         None => Some(url.into()),
     })

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::time::Duration;
 
-use offcc_remote::{Mode, Settings};
+use offcc_remote::{Mode, RemoteConfig};
 
 use crate::settings;
 
@@ -64,7 +64,7 @@ fn a_bad_value_names_its_variable_and_no_secret() {
             "{error}"
         );
     }
-    let error = Settings::from_variables(|_| Some(OsString::from_vec(vec![0xff]))).unwrap_err();
+    let error = RemoteConfig::from_variables(|_| Some(OsString::from_vec(vec![0xff]))).unwrap_err();
     assert_eq!(error.to_string(), "OFFCC_REMOTE is not UTF-8");
 }
 

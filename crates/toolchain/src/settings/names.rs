@@ -4,12 +4,12 @@ use std::ffi::{OsStr, OsString};
 
 use offcc_options::STAND_IN;
 
-use super::{Settings, Word};
+use super::{ToolCommand, Word};
 
 /// Clang passes a name on unchanged after these.
 const NAMING_FLAGS: [&str; 2] = ["-main-file-name", "-MT"];
 
-impl Settings {
+impl ToolCommand {
     /// Returns whether no stand-in is left.
     pub(crate) fn restore_names(&mut self, names: &[(OsString, OsString)]) -> bool {
         let restore = |word: &mut OsString| match names.iter().find(|(it, _)| it == word) {

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use super::Settings;
+use super::BenchOptions;
 use super::race::{Contender, race};
 use super::report::{Report, SIZES};
 use crate::lab::Lab;
@@ -27,7 +27,7 @@ const OPENMP_MEMBER: &str = "
       *total += 1;
     }";
 
-pub(super) fn run(lab: &Lab, settings: &Settings, report: &mut Report) -> Result<()> {
+pub(super) fn run(lab: &Lab, settings: &BenchOptions, report: &mut Report) -> Result<()> {
     for language in [Language::Cuda, Language::OpenMp] {
         let project = Project { lab, language };
         let member = if language == Language::Cuda { CUDA_MEMBER } else { OPENMP_MEMBER };

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use super::Settings;
+use super::BenchOptions;
 use super::race::{Contender, race};
 use super::report::Report;
 use crate::lab::Lab;
@@ -15,7 +15,7 @@ use crate::process::Run;
 
 const TOTAL_BYTES: usize = 500_000_000;
 
-pub(super) fn run(lab: &Lab, settings: &Settings, report: &mut Report) -> Result<()> {
+pub(super) fn run(lab: &Lab, settings: &BenchOptions, report: &mut Report) -> Result<()> {
     let archs = Language::Hip.archs(4);
     let images = write_images(lab, archs)?;
     let targets: Vec<_> = archs.iter().map(|a| format!("hipv4-amdgcn-amd-amdhsa--{a}")).collect();

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use super::Settings;
+use super::BenchOptions;
 use super::race::{Contender, race};
 use super::report::Report;
 use crate::lab::{Lab, cores};
@@ -19,7 +19,7 @@ const CASES: [(&str, &str, Language); 5] = [
     ("OpenMP", "integrate.cpp", Language::OpenMp),
 ];
 
-pub(super) fn run(lab: &Lab, settings: &Settings, report: &mut Report) -> Result<()> {
+pub(super) fn run(lab: &Lab, settings: &BenchOptions, report: &mut Report) -> Result<()> {
     for (case, source, language) in CASES {
         let archs = language.archs(3);
         let compile = |name: &str, mut driver: Command, flags: Vec<String>| {

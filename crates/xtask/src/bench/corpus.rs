@@ -8,7 +8,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use super::Settings;
+use super::BenchOptions;
 use crate::lab::Lab;
 use crate::language::{Language, nvcc_targets};
 use crate::workspace::example;
@@ -39,7 +39,7 @@ pub(super) struct Build {
 
 impl Build {
     /// CUDA without and with debug information, HIP and OpenMP, less what the user left out.
-    pub(super) fn all(settings: &Settings, archs: usize) -> Vec<Self> {
+    pub(super) fn all(settings: &BenchOptions, archs: usize) -> Vec<Self> {
         use Language::{Cuda, Hip, OpenMp};
         [(Cuda, false), (Cuda, true), (Hip, false), (OpenMp, false)]
             .into_iter()

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::Settings;
+use super::BenchOptions;
 use super::corpus::{self, Build};
 use super::race::race;
 use super::report::{Report, Target};
@@ -25,7 +25,7 @@ const LONGEST_COPY: usize = 4096;
 /// Shorter runs of hexadecimal digits occur in words.
 const SHORTEST_DIGEST: usize = 16;
 
-pub(super) fn run(lab: &Lab, settings: &Settings, report: &mut Report) -> Result<()> {
+pub(super) fn run(lab: &Lab, settings: &BenchOptions, report: &mut Report) -> Result<()> {
     let build = Build { language: Language::Cuda, debug: false, archs: Language::Cuda.archs(3) };
     let source = corpus::light_files(lab, build.language, 1)?.remove(0);
     let (mut tools, mut contenders) = (Vec::new(), Vec::new());

@@ -8,14 +8,14 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use rustix::process::{Resource, Rlimit, setrlimit};
 
-use super::Settings;
+use super::BenchOptions;
 use super::race::{Contender, race};
 use super::report::{Report, Target};
 use crate::lab::Lab;
 use crate::process::Run;
 use crate::setup;
 
-pub(super) fn run(lab: &Lab, settings: &Settings, report: &mut Report) -> Result<()> {
+pub(super) fn run(lab: &Lab, settings: &BenchOptions, report: &mut Report) -> Result<()> {
     let library = setup::cublas_library();
     let case = format!("libcublasLt, {} MB", fs::metadata(&library)?.len() / 1_000_000);
     let (mut offcc, mut cuobjdump) = (lab.offcc("inspect"), lab.cuda("cuobjdump"));

@@ -10,6 +10,7 @@ mod corpus;
 mod hit_time;
 mod inspect;
 mod machine;
+mod options;
 mod overhead;
 mod project;
 mod race;
@@ -19,7 +20,6 @@ mod remote;
 pub(crate) mod replay;
 mod report;
 mod sccache;
-mod settings;
 mod tool;
 
 use std::fs;
@@ -30,15 +30,15 @@ use anyhow::{Context, Result, ensure};
 use crate::lab::Lab;
 use crate::setup::{self, Needs};
 use crate::workspace;
+pub(crate) use options::BenchOptions;
 use report::Report;
-pub(crate) use settings::Settings;
 
 struct Benchmark {
     /// One name for each scenario that can be chosen. Scenarios share their measurements.
     names: &'static [&'static str],
     title: &'static str,
     needs: &'static Needs,
-    run: fn(&Lab, &Settings, &mut Report) -> Result<()>,
+    run: fn(&Lab, &BenchOptions, &mut Report) -> Result<()>,
 }
 
 const BENCHMARKS: &[Benchmark] = &[
@@ -108,7 +108,7 @@ pub(crate) fn names() -> String {
     BENCHMARKS.iter().flat_map(|benchmark| benchmark.names).copied().collect::<Vec<_>>().join(", ")
 }
 
-pub(crate) fn run(offcc: Option<PathBuf>, settings: &Settings) -> Result<()> {
+pub(crate) fn run(offcc: Option<PathBuf>, settings: &BenchOptions) -> Result<()> {
     let chosen = choose(settings)?;
     setup::ensure(chosen.iter().map(|benchmark| benchmark.needs))?;
     let offcc = workspace::offcc(offcc)?;
@@ -137,7 +137,7 @@ pub(crate) fn run(offcc: Option<PathBuf>, settings: &Settings) -> Result<()> {
     Ok(())
 }
 
-fn choose(settings: &Settings) -> Result<Vec<&'static Benchmark>> {
+fn choose(settings: &BenchOptions) -> Result<Vec<&'static Benchmark>> {
     for name in &settings.names {
         let known = BENCHMARKS.iter().any(|benchmark| benchmark.names.contains(&name.as_str()));
         ensure!(known, "unknown benchmark '{name}'; there are {}", names());

@@ -6,7 +6,7 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 
-use super::Settings;
+use super::BenchOptions;
 use super::race::Samples;
 use super::report::{Report, SIZES};
 use crate::lab::Lab;
@@ -14,7 +14,7 @@ use crate::language::Language;
 use crate::process::Run;
 use crate::table::Table;
 
-pub(super) fn run(lab: &Lab, settings: &Settings, report: &mut Report) -> Result<()> {
+pub(super) fn run(lab: &Lab, settings: &BenchOptions, report: &mut Report) -> Result<()> {
     let mut table = Table::new(&["Empty CUDA files", "Driver's CPU: median (range)", "Runs"]);
     let mut medians = Vec::new();
     for count in SIZES {

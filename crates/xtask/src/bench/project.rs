@@ -6,7 +6,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use offcc_testkit::program;
 
-use super::Settings;
+use super::BenchOptions;
 use super::chart::Row;
 use super::corpus::{self, Build, Source};
 use super::race::Timing;
@@ -18,7 +18,7 @@ use crate::process::Run;
 
 const FILES: usize = 20;
 
-pub(super) fn run(lab: &Lab, settings: &Settings, report: &mut Report) -> Result<()> {
+pub(super) fn run(lab: &Lab, settings: &BenchOptions, report: &mut Report) -> Result<()> {
     tool::print_cache_versions(lab, settings)?;
     let files = settings.files.unwrap_or(FILES);
     for build in Build::all(settings, 2) {
@@ -38,7 +38,7 @@ pub(super) fn run(lab: &Lab, settings: &Settings, report: &mut Report) -> Result
 
 fn measure(
     lab: &Lab,
-    settings: &Settings,
+    settings: &BenchOptions,
     case: &str,
     build: Build,
     sources: &[Source],

@@ -6,7 +6,7 @@ use std::thread;
 
 use anyhow::{Context, Result};
 
-use super::Settings;
+use super::BenchOptions;
 use super::race::{Contender, race};
 use super::report::Report;
 use crate::lab::{Lab, cores};
@@ -21,7 +21,7 @@ const CASES: [(&str, Language, &[&str]); 3] = [
     ("HIP", Language::Hip, &[]),
 ];
 
-pub(super) fn run(lab: &Lab, settings: &Settings, report: &mut Report) -> Result<()> {
+pub(super) fn run(lab: &Lab, settings: &BenchOptions, report: &mut Report) -> Result<()> {
     for (name, language, extra) in CASES {
         for archs in [language.archs(2), language.archs(4)] {
             let case = format!("{name}, {} architectures", archs.len());

@@ -7,7 +7,7 @@ use std::fs;
 
 use anyhow::{Context, Result, ensure};
 
-use super::Settings;
+use super::BenchOptions;
 use super::chart::Row;
 use super::corpus::{self, Build, Edit, Source};
 use super::race::{Timing, race};
@@ -29,7 +29,7 @@ enum File {
     Templates,
 }
 
-pub(super) fn run(lab: &Lab, settings: &Settings, report: &mut Report) -> Result<()> {
+pub(super) fn run(lab: &Lab, settings: &BenchOptions, report: &mut Report) -> Result<()> {
     tool::print_cache_versions(lab, settings)?;
     let builds = Build::all(settings, 3);
     let cuda = builds.iter().filter(|build| build.language == Language::Cuda);
@@ -47,7 +47,7 @@ pub(super) fn run(lab: &Lab, settings: &Settings, report: &mut Report) -> Result
 /// One file with one set of flags.
 struct Subject<'a> {
     lab: &'a Lab,
-    settings: &'a Settings,
+    settings: &'a BenchOptions,
     name: String,
     file: File,
     build: Build,
@@ -58,7 +58,7 @@ struct Subject<'a> {
 }
 
 impl<'a> Subject<'a> {
-    fn new(lab: &'a Lab, settings: &'a Settings, file: File, build: Build) -> Result<Self> {
+    fn new(lab: &'a Lab, settings: &'a BenchOptions, file: File, build: Build) -> Result<Self> {
         let (name, source, edit) = match file {
             File::Light => {
                 let source = corpus::light_files(lab, build.language, 1)?.remove(0);

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use offcc_testkit::{Finished, Server};
 use serde_json::Value;
 
-use super::Settings;
+use super::BenchOptions;
 use super::corpus::{self, Build, Source};
 use super::race::Samples;
 use super::report::{Report, Target};
@@ -30,7 +30,7 @@ const CASES: [(Language, &str); 3] = [
     (Language::Cuda, "--offload-host-only"),
 ];
 
-pub(super) fn run(lab: &Lab, settings: &Settings, report: &mut Report) -> Result<()> {
+pub(super) fn run(lab: &Lab, settings: &BenchOptions, report: &mut Report) -> Result<()> {
     let server = Server::start();
     let header =
         ["Job", "Ours: median (range)", "The server's", "Sent", "Received", "Sent at first"];

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use offcc_testkit::{Llvm, cuda_13};
 use serde_json::Value;
 
-use super::Settings;
+use super::BenchOptions;
 use super::corpus::{Build, Source};
 use super::race::{Contender, Timing};
 use super::sccache::Server;
@@ -28,7 +28,7 @@ pub(super) enum Kind {
 
 impl Kind {
     /// The peers for `language` that the user did not leave out, Clang first.
-    pub(super) fn peers(settings: &Settings, language: Language) -> Vec<Self> {
+    pub(super) fn peers(settings: &BenchOptions, language: Language) -> Vec<Self> {
         [Self::Clang, Self::Ccache, Self::Sccache, Self::Nvcc]
             .into_iter()
             .filter(|kind| settings.includes(kind.name()))
@@ -52,7 +52,7 @@ impl Kind {
     }
 }
 
-pub(super) fn print_cache_versions(lab: &Lab, settings: &Settings) -> Result<()> {
+pub(super) fn print_cache_versions(lab: &Lab, settings: &BenchOptions) -> Result<()> {
     for kind in Kind::peers(settings, Language::Cuda).into_iter().filter(|k| k.is_other_cache()) {
         let version = lab.command(setup::compiler_cache(kind.name())?).arg("--version").read()?;
         println!("Peer: {}, launching Clang.\n", version.lines().next().unwrap_or_default());

@@ -7,7 +7,7 @@ use offcc_testkit::Server;
 use serde_json::Value;
 
 use super::{WARM_UP, compiler, number, serve, traced};
-use crate::bench::Settings;
+use crate::bench::BenchOptions;
 use crate::bench::corpus::{self, Build};
 use crate::lab::Lab;
 use crate::language::Language;
@@ -26,7 +26,7 @@ struct Costs {
     longest_chain: f64,
 }
 
-pub(super) fn run(lab: &Lab, settings: &Settings, server: &Server) -> Result<()> {
+pub(super) fn run(lab: &Lab, settings: &BenchOptions, server: &Server) -> Result<()> {
     let language = Language::Cuda;
     let build = Build { language, debug: false, archs: language.archs(ARCHITECTURES) };
     // Skip the files that the server has compiled already, which would be hits.

@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::path::Path;
 
 use offcc_options::FileType;
-use offcc_toolchain::{Emit, Pass, Settings, Tool};
+use offcc_toolchain::{Emit, Pass, Tool, ToolCommand};
 
 use crate::actions::Operation;
 use crate::steps::Step;
@@ -14,12 +14,12 @@ use crate::{Steps, Unplanned, targets};
 type Key = (Tool, String, bool);
 
 /// Settings with the same key are told apart by order: by input, then by architecture.
-pub(super) struct Supply<'a> {
-    queues: HashMap<Key, VecDeque<&'a Settings>>,
+pub(super) struct CommandMatcher<'a> {
+    queues: HashMap<Key, VecDeque<&'a ToolCommand>>,
 }
 
-impl<'a> Supply<'a> {
-    pub(super) fn new(all: &'a [Settings]) -> Self {
+impl<'a> CommandMatcher<'a> {
+    pub(super) fn new(all: &'a [ToolCommand]) -> Self {
         let mut queues: HashMap<_, VecDeque<_>> = HashMap::new();
         for settings in all {
             let key = key(settings.tool, &settings.pass.triple, settings.pass.is_device);
@@ -32,12 +32,13 @@ impl<'a> Supply<'a> {
         &mut self,
         steps: &Steps<'_>,
         step: &Step,
-    ) -> Result<&'a Settings, Unplanned> {
+    ) -> Result<&'a ToolCommand, Unplanned> {
         let key = key(step.tool, &step.place.target.triple, step.place.is_device());
         let queue = self.queues.get_mut(&key);
         let settings = queue.and_then(VecDeque::pop_front);
-        let fits =
-            |settings: &&Settings| step.tool != Tool::Compiler || fits(steps, step, &settings.pass);
+        let fits = |settings: &&ToolCommand| {
+            step.tool != Tool::Compiler || fits(steps, step, &settings.pass)
+        };
         settings.filter(fits).ok_or_else(unknown_plan)
     }
 

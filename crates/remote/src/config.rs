@@ -22,7 +22,7 @@ const RESERVED_WORDS: &[&str] = &[
 ];
 
 #[derive(Clone, Debug)]
-pub struct Settings {
+pub struct RemoteConfig {
     /// `grpc://HOST:PORT` or `grpcs://HOST:PORT`. It holds no secret.
     pub server: String,
     pub mode: Mode,
@@ -62,7 +62,7 @@ pub(crate) struct Tls {
     pub(crate) identity: Option<(PathBuf, PathBuf)>,
 }
 
-impl Settings {
+impl RemoteConfig {
     /// `None` unless `OFFCC_REMOTE` is set.
     pub fn from_environment() -> Result<Option<Self>> {
         Self::from_variables(|name| env::var_os(name))

@@ -35,7 +35,7 @@ const READ_BY_TOOLS: [&str; 20] = [
 ];
 
 #[derive(Clone, Debug)]
-pub struct Settings {
+pub struct CacheConfig {
     pub folder: PathBuf,
     /// In bytes.
     pub size_limit: u64,
@@ -48,7 +48,7 @@ pub struct Settings {
     pub(crate) variables: Vec<OsString>,
 }
 
-impl Settings {
+impl CacheConfig {
     /// Whether `OFFCC_CACHE` leaves the cache on.
     pub fn is_enabled() -> Result<bool> {
         match variable("OFFCC_CACHE").as_deref().map(OsStr::to_string_lossy).as_deref() {

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 const OPTIONAL: [&str; 9] =
     ["ccache", "sccache", "nvcc", "cuda", "hip", "openmp", "thrust", "templates", "debug"];
 
-pub(crate) struct Settings {
+pub(crate) struct BenchOptions {
     /// If it is empty, every benchmark runs.
     pub(crate) names: Vec<String>,
     /// The least number of runs to measure.
@@ -16,13 +16,13 @@ pub(crate) struct Settings {
     without: Vec<String>,
 }
 
-impl Default for Settings {
+impl Default for BenchOptions {
     fn default() -> Self {
         Self { names: Vec::new(), runs: 3, files: None, chart: false, without: Vec::new() }
     }
 }
 
-impl Settings {
+impl BenchOptions {
     pub(crate) fn leave_out(&mut self, list: &str) -> Result<()> {
         for part in list.split(',') {
             ensure!(
