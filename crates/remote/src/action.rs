@@ -16,7 +16,7 @@ pub struct Action {
     pub working_dir: String,
     /// The files to bring back, relative to `working_dir`. The worker makes their folders.
     pub outputs: BTreeSet<String>,
-    /// Really run it, and keep the result out of the server's cache.
+    /// Skip the server's action cache, for both the look-up and the result.
     pub is_uncached: bool,
 }
 

@@ -28,9 +28,9 @@ impl Digest {
 
     fn of_stream(mut stream: impl BufRead) -> io::Result<Self> {
         let (mut hasher, mut size) = (Context::new(&SHA256), 0);
-        while let piece @ [_, ..] = stream.fill_buf()? {
-            let length = piece.len();
-            hasher.update(piece);
+        while let chunk @ [_, ..] = stream.fill_buf()? {
+            let length = chunk.len();
+            hasher.update(chunk);
             size += length as u64;
             stream.consume(length);
         }
@@ -135,8 +135,8 @@ impl Blob {
     }
 }
 
-/// Reads a blob in pieces. It withholds the last piece of one that does not match its digest, since
-/// not every server checks what it stores.
+/// Reads a blob in chunks. If the contents do not match the digest, reading the last chunk fails,
+/// so the upload never completes: not every server checks what it stores.
 pub(crate) struct Reader {
     blob: Blob,
     stream: Box<dyn Read + Send>,
@@ -155,15 +155,16 @@ impl Reader {
 
     pub(crate) fn read(&mut self, limit: u64) -> Result<Bytes> {
         let wanted = limit.min(self.blob.digest.size - self.offset);
-        let mut piece = Vec::with_capacity(wanted as usize);
-        let read = self.stream.by_ref().take(wanted).read_to_end(&mut piece);
-        let is_short = read.map_err(|error| self.blob.unreadable(error))? as u64 != wanted;
-        self.hasher.update(&piece);
+        let mut chunk = Vec::with_capacity(wanted as usize);
+        let read = self.stream.by_ref().take(wanted).read_to_end(&mut chunk);
+        let length = read.map_err(|error| self.blob.unreadable(error))? as u64;
+        self.hasher.update(&chunk);
         self.offset += wanted;
-        let differs = || self.hasher.clone().finish().as_ref() != self.blob.digest.sha256;
-        if is_short || self.is_finished() && differs() {
+        let has_wrong_digest =
+            self.is_finished() && self.hasher.clone().finish().as_ref() != self.blob.digest.sha256;
+        if length != wanted || has_wrong_digest {
             return Err(self.blob.unreadable("it has changed"));
         }
-        Ok(piece.into())
+        Ok(chunk.into())
     }
 }

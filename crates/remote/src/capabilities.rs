@@ -1,16 +1,16 @@
-//! What a server says it can do, and whether that is enough.
+//! The server's answer to `GetCapabilities`, checked against what this client needs.
 
 use crate::{Error, Result, proto};
 
-/// gRPC's usual limit of 4 MiB for a message, less room for what surrounds a batch.
+/// gRPC's usual limit of 4 MiB for a message, less room for a batch request's other fields.
 pub(crate) const MESSAGE_LIMIT: u64 = (4 << 20) - (64 << 10);
-/// How many batches, and how many streams, one request has under way.
+/// How many batch calls, and how many ByteStream calls, run at once for one upload or download.
 pub(crate) const PARALLEL_TRANSFERS: usize = 4;
 
 #[derive(Clone, Debug)]
 pub struct Capabilities {
     pub can_execute: bool,
-    /// Whether it takes results that were made elsewhere.
+    /// Whether clients may write to the action cache.
     pub can_store: bool,
     /// The newest version of the API that it speaks, such as `2.3`.
     pub api_version: String,
@@ -21,8 +21,9 @@ pub struct Capabilities {
 impl Capabilities {
     pub(crate) fn from_proto(server: proto::ServerCapabilities) -> Result<Self> {
         let newest = server.high_api_version.unwrap_or_default();
-        let oldest = [server.deprecated_api_version, server.low_api_version];
-        let oldest = oldest.into_iter().flatten().map(|it| it.major).filter(|&it| it != 0).min();
+        let lower_bounds = [server.deprecated_api_version, server.low_api_version];
+        let majors = lower_bounds.into_iter().flatten().map(|version| version.major);
+        let oldest = majors.filter(|&major| major != 0).min();
         let api_version = format!("{}.{}", newest.major, newest.minor);
         if newest.major == 1 || oldest.is_some_and(|major| major > 2) {
             return Err(Error::server(format!(
@@ -46,27 +47,27 @@ impl Capabilities {
         })
     }
 
-    /// Sorts `items` into batches, and those that are too large for one.
+    /// Splits `items` into batches. Also returns the items that are too large for any batch.
     pub(crate) fn batches<T>(
         &self,
         items: impl IntoIterator<Item = T>,
         size: impl Fn(&T) -> u64,
     ) -> (Vec<Vec<T>>, Vec<T>) {
-        /// More than an item's digest, status and framing take.
+        /// An upper bound on the size of an item's digest, status and framing.
         const OVERHEAD: u64 = 128;
         let (mut batches, mut large, mut room) = (Vec::<Vec<T>>::new(), Vec::new(), 0);
         for item in items {
             let size = size(&item).saturating_add(OVERHEAD);
-            match batches.last_mut() {
-                _ if size > self.batch_limit => large.push(item),
-                Some(batch) if size <= room => {
-                    batch.push(item);
-                    room -= size;
-                }
-                _ => {
-                    batches.push(vec![item]);
-                    room = self.batch_limit - size;
-                }
+            if size > self.batch_limit {
+                large.push(item);
+            } else if let Some(batch) = batches.last_mut()
+                && size <= room
+            {
+                batch.push(item);
+                room -= size;
+            } else {
+                batches.push(vec![item]);
+                room = self.batch_limit - size;
             }
         }
         (batches, large)

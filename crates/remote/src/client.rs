@@ -1,4 +1,4 @@
-//! The blocking face of the crate.
+//! The client, whose blocking methods wrap the crate's asynchronous code.
 
 use std::collections::BTreeMap;
 use std::future::pending;
@@ -7,31 +7,24 @@ use std::sync::OnceLock;
 use tokio::runtime::{self, Runtime};
 
 use crate::connection::Connection;
-use crate::interrupt::Interrupts;
+use crate::interrupt::SignalGuard;
 use crate::{Action, Blob, Capabilities, Digest, Error, Outcome, Record, RemoteConfig, Result};
-use crate::{download, execute, record};
+use crate::{Traffic, download, execute, record};
 
-/// One connection, which is made on first use and again if it breaks. Threads may share it. It
-/// starts no thread but to look up a host's name.
+/// One connection to a server, opened on first use and again if it breaks. Threads may share it. It
+/// starts a thread only to resolve a host name.
 pub struct Client {
-    settings: RemoteConfig,
+    config: RemoteConfig,
     started: OnceLock<Result<(Connection, Runtime)>>,
-}
-
-/// The bytes of the messages so far, without those of HTTP/2 and TLS.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Traffic {
-    pub sent: u64,
-    pub received: u64,
 }
 
 impl Client {
     /// Touches no file and no network.
-    pub fn new(settings: &RemoteConfig) -> Self {
-        Self { settings: settings.clone(), started: OnceLock::new() }
+    pub fn new(config: &RemoteConfig) -> Self {
+        Self { config: config.clone(), started: OnceLock::new() }
     }
 
-    /// Fails if we cannot work with this server at all. The other methods check for themselves.
+    /// Fails if the server is unreachable or incompatible. The other methods make this check too.
     pub fn capabilities(&self) -> Result<Capabilities> {
         self.block_on(async |connection| connection.capabilities().await.cloned())
     }
@@ -43,12 +36,10 @@ impl Client {
     }
 
     /// Like [`execute`](Self::execute), but SIGINT, SIGTERM and SIGHUP first cancel the action,
-    /// within 0.4 s, and then have their usual effect. Only one thread may be in here at a time.
+    /// within 0.4 s, and then have their usual effect. Only one thread may call this at a time.
     pub fn execute_until_signal(&self, action: &Action) -> Result<Outcome> {
-        let interrupts = Interrupts::catch();
-        self.block_on(async |connection| {
-            execute::run(connection, action, interrupts.arrival()).await
-        })
+        let signals = SignalGuard::catch();
+        self.block_on(async |connection| execute::run(connection, action, signals.received()).await)
     }
 
     /// The record last stored under `key`, without its contents.
@@ -56,7 +47,8 @@ impl Client {
         self.block_on(async |connection| record::get(connection, key).await)
     }
 
-    /// Stores a record, in place of any under `key`. Names must be valid as an action's paths.
+    /// Stores a record, replacing any under `key`. Each name must be a valid path for an
+    /// [`Action`].
     pub fn put(&self, key: &[u8], blobs: &BTreeMap<String, Blob>) -> Result<()> {
         self.block_on(async |connection| record::put(connection, key, blobs).await)
     }
@@ -77,7 +69,7 @@ impl Client {
         let started = self.started.get_or_init(|| {
             let runtime = (runtime::Builder::new_current_thread().enable_all().build())
                 .map_err(|error| Error::request(format!("unable to set up networking: {error}")))?;
-            Ok((runtime.block_on(async { Connection::new(&self.settings) })?, runtime))
+            Ok((runtime.block_on(async { Connection::new(&self.config) })?, runtime))
         });
         let (connection, runtime) = started.as_ref().map_err(Error::clone)?;
         runtime.block_on(work(connection))
@@ -86,7 +78,7 @@ impl Client {
 
 impl Drop for Client {
     fn drop(&mut self) {
-        // A plain drop would wait for a name look-up that we gave up on.
+        // Dropping the runtime would wait for a DNS look-up that has already timed out.
         if let Some(Ok((_, runtime))) = self.started.take() {
             runtime.shutdown_background();
         }

@@ -11,6 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 use tonic::metadata::{AsciiMetadataKey, AsciiMetadataValue};
 use tonic::transport::Uri;
 
+/// The API forbids these as parts of an instance name.
 const RESERVED_WORDS: &[&str] = &[
     "actionResults",
     "actions",
@@ -27,11 +28,11 @@ pub struct RemoteConfig {
     pub server: String,
     pub mode: Mode,
     pub instance: String,
-    /// Sorted.
+    /// The platform properties that select a worker, sorted as the API requires.
     pub platform: Vec<(String, String)>,
-    /// How many jobs may be out at once.
+    /// How many jobs may run remotely at once.
     pub jobs: usize,
-    /// Whether even the shortest jobs go out.
+    /// Whether even jobs that are too short to gain from it run remotely.
     pub force: bool,
     /// How long the server may stay silent.
     pub timeout: Duration,
@@ -46,19 +47,19 @@ pub struct RemoteConfig {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
-    /// Run jobs there, and share results.
+    /// Remote execution and remote caching.
     Execute,
-    /// Only share results.
+    /// Remote caching only.
     Cache,
-    /// Only use what others have shared.
+    /// Read from the remote cache, and never write to it.
     Read,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct Tls {
-    /// In place of the system's authorities.
+    /// The CA certificate to trust in place of the system's.
     pub(crate) authority: Option<PathBuf>,
-    /// Our certificate and its key.
+    /// The client certificate and its key, for mutual TLS.
     pub(crate) identity: Option<(PathBuf, PathBuf)>,
 }
 
@@ -185,19 +186,22 @@ impl Variables<'_> {
     fn pairs(&self, name: &str) -> Result<Vec<(String, String)>> {
         let text = self.text(name)?.unwrap_or_default();
         let items = text.split([',', '\n']).filter(|item| !item.trim().is_empty());
-        let parse = |(index, item): (usize, &str)| match item.split_once('=') {
-            Some((key, value)) if !key.trim().is_empty() => {
-                Ok((key.trim().into(), value.trim().into()))
+        let mut pairs = Vec::new();
+        for (index, item) in items.enumerate() {
+            match item.split_once('=') {
+                Some((key, value)) if !key.trim().is_empty() => {
+                    pairs.push((key.trim().into(), value.trim().into()));
+                }
+                _ => bail!("item {} of {name} is not NAME=VALUE", index + 1),
             }
-            _ => bail!("item {} of {name} is not NAME=VALUE", index + 1),
-        };
-        items.enumerate().map(parse).collect()
+        }
+        Ok(pairs)
     }
 
     fn tls(&self) -> Result<Tls> {
         let path = |name: &str| {
             let value = self.get(name);
-            // Else the error about the missing file would print a key.
+            // Otherwise the "unable to read" error would print a private key as the file's name.
             let is_pem = value.as_ref().is_some_and(|it| it.to_string_lossy().contains("-----"));
             ensure!(!is_pem, "{name} takes the path of a PEM file, not its contents");
             Ok(value.map(PathBuf::from))
@@ -230,11 +234,12 @@ impl Headers {
         Ok(Self(headers))
     }
 
-    /// Hides each value, and each word of one: servers repeat a token without its `Bearer`.
-    pub(crate) fn hide_in(&self, text: &str) -> String {
+    /// Replaces each header value in `text` with `***`. The words of a value are replaced too,
+    /// because a server may echo a token without its `Bearer`.
+    pub(crate) fn redact(&self, text: &str) -> String {
         let values = self.0.iter().filter_map(|(_, value)| value.to_str().ok());
         let mut secrets: Vec<_> = values.flat_map(|it| it.split(' ').chain([it])).collect();
-        // Shorter ones would only garble the message.
+        // Shorter words would match ordinary text.
         secrets.retain(|secret| secret.len() >= 4);
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
         secrets.iter().fold(text.into(), |text, secret| text.replace(secret, "***"))

@@ -6,7 +6,7 @@ use futures_util::stream::{self, StreamExt, TryStreamExt};
 use tonic::{Code, Status};
 
 use crate::capabilities::{MESSAGE_LIMIT, PARALLEL_TRANSFERS};
-use crate::connection::{Connection, within};
+use crate::connection::{Connection, with_timeout};
 use crate::{Digest, Result, proto};
 
 type Fetched = Vec<(Digest, Vec<u8>)>;
@@ -30,6 +30,7 @@ pub(crate) async fn all(
         Err(status) if status.code() == Code::NotFound => return Ok(None),
         Err(status) => return Err(connection.error("fetching files", &status)),
     };
+    // A digest may be listed twice. Its first place takes the contents, and later ones copy them.
     let mut first_places = BTreeMap::new();
     let mut contents: Vec<Vec<u8>> = Vec::new();
     for (place, digest) in digests.iter().enumerate() {
@@ -43,7 +44,7 @@ async fn read_batch(connection: &Connection, digests: Vec<Digest>) -> Result<Fet
     let (mut wanted, mut fetched) = (BTreeSet::from_iter(digests), Fetched::new());
     let attempt = async || {
         let request = proto::DigestsRequest {
-            instance_name: connection.settings.instance.clone(),
+            instance_name: connection.config.instance.clone(),
             digests: wanted.iter().map(|digest| digest.to_proto()).collect(),
         };
         let size = wanted.iter().map(|digest| digest.size).sum();
@@ -51,7 +52,7 @@ async fn read_batch(connection: &Connection, digests: Vec<Digest>) -> Result<Fet
             connection.call_once(proto::BATCH_READ_BLOBS, &request, size).await?;
         let mut failure = mismatch();
         for response in reply.responses {
-            // What the server calls a blob does not matter: we go by its contents.
+            // Identify each blob by hashing it, not by the digest that the server states.
             let digest = Digest::of(&response.data);
             match proto::Status::check(response.status.as_ref()) {
                 Ok(()) if wanted.remove(&digest) => fetched.push((digest, response.data)),
@@ -71,8 +72,8 @@ async fn read_large(connection: &Connection, digest: Digest) -> Result<(Digest, 
         return Err(Status::out_of_range(format!("{} bytes do not fit in memory", digest.size)));
     }
     let attempt = async || {
-        let time = connection.time_for(digest.size);
-        within(time, read_rest(connection, digest, &mut contents)).await?;
+        let time = connection.transfer_timeout(digest.size);
+        with_timeout(time, read_rest(connection, digest, &mut contents)).await?;
         if Digest::of(&contents) != digest {
             contents.clear();
             return Err(mismatch());
@@ -83,7 +84,8 @@ async fn read_large(connection: &Connection, digest: Digest) -> Result<(Digest, 
     Ok((digest, contents))
 }
 
-/// Goes on from where a broken stream ended, and stops if the server sends too much.
+/// Appends the rest of the blob to `contents`, which resumes a broken download. Fails if the server
+/// sends too much.
 async fn read_rest(
     connection: &Connection,
     digest: Digest,
@@ -93,12 +95,14 @@ async fn read_rest(
         return Ok(());
     }
     let request = proto::ReadRequest {
-        resource_name: connection.settings.resource(&format!("blobs/{digest}")),
+        resource_name: connection.config.resource(&format!("blobs/{digest}")),
         read_offset: contents.len() as i64,
     };
-    let patience = connection.time_for(digest.size.min(MESSAGE_LIMIT));
-    let mut replies = within(patience, connection.open(proto::READ, &request)).await?;
-    while let Some(proto::ReadResponse { data }) = within(patience, replies.next()).await? {
+    let idle_timeout = connection.transfer_timeout(digest.size.min(MESSAGE_LIMIT));
+    let mut replies = with_timeout(idle_timeout, connection.open(proto::READ, &request)).await?;
+    while let Some(proto::ReadResponse { data }) =
+        with_timeout(idle_timeout, replies.next()).await?
+    {
         if (contents.len() + data.len()) as u64 > digest.size {
             contents.clear();
             return Err(mismatch());

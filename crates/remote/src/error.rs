@@ -13,12 +13,13 @@ pub struct Error {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ErrorKind {
-    /// The server is down, too slow, refuses us or sends wrong data. Leave it alone for a while.
+    /// The server is down, too slow, denies access or sends wrong data. Callers should stop using
+    /// it for a while.
     Server,
-    /// This request could not be carried out; others may. A command that exits with an error is
-    /// not this, but an [`Outcome`](crate::Outcome).
+    /// This request failed, but others may succeed. A command that exits with an error gives an
+    /// `Outcome`, not this.
     Request,
-    /// A signal arrived, and the process survived it.
+    /// A signal cancelled the action, and its handler did not end the process.
     Interrupted,
 }
 

@@ -10,20 +10,22 @@ use crate::retry::Backoff;
 use crate::{Action, Blob, Digest, Error, ErrorKind, Outcome, RemoteConfig, Result};
 use crate::{outcome, proto, tree, upload};
 
-/// How often an action may be started. Each time may cost a worker all of the action's time.
+/// How many times an action may be started. It is few, since each attempt may occupy a worker for
+/// the action's whole run time.
 const ATTEMPTS: usize = 3;
 
+/// Cancels the operation if `interrupt` completes or `OFFCC_REMOTE_RUN_TIMEOUT` passes first.
 pub(crate) async fn run(
     connection: &Connection,
     action: &Action,
     interrupt: impl Future<Output = ()>,
 ) -> Result<Outcome> {
-    let limit = connection.settings.run_timeout;
+    let limit = connection.config.run_timeout;
     let mut operation = Operation::new(connection);
     let outcome = tokio::select! {
         biased;
         () = interrupt => Err(Error::new(ErrorKind::Interrupted, "interrupted")),
-        outcome = obtain(connection, action, &mut operation) => outcome,
+        outcome = cached_or_execute(connection, action, &mut operation) => outcome,
         () = tokio::time::sleep(limit) => {
             Err(Error::request(format!("a job did not end in {} s", limit.as_secs_f64())))
         }
@@ -32,12 +34,12 @@ pub(crate) async fn run(
     outcome
 }
 
-pub(crate) async fn look_up(
+pub(crate) async fn get_action_result(
     connection: &Connection,
     action: Digest,
 ) -> Result<Option<proto::ActionResult>> {
     let request = proto::GetActionResultRequest {
-        instance_name: connection.settings.instance.clone(),
+        instance_name: connection.config.instance.clone(),
         action_digest: Some(action.to_proto()),
     };
     match connection.call(proto::GET_ACTION_RESULT, &request).await {
@@ -47,18 +49,19 @@ pub(crate) async fn look_up(
     }
 }
 
-async fn obtain(
+async fn cached_or_execute(
     connection: &Connection,
     action: &Action,
     operation: &mut Operation<'_>,
 ) -> Result<Outcome> {
-    let (digest, blobs) = encode(action, &connection.settings)?;
-    let lookup =
-        async { if action.is_uncached { Ok(None) } else { look_up(connection, digest).await } };
-    let questions = async { tokio::try_join!(lookup, upload::find_missing(connection, &blobs)) };
-    let (capabilities, (cached, mut missing)) = connection.with_capabilities(questions).await?;
-    let mut request = proto::ExecuteRequest {
-        instance_name: connection.settings.instance.clone(),
+    let (digest, blobs) = encode(action, &connection.config)?;
+    let lookup = async {
+        if action.is_uncached { Ok(None) } else { get_action_result(connection, digest).await }
+    };
+    let both = async { tokio::try_join!(lookup, upload::find_missing(connection, &blobs)) };
+    let (capabilities, (cached, missing)) = connection.with_capabilities(both).await?;
+    let request = proto::ExecuteRequest {
+        instance_name: connection.config.instance.clone(),
         skip_cache_lookup: action.is_uncached || cached.is_some(),
         action_digest: Some(digest.to_proto()),
     };
@@ -70,14 +73,27 @@ async fn obtain(
     if !capabilities.can_execute {
         return Err(Error::request("the server does not run jobs"));
     }
-    let (mut backoff, mut attempts) = (Backoff::new(connection.settings.timeout), 0);
+    execute_with_retries(connection, action, operation, request, &blobs, missing).await
+}
+
+/// Uploads `missing` and calls `Execute`. Tries again if the server loses an input or the result.
+async fn execute_with_retries(
+    connection: &Connection,
+    action: &Action,
+    operation: &mut Operation<'_>,
+    mut request: proto::ExecuteRequest,
+    blobs: &[Blob],
+    mut missing: Vec<Blob>,
+) -> Result<Outcome> {
+    let mut backoff = Backoff::new(connection.config.timeout);
+    let mut attempts = 0;
     let mut wait_time = Duration::ZERO;
     loop {
         upload::send(connection, &missing).await?;
         let start = Instant::now();
-        let ending = operation.run(&request).await?;
+        let execution = operation.run(&request).await?;
         wait_time += start.elapsed();
-        let failure = match ending {
+        let failure = match execution {
             Ok(proto::ExecuteResponse { result, cached_result: was_cached, .. }) => {
                 let result = result.unwrap_or_default();
                 if (!was_cached || result.exit_code == 0)
@@ -85,6 +101,7 @@ async fn obtain(
                 {
                     return Ok(Outcome { was_cached, wait_time, ..outcome });
                 }
+                // The server's cache entry is a failed run, or its outputs have been evicted.
                 request.skip_cache_lookup = true;
                 Status::unavailable("its result is gone")
             }
@@ -95,31 +112,34 @@ async fn obtain(
         if attempts == ATTEMPTS || failure.code() == Code::Cancelled {
             return Err(give_up(failure));
         }
-        missing = evicted(connection, &blobs, &failure).await?;
+        missing = evicted(connection, blobs, &failure).await?;
         if missing.is_empty() {
             backoff.pause_after(failure).await.map_err(give_up)?;
         }
     }
 }
 
-/// A failure should name the blobs that the server has lost, but not every server's does. And one
-/// that remembers what it had may not admit to the loss when asked.
+/// The blobs to upload again after `failure`. Two sources are combined: not every server lists the
+/// missing blobs in its `PreconditionFailure`, and a server that caches its answers to
+/// `FindMissingBlobs` may still report an evicted blob as present.
 async fn evicted(connection: &Connection, blobs: &[Blob], failure: &Status) -> Result<Vec<Blob>> {
     let mut missing = upload::find_missing(connection, blobs).await?;
     let detail: proto::PreconditionFailure =
         proto::Status::detail(failure, "PreconditionFailure").unwrap_or_default();
     for violation in detail.violations.iter().filter(|violation| violation.kind == "MISSING") {
         let digest = violation.subject.strip_prefix("blobs/").and_then(|it| it.parse().ok());
-        let is_named = |blob: &&Blob| Some(blob.digest()) == digest;
-        if !missing.iter().any(|blob| is_named(&blob)) {
-            missing.extend(blobs.iter().find(is_named).cloned());
+        let has_digest = |blob: &Blob| Some(blob.digest()) == digest;
+        if !missing.iter().any(has_digest)
+            && let Some(blob) = blobs.iter().find(|blob| has_digest(blob))
+        {
+            missing.push(blob.clone());
         }
     }
     Ok(missing)
 }
 
 /// The action's digest, and every blob that a server needs to run it.
-fn encode(action: &Action, settings: &RemoteConfig) -> Result<(Digest, Vec<Blob>)> {
+fn encode(action: &Action, config: &RemoteConfig) -> Result<(Digest, Vec<Blob>)> {
     action.outputs.iter().try_for_each(|path| tree::check_path(path))?;
     let mut blobs = Vec::new();
     let root = tree::build(action, &mut blobs)?;
@@ -127,9 +147,10 @@ fn encode(action: &Action, settings: &RemoteConfig) -> Result<(Digest, Vec<Blob>
         name: name.into(),
         value: value.into(),
     };
-    let properties: Vec<_> = settings.platform.iter().map(|it| property((&it.0, &it.1))).collect();
+    let properties: Vec<_> = config.platform.iter().map(|it| property((&it.0, &it.1))).collect();
     let platform = (!properties.is_empty()).then_some(proto::Platform { properties });
-    // Servers before versions 2.1 and 2.2 know only `output_files` and this `platform`.
+    // Servers older than API 2.1 read `output_files` and not `output_paths`. Those older than 2.2
+    // read the platform from the command and not from the action.
     let command = Blob::message(&proto::Command {
         arguments: action.arguments.clone(),
         environment_variables: action.environment.iter().map(property).collect(),
@@ -138,7 +159,8 @@ fn encode(action: &Action, settings: &RemoteConfig) -> Result<(Digest, Vec<Blob>
         working_directory: action.working_dir.clone(),
         output_paths: action.outputs.iter().cloned().collect(),
     });
-    // It states no time limit: a server refuses one above its own, and each would split the cache.
+    // `timeout` is left unset: a server refuses one above its own limit, and it would be part of
+    // the action's digest, so clients with different limits would not share results.
     let encoded = Blob::message(&proto::Action {
         command_digest: Some(command.digest().to_proto()),
         input_root_digest: Some(root.to_proto()),

@@ -9,47 +9,48 @@ use std::{mem, ptr};
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// The signal that has arrived, or 0.
-static ARRIVED: AtomicI32 = AtomicI32::new(0);
+static RECEIVED: AtomicI32 = AtomicI32::new(0);
 
-/// On drop it puts the earlier handlers back, and raises the signal that arrived.
-pub(crate) struct Interrupts {
-    earlier: Vec<(c_int, libc::sigaction)>,
+/// Catches SIGINT, SIGTERM and SIGHUP. On drop, it restores the previous handlers and raises the
+/// signal that it caught, if any.
+pub(crate) struct SignalGuard {
+    previous: Vec<(c_int, libc::sigaction)>,
 }
 
-impl Interrupts {
+impl SignalGuard {
     pub(crate) fn catch() -> Self {
-        extern "C" fn note(signal: c_int) {
-            ARRIVED.store(signal, SeqCst);
+        extern "C" fn record_signal(signal: c_int) {
+            RECEIVED.store(signal, SeqCst);
         }
         // SAFETY: zeroes are a valid action, and the handler only stores a number.
         let replace = |signal| unsafe {
-            let (mut earlier, mut ours): (libc::sigaction, libc::sigaction) = mem::zeroed();
-            libc::sigaction(signal, ptr::null(), &mut earlier);
-            if earlier.sa_sigaction != libc::SIG_IGN {
-                ours.sa_sigaction = note as extern "C" fn(c_int) as usize;
+            let (mut previous, mut ours): (libc::sigaction, libc::sigaction) = mem::zeroed();
+            libc::sigaction(signal, ptr::null(), &mut previous);
+            if previous.sa_sigaction != libc::SIG_IGN {
+                ours.sa_sigaction = record_signal as extern "C" fn(c_int) as usize;
                 ours.sa_flags = libc::SA_RESTART;
                 libc::sigaction(signal, &ours, ptr::null_mut());
             }
-            (signal, earlier)
+            (signal, previous)
         };
-        Self { earlier: [libc::SIGINT, libc::SIGTERM, libc::SIGHUP].map(replace).into() }
+        Self { previous: [libc::SIGINT, libc::SIGTERM, libc::SIGHUP].map(replace).into() }
     }
 
-    pub(crate) async fn arrival(&self) {
-        while ARRIVED.load(SeqCst) == 0 {
+    pub(crate) async fn received(&self) {
+        while RECEIVED.load(SeqCst) == 0 {
             tokio::time::sleep(POLL_INTERVAL).await;
         }
     }
 }
 
-impl Drop for Interrupts {
+impl Drop for SignalGuard {
     fn drop(&mut self) {
         // SAFETY: these are the actions that the process had before.
         unsafe {
-            for (signal, action) in &self.earlier {
+            for (signal, action) in &self.previous {
                 libc::sigaction(*signal, action, ptr::null_mut());
             }
-            if let signal @ 1.. = ARRIVED.swap(0, SeqCst) {
+            if let signal @ 1.. = RECEIVED.swap(0, SeqCst) {
                 libc::raise(signal);
             }
         }

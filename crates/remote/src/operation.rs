@@ -1,18 +1,19 @@
-//! Asks for one execution, and follows its operation to the end, over broken streams too.
+//! Calls `Execute` and follows the operation to its end, with `WaitExecution` if the stream breaks.
 
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep, sleep_until};
 use tonic::{Code, Status};
 
-use crate::connection::{Connection, within};
+use crate::connection::{Connection, with_timeout};
 use crate::retry::Backoff;
 use crate::{Result, proto};
 
 const CANCEL_TIME: Duration = Duration::from_millis(300);
 
-/// How an execution ended. Its failure is the action's, which another attempt may mend.
-pub(crate) type Ending = Result<proto::ExecuteResponse, Status>;
+/// How an execution ended. An error here concerns this execution and not the connection, so another
+/// attempt may succeed.
+pub(crate) type ExecutionResult = Result<proto::ExecuteResponse, Status>;
 
 pub(crate) struct Operation<'a> {
     connection: &'a Connection,
@@ -26,21 +27,21 @@ impl<'a> Operation<'a> {
         Self { connection, name: String::new(), queued_since: None }
     }
 
-    pub(crate) async fn run(&mut self, request: &proto::ExecuteRequest) -> Result<Ending> {
+    pub(crate) async fn run(&mut self, request: &proto::ExecuteRequest) -> Result<ExecutionResult> {
         let connection = self.connection;
-        let mut backoff = Backoff::new(connection.settings.timeout);
-        // Until the server says otherwise.
+        let mut backoff = Backoff::new(connection.config.timeout);
+        // The action counts as queued until an update gives another stage.
         self.queued_since = Some(Instant::now());
         loop {
             let mut was_updated = false;
             let failure = match self.follow(request, &mut was_updated).await {
-                Ok(ending) => {
+                Ok(result) => {
                     self.name.clear();
-                    return Ok(ending);
+                    return Ok(result);
                 }
                 Err(failure) => failure,
             };
-            // The server has lost the operation or an input, or cannot take up a stream again.
+            // The server has lost the operation or an input, or does not implement `WaitExecution`.
             let is_lost = matches!(failure.code(), Code::NotFound | Code::FailedPrecondition);
             if is_lost || failure.code() == Code::Unimplemented && !self.name.is_empty() {
                 self.name.clear();
@@ -49,9 +50,9 @@ impl<'a> Operation<'a> {
                     _ => Status::unavailable(failure.message()),
                 }));
             }
-            // Proxies end long streams as a matter of course, so only failures in a row count.
+            // Proxies routinely close long streams, so only consecutive failures count as retries.
             if was_updated && !self.name.is_empty() {
-                backoff = Backoff::new(connection.settings.timeout);
+                backoff = Backoff::new(connection.config.timeout);
             }
             let give_up = |status| connection.error("running a job", &status);
             backoff.pause_after(failure).await.map_err(give_up)?;
@@ -63,7 +64,7 @@ impl<'a> Operation<'a> {
         &mut self,
         request: &proto::ExecuteRequest,
         was_updated: &mut bool,
-    ) -> Result<Ending, Status> {
+    ) -> Result<ExecutionResult, Status> {
         let connection = self.connection;
         let mut updates = if self.name.is_empty() {
             self.wait(connection.open(proto::EXECUTE, request)).await?
@@ -73,7 +74,7 @@ impl<'a> Operation<'a> {
         };
         while let Some(update) = self.wait(updates.next::<proto::Operation>()).await? {
             if update.done {
-                return Ok(ending(update));
+                return Ok(result_of(update));
             }
             *was_updated = true;
             self.name = update.name;
@@ -88,42 +89,49 @@ impl<'a> Operation<'a> {
         Err(Status::unavailable("the updates ended before the job"))
     }
 
-    /// A running action may say nothing for as long as it takes, so we ask from time to time if the
-    /// server is still there. HTTP/2's pings will not do: servers hang up on frequent ones.
+    /// Waits for `update`. A running action may send none for a long time, so this calls
+    /// `GetCapabilities` now and then to check that the server is up. HTTP/2 pings cannot do that:
+    /// servers close connections that ping often.
     async fn wait<T>(&self, update: impl Future<Output = Result<T, Status>>) -> Result<T, Status> {
-        let settings = &self.connection.settings;
+        let config = &self.connection.config;
         let server_is_gone = async {
             loop {
-                sleep(settings.timeout).await;
-                if let Err(status) = self.connection.ask_capabilities().await {
+                sleep(config.timeout).await;
+                if let Err(status) = self.connection.get_capabilities().await {
                     return status;
                 }
             }
         };
-        let queue_deadline = self.queued_since.map(|since| since + settings.queue_timeout);
+        let queue_timed_out = async {
+            match self.queued_since {
+                Some(since) => sleep_until(since + config.queue_timeout).await,
+                None => std::future::pending().await,
+            }
+        };
         tokio::select! {
             biased;
             update = update => update,
             status = server_is_gone => Err(status),
-            () = sleep_until(queue_deadline.unwrap_or_else(Instant::now)), if queue_deadline.is_some() => {
-                let seconds = settings.queue_timeout.as_secs_f64();
+            () = queue_timed_out => {
+                let seconds = config.queue_timeout.as_secs_f64();
                 Err(Status::deadline_exceeded(format!("no worker took it in {seconds} s")))
             }
         }
     }
 
-    /// Frees the worker, if the server offers that. Otherwise the closed stream must tell it.
+    /// Calls `CancelOperation` to free the worker. A server without that call sees only the closed
+    /// stream.
     pub(crate) async fn cancel(self) {
         if !self.name.is_empty() {
             let request = proto::OperationRequest { name: self.name };
             let call = self.connection.call_once::<()>(proto::CANCEL_OPERATION, &request, 0);
-            let _ = within(CANCEL_TIME, call).await;
+            let _ = with_timeout(CANCEL_TIME, call).await;
         }
     }
 }
 
-fn ending(operation: proto::Operation) -> Ending {
-    // Servers must not use this field, but some do.
+fn result_of(operation: proto::Operation) -> ExecutionResult {
+    // The API forbids servers to use `Operation.error`, but some do.
     proto::Status::check(operation.error.as_ref())?;
     let response: proto::ExecuteResponse = (operation.response)
         .and_then(|response| response.unpack("ExecuteResponse"))

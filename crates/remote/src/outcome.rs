@@ -1,4 +1,4 @@
-//! What came of an action: the server's result, checked, with the contents that it names.
+//! The outcome of an action: its `ActionResult`, checked, with the outputs downloaded.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::connection::Connection;
 use crate::{Action, Digest, Error, Result, download, proto};
 
-/// The command ran to its end, well or not.
+/// The result of a command that ran to its end, whatever its exit code.
 #[derive(Clone, Debug)]
 pub struct Outcome {
     pub exit_code: i32,
@@ -14,13 +14,14 @@ pub struct Outcome {
     pub stderr: Vec<u8>,
     /// Those of the declared outputs that the command wrote as plain files.
     pub outputs: BTreeMap<String, Output>,
-    /// If so, the worker and its time are those of the earlier run.
+    /// Whether it came from the action cache. `worker` and `run_time` then describe the original
+    /// run.
     pub was_cached: bool,
     /// Empty if the server does not say.
     pub worker: String,
     /// The command's own time. Zero if the server does not say.
     pub run_time: Duration,
-    /// By our clock, from asking for the run until the answer. Zero if we did not ask.
+    /// The time spent in `Execute` calls, measured by the client. Zero if there were none.
     pub wait_time: Duration,
 }
 
@@ -51,8 +52,9 @@ pub(crate) async fn fetch(
     }
     let Some(contents) = download::all(connection, &digests).await? else { return Ok(None) };
     let mut contents = contents.into_iter();
-    let [stdout, stderr] = [result.stdout_raw, result.stderr_raw]
-        .map(|inlined| contents.next().filter(|text| !text.is_empty()).unwrap_or(inlined));
+    // A server gives each stream either by digest or inline.
+    let stdout = contents.next().filter(|text| !text.is_empty()).unwrap_or(result.stdout_raw);
+    let stderr = contents.next().filter(|text| !text.is_empty()).unwrap_or(result.stderr_raw);
     let output = |(file, contents): (proto::OutputFile, _)| {
         (file.path, Output { contents, is_executable: file.is_executable })
     };

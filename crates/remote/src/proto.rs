@@ -253,7 +253,7 @@ impl Any {
 }
 
 impl Status {
-    /// A status inside a reply, in the form that a call's own has.
+    /// Converts a failed status inside a reply to the `tonic::Status` that a failed call gives.
     pub(crate) fn check(status: Option<&Self>) -> Result<(), tonic::Status> {
         let Some(status) = status.filter(|status| status.code != 0) else { return Ok(()) };
         let details = status.encode_to_vec().into();

@@ -1,16 +1,16 @@
-//! Results made elsewhere, kept in the action cache under a key of the caller's.
+//! Remote caching: results of local runs, stored in the action cache under the caller's own key.
 
 use std::collections::BTreeMap;
 
 use crate::connection::Connection;
 use crate::{Blob, Digest, Error, Result, execute, proto, tree, upload};
 
-/// Each name with the digest to [`download`](crate::Client::download) it by.
+/// The files of a stored result: each name, with the digest to pass to `Client::download`.
 pub type Record = BTreeMap<String, Digest>;
 
 pub(crate) async fn get(connection: &Connection, key: &[u8]) -> Result<Option<Record>> {
-    let [action, _] = stand_in(key);
-    let lookup = execute::look_up(connection, action.digest());
+    let [action, _] = key_action(key);
+    let lookup = execute::get_action_result(connection, action.digest());
     let (_, result) = connection.with_capabilities(lookup).await?;
     let entry = |file: proto::OutputFile| {
         tree::check_path(&file.path)
@@ -26,8 +26,8 @@ pub(crate) async fn put(
     blobs: &BTreeMap<String, Blob>,
 ) -> Result<()> {
     blobs.keys().try_for_each(|name| tree::check_path(name))?;
-    let stand_in = stand_in(key);
-    let all: Vec<_> = blobs.values().chain(&stand_in).cloned().collect();
+    let key_action = key_action(key);
+    let all: Vec<_> = blobs.values().chain(&key_action).cloned().collect();
     let (capabilities, missing) =
         connection.with_capabilities(upload::find_missing(connection, &all)).await?;
     if !capabilities.can_store {
@@ -40,12 +40,12 @@ pub(crate) async fn put(
         ..Default::default()
     };
     let output_files = blobs.iter().map(file).collect();
-    // Servers may take a result with no field set for a damaged one.
+    // Some servers treat an `ActionResult` with no field set as corrupt.
     let execution_metadata =
         Some(proto::ExecutedActionMetadata { worker: "offcc".into(), ..Default::default() });
     let request = proto::UpdateActionResultRequest {
-        instance_name: connection.settings.instance.clone(),
-        action_digest: Some(stand_in[0].digest().to_proto()),
+        instance_name: connection.config.instance.clone(),
+        action_digest: Some(key_action[0].digest().to_proto()),
         action_result: Some(proto::ActionResult {
             output_files,
             execution_metadata,
@@ -54,7 +54,7 @@ pub(crate) async fn put(
     };
     match connection.call::<proto::ActionResult>(proto::UPDATE_ACTION_RESULT, &request).await {
         Ok(_) => Ok(()),
-        // Those who may not write can still read.
+        // Not a server error: a client without write access can still read the cache.
         Err(status) if status.code() == tonic::Code::PermissionDenied => {
             Err(Error::request(connection.describe("storing a result", &status)))
         }
@@ -62,9 +62,9 @@ pub(crate) async fn put(
     }
 }
 
-/// An action and its command, which never run. The cache is keyed by actions, and servers may
-/// read them.
-fn stand_in(key: &[u8]) -> [Blob; 2] {
+/// A dummy action for `key`, and its command. It never runs, but the action cache is keyed by
+/// action digests, and some servers read the action when a result is stored.
+fn key_action(key: &[u8]) -> [Blob; 2] {
     let arguments = vec!["offcc-record".into(), Digest::of(key).to_string()];
     let command = Blob::message(&proto::Command { arguments, ..Default::default() });
     let action = Blob::message(&proto::Action {

@@ -1,4 +1,4 @@
-//! Which failures may pass, and how long to wait before trying again.
+//! Which failures are transient, and how long to wait before a retry.
 
 use std::time::Duration;
 
@@ -20,11 +20,12 @@ impl Backoff {
         Self { retries: 0, time_left: limit }
     }
 
-    /// Waits until it is time for another attempt, or hands the failure back.
+    /// Sleeps until the next attempt is due. Returns `failure` if it is permanent, or if the
+    /// retries or the time are used up.
     pub(crate) async fn pause_after(&mut self, failure: Status) -> Result<(), Status> {
-        let ours = (FIRST_PAUSE * (1 << self.retries)).mul_f64(0.75 + fastrand::f64() / 2.0);
-        let pause = requested_pause(&failure).unwrap_or_default().max(ours);
-        if !may_pass(&failure) || self.retries == RETRIES || pause > self.time_left {
+        let with_jitter = (FIRST_PAUSE * (1 << self.retries)).mul_f64(0.75 + fastrand::f64() / 2.0);
+        let pause = requested_pause(&failure).unwrap_or_default().max(with_jitter);
+        if !is_transient(&failure) || self.retries == RETRIES || pause > self.time_left {
             return Err(failure);
         }
         self.retries += 1;
@@ -34,9 +35,9 @@ impl Backoff {
     }
 }
 
-/// The API names only `Unavailable`, and gRPC adds `Aborted`. A broken connection shows as one of the
-/// next three, and `DataLoss` is our name for a damaged reply.
-pub(crate) fn may_pass(failure: &Status) -> bool {
+/// The API says to retry `Unavailable`, and gRPC adds `Aborted`. A broken connection shows as
+/// `Cancelled`, `Internal` or `Unknown`. This crate reports a corrupt reply as `DataLoss`.
+pub(crate) fn is_transient(failure: &Status) -> bool {
     use Code::{Aborted, Cancelled, DataLoss, Internal, Unavailable, Unknown};
     matches!(failure.code(), Unavailable | Aborted | Cancelled | Internal | Unknown | DataLoss)
         || requested_pause(failure).is_some()

@@ -15,11 +15,11 @@ use crate::{Error, RemoteConfig, Result};
 
 pub(crate) type Transport = MapResponse<Channel, fn(Response<Body>) -> Response<Body>>;
 
-/// The first call connects, as does the first after the connection broke.
-pub(crate) fn new(settings: &RemoteConfig) -> Result<Transport> {
-    let mut endpoint = Endpoint::from(settings.uri.clone());
-    if let Some(tls) = &settings.tls {
-        let host = settings.uri.host().unwrap_or_default().trim_matches(['[', ']']);
+/// Does not connect yet. The first call does, and so does the first call after a disconnection.
+pub(crate) fn new(config: &RemoteConfig) -> Result<Transport> {
+    let mut endpoint = Endpoint::from(config.uri.clone());
+    if let Some(tls) = &config.tls {
+        let host = config.uri.host().unwrap_or_default().trim_matches(['[', ']']);
         endpoint = endpoint.tls_config(tls_config(tls)?.domain_name(host)).map_err(|error| {
             Error::server(format!("unable to use the certificates: {}", root_cause(&error)))
         })?;
@@ -27,7 +27,7 @@ pub(crate) fn new(settings: &RemoteConfig) -> Result<Transport> {
     Ok(MapResponse::new(endpoint.connect_lazy(), drop_malformed_details))
 }
 
-/// The layers above an error's cause say only such things as "transport error".
+/// The innermost error's message. The outer ones say only such things as "transport error".
 pub(crate) fn root_cause(error: &dyn std::error::Error) -> String {
     error.source().map_or_else(|| error.to_string(), root_cause)
 }

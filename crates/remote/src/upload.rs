@@ -10,21 +10,21 @@ use tonic::Status;
 
 use crate::blob::Reader;
 use crate::capabilities::{MESSAGE_LIMIT, PARALLEL_TRANSFERS};
-use crate::connection::{Connection, silence};
+use crate::connection::{Connection, timed_out};
 use crate::{Blob, Digest, Error, Result, proto};
 
 /// Well within any server's limit on a message.
 const DIGESTS_PER_CALL: usize = 4096;
-const PIECE_SIZE: u64 = 256 << 10;
+const CHUNK_SIZE: u64 = 256 << 10;
 
-/// Each of them once. Every server has the empty blob.
+/// The blobs that the server lacks, without duplicates. Every server has the empty blob.
 pub(crate) async fn find_missing(connection: &Connection, blobs: &[Blob]) -> Result<Vec<Blob>> {
     let filled = blobs.iter().filter(|blob| blob.digest().size > 0);
     let mut blobs: BTreeMap<_, _> = filled.map(|blob| (blob.digest(), blob)).collect();
     let digests: Vec<_> = blobs.keys().map(|digest| digest.to_proto()).collect();
     let mut missing = Vec::new();
     for digests in digests.chunks(DIGESTS_PER_CALL) {
-        let instance_name = connection.settings.instance.clone();
+        let instance_name = connection.config.instance.clone();
         let request = proto::DigestsRequest { instance_name, digests: digests.into() };
         let reply: proto::FindMissingBlobsResponse =
             (connection.call(proto::FIND_MISSING_BLOBS, &request).await)
@@ -38,23 +38,24 @@ pub(crate) async fn find_missing(connection: &Connection, blobs: &[Blob]) -> Res
 
 pub(crate) async fn send(connection: &Connection, blobs: &[Blob]) -> Result<()> {
     let capabilities = connection.capabilities().await?;
-    let (size, limit) = (|blob: &&Blob| blob.digest().size, capabilities.blob_limit);
-    if let Some(size) = blobs.iter().map(|blob| size(&blob)).find(|&size| size > limit) {
+    let limit = capabilities.blob_limit;
+    if let Some(size) = blobs.iter().map(|blob| blob.digest().size).find(|&size| size > limit) {
         let message = format!("a file has {size} bytes, and the server takes {limit} at most");
         return Err(Error::request(message));
     }
-    let (batches, large) = capabilities.batches(blobs, size);
+    let (batches, large) = capabilities.batches(blobs, |blob| blob.digest().size);
     let batches = stream::iter(&batches)
         .map(Ok)
         .try_for_each_concurrent(PARALLEL_TRANSFERS, |batch| send_batch(connection, batch));
     let large = stream::iter(large)
         .map(Ok)
         .try_for_each_concurrent(PARALLEL_TRANSFERS, |blob| send_large(connection, blob));
-    tokio::try_join!(batches, large).map(drop)
+    tokio::try_join!(batches, large)?;
+    Ok(())
 }
 
 async fn send_batch(connection: &Connection, blobs: &[&Blob]) -> Result<()> {
-    let instance_name = connection.settings.instance.clone();
+    let instance_name = connection.config.instance.clone();
     let mut request = proto::BatchUpdateBlobsRequest { instance_name, requests: Vec::new() };
     for blob in blobs {
         let (digest, data) = (Some(blob.digest().to_proto()), blob.open()?.read(u64::MAX)?);
@@ -86,45 +87,48 @@ async fn send_large(connection: &Connection, blob: &Blob) -> Result<()> {
     connection.retry(attempt).await.map_err(|status| connection.error("sending a file", &status))?
 }
 
-/// The inner error is the file's, and the outer one the server's.
+/// Uploads one blob through ByteStream. The inner error is a failure to read the file, and the
+/// outer one a failure of the call.
 async fn write(
     connection: &Connection,
     digest: Digest,
     mut reader: Reader,
 ) -> Result<Result<()>, Status> {
-    let mut name = connection.settings.resource(&format!("uploads/{}/blobs/{digest}", uuid()));
+    let mut name = connection.config.resource(&format!("uploads/{}/blobs/{digest}", uuid()));
     let (report, mut progress) = watch::channel(Ok(()));
-    let pieces = std::iter::from_fn(move || {
+    let chunks = std::iter::from_fn(move || {
         if reader.is_finished() {
             return None;
         }
         let write_offset = reader.offset() as i64;
-        let piece = reader.read(PIECE_SIZE);
-        let _ = report.send(piece.clone().map(drop));
+        let chunk = reader.read(CHUNK_SIZE);
+        let _ = report.send(chunk.clone().map(drop));
         let request = proto::WriteRequest {
             resource_name: std::mem::take(&mut name),
             write_offset,
             finish_write: reader.is_finished(),
-            data: piece.ok()?,
+            data: chunk.ok()?,
         };
         Some(request.encode_to_vec())
     });
     let mut call = pin!(async {
-        let replies = connection.open_stream(proto::WRITE, stream::iter(pieces).boxed()).await?;
+        let replies = connection.open_stream(proto::WRITE, stream::iter(chunks).boxed()).await?;
         replies.only::<proto::WriteResponse>().await
     });
-    // We see a piece enter the network's buffers, which may hold a few MiB, but not leave them.
-    let patience = connection.time_for(digest.size.min(MESSAGE_LIMIT));
+    // Progress is seen only when a chunk enters the socket buffers. Those may hold a few MiB, so
+    // allow enough time to drain them.
+    let idle_timeout = connection.transfer_timeout(digest.size.min(MESSAGE_LIMIT));
     loop {
         let reply = tokio::select! {
             reply = &mut call => Some(reply),
             Ok(()) = progress.changed() => None,
-            () = tokio::time::sleep(patience) => return Err(silence(patience)),
+            () = tokio::time::sleep(idle_timeout) => return Err(timed_out(idle_timeout)),
         };
         if let Err(error) = &*progress.borrow() {
             return Ok(Err(error.clone()));
         }
-        // A server that got the blob from someone else meanwhile answers early, with the full size.
+        // If another client uploads the blob meanwhile, the server answers early with the full
+        // size.
         match reply.transpose()? {
             Some(reply) if reply.committed_size == digest.size as i64 => return Ok(Ok(())),
             Some(_) => return Err(Status::data_loss("the server kept only part of it")),
@@ -133,9 +137,11 @@ async fn write(
     }
 }
 
-/// Of version 4.
+/// A random (version 4) UUID.
 fn uuid() -> String {
-    let digits =
-        format!("{:032x}", fastrand::u128(..) & !(0xf << 76 | 3 << 62) | 4 << 76 | 2 << 62);
+    const VERSION_AND_VARIANT_MASK: u128 = (0xf << 76) | (3 << 62);
+    const VERSION_AND_VARIANT: u128 = (4 << 76) | (2 << 62);
+    let bits = (fastrand::u128(..) & !VERSION_AND_VARIANT_MASK) | VERSION_AND_VARIANT;
+    let digits = format!("{bits:032x}");
     [0..8, 8..12, 12..16, 16..20, 20..32].map(|range| &digits[range]).join("-")
 }

@@ -38,7 +38,7 @@ impl Call {
 pub(crate) enum Reply {
     Real,
     Messages(Vec<Vec<u8>>),
-    /// Messages, and then a failure that may pass.
+    /// Messages, and then a transient failure.
     Broken(Vec<Vec<u8>>),
     /// Messages, and then silence.
     Unending(Vec<Vec<u8>>),

@@ -1,4 +1,4 @@
-//! TLS with certificates on both sides. `buildbox-casd` has none, so the gateway ends it.
+//! Mutual TLS. `buildbox-casd` has no TLS, so the gateway terminates it.
 
 use std::sync::Arc;
 

@@ -10,21 +10,26 @@ use prost::bytes::{Buf, BufMut, Bytes};
 use tonic::Status;
 use tonic::codec::{Codec, DecodeBuf, Decoder, EncodeBuf, Encoder};
 
-use crate::Traffic;
+/// The bytes of the gRPC messages so far, without the overhead of HTTP/2 and TLS.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Traffic {
+    pub sent: u64,
+    pub received: u64,
+}
 
 #[derive(Clone, Default)]
-pub(crate) struct Meter {
+pub(crate) struct CountingCodec {
     sent: Arc<AtomicU64>,
     received: Arc<AtomicU64>,
 }
 
-impl Meter {
+impl CountingCodec {
     pub(crate) fn traffic(&self) -> Traffic {
         Traffic { sent: self.sent.load(Relaxed), received: self.received.load(Relaxed) }
     }
 }
 
-impl Codec for Meter {
+impl Codec for CountingCodec {
     type Encode = Vec<u8>;
     type Decode = Bytes;
     type Encoder = Self;
@@ -39,7 +44,7 @@ impl Codec for Meter {
     }
 }
 
-impl Encoder for Meter {
+impl Encoder for CountingCodec {
     type Item = Vec<u8>;
     type Error = Status;
 
@@ -50,7 +55,7 @@ impl Encoder for Meter {
     }
 }
 
-impl Decoder for Meter {
+impl Decoder for CountingCodec {
     type Item = Bytes;
     type Error = Status;
 
