@@ -1,9 +1,9 @@
-//! Asks `clang -###` for each tool's settings, with placeholders for the files.
+//! Runs `clang -###` on placeholder files to learn the commands of each device link.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::parent_id;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::{fs, panic, thread};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -11,35 +11,12 @@ use offcc_exec::Runner;
 use offcc_options::{joined, strip_prefix};
 use offcc_toolchain::{Answer, Clang, parse_commands};
 
-use crate::plan::LtoTools;
+pub(crate) use crate::plan::LinkTools;
+use crate::plan::{Line, LtoTools, Placeholders};
 use crate::request::{DeviceFlags, Request, for_triple};
-use crate::scan::{Format, Scheme};
+use crate::scan::Format;
 use crate::select::Group;
 use crate::target::{Family, Target};
-
-/// One command of Clang's answer, as its words.
-pub(crate) type Line = Vec<OsString>;
-
-/// Everything that planning needs to know of the toolchain.
-pub(crate) struct LinkTools {
-    /// Clang itself, without the user's wrapper if there is one.
-    pub(crate) clang: PathBuf,
-    pub(crate) host_triple: String,
-    /// Clang 19 has the old offload entries, and its wrapper runs LTO itself.
-    pub(crate) is_clang_19: bool,
-    pub(crate) flags: DeviceFlags,
-    pub(crate) placeholders: Placeholders,
-    /// The tools, or which of them is missing.
-    pub(crate) lto: Result<LtoTools, String>,
-    /// For each group, the commands with which Clang would link it. The last is the linker's.
-    pub(crate) lines: Vec<Vec<Line>>,
-}
-
-pub(crate) struct Placeholders {
-    pub(crate) object: PathBuf,
-    pub(crate) assembly: PathBuf,
-    pub(crate) output: PathBuf,
-}
 
 /// `cpu_libraries` are Clang flags for the host's libraries, which CPU images link with too.
 pub(crate) fn ask(
@@ -53,31 +30,36 @@ pub(crate) fn ask(
     let clang = find_clang(request)?;
     let clang = clang.see_through_wrapper().unwrap_or(clang);
     let unwrapped = Clang::at(clang.unwrapped_path())?;
-    let asker = Asker { request, clang: &clang, runner, placeholders: &placeholders };
-    let (flags, host_triple, is_clang_19) = asker.general_settings()?;
-    // Clang's driver plans a bundled link from the user's command, to which a wrapper adds its
-    // flags. For any other, Clang's linker wrapper runs Clang itself with flags of its own.
-    let question = |group: &Group| match group.target.family() {
-        Family::Amdgcn if is_bundled(group) => Ok((&clang, asker.hip_link_question(&group.target))),
-        _ => Ok((&unwrapped, asker.device_question(group, &flags, is_clang_19, cpu_libraries)?)),
-    };
-    let questions = groups.iter().map(question).collect::<Result<Vec<_>>>()?;
-    let lines = asker.commands_of_each(&questions)?;
+    let dry_run = DryRun { request, clang: &clang, runner, placeholders: &placeholders };
+    let (flags, host_triple, is_clang_19) = dry_run.wrapper_settings()?;
+    // Clang's driver plans a bundled HIP link from the user's command, so the flags of the user's
+    // wrapper script apply. For other links, `clang-linker-wrapper` runs Clang directly.
+    let mut queries = Vec::new();
+    for group in groups {
+        if group.target.family() == Family::Amdgcn && group.is_bundled() {
+            queries.push((&clang, dry_run.hip_link_args(&group.target)));
+        } else {
+            let args = dry_run.device_link_args(group, &flags, is_clang_19, cpu_libraries)?;
+            queries.push((&unwrapped, args));
+        }
+    }
+    let lines = dry_run.commands_of_each(&queries)?;
     let (lto, clang) = (find_lto(unwrapped.path()), unwrapped.path().to_owned());
     Ok(LinkTools { clang, host_triple, is_clang_19, flags, placeholders, lto, lines })
 }
 
-/// Whether Clang would link the group without its linker wrapper.
-pub(crate) fn is_bundled(group: &Group) -> bool {
-    group.pieces.iter().all(|(_, piece)| piece.scheme == Scheme::Bundle)
-}
-
+/// The Clang that `--clang-path` names, else the parent process if it is Clang, else the default.
 fn find_clang(request: &Request) -> Result<Clang> {
-    let caller = || Clang::at(fs::read_link(format!("/proc/{}/exe", parent_id())).ok()?).ok();
-    match &request.clang {
-        Some(path) => Clang::at(path),
-        None => caller().filter(Clang::is_clang).map_or_else(Clang::find, Ok),
+    if let Some(path) = &request.clang {
+        return Clang::at(path);
     }
+    if let Ok(path) = fs::read_link(format!("/proc/{}/exe", parent_id()))
+        && let Ok(parent) = Clang::at(path)
+        && parent.is_clang()
+    {
+        return Ok(parent);
+    }
+    Clang::find()
 }
 
 fn find_lto(clang: &Path) -> Result<LtoTools, String> {
@@ -98,31 +80,34 @@ impl Placeholders {
     }
 }
 
-struct Asker<'a> {
+struct DryRun<'a> {
     request: &'a Request,
     clang: &'a Clang,
     runner: &'a Runner,
     placeholders: &'a Placeholders,
 }
 
-impl Asker<'_> {
-    /// The wrapper's flags, the host triple, and whether this is Clang 19.
-    fn general_settings(&self) -> Result<(DeviceFlags, String, bool)> {
+impl DryRun<'_> {
+    /// The flags that Clang would pass to `clang-linker-wrapper`, the host triple, and whether this
+    /// is Clang 19.
+    fn wrapper_settings(&self) -> Result<(DeviceFlags, String, bool)> {
         let mut flags = self.request.flags.clone();
         if let Some(triple) = flags.host_triple.clone()
             && (self.request.fatbin_only || !self.request.preferred.is_empty())
         {
-            // Clang 19 has neither flag, which saves asking.
+            // Clang 19 has neither `--emit-fatbin-only` nor `--should-extract`, so this is a later
+            // release and `clang -###` need not run.
             return Ok((flags, triple, false));
         }
-        let mut question = self.driver_args(|_| true);
-        question.extend(["--offload-link".into(), self.placeholders.object.clone().into()]);
-        let stderr = self.answer(self.clang, &question)?;
+        let mut args = self.driver_args(|_| true);
+        args.extend(["--offload-link".into(), self.placeholders.object.clone().into()]);
+        let stderr = self.run(self.clang, &args)?;
         let answer = Answer::parse(&stderr);
         let not_clang = || format!("'{}' is not Clang", self.clang.path().display());
         let version = answer.dialect.with_context(not_clang)?.major_version;
-        if flags.name_only_the_host() && !self.request.driver_args.is_empty() {
-            // Clang may have planned a plain host link, whose line says nothing of devices.
+        if flags.has_only_host_triple() && !self.request.driver_args.is_empty() {
+            // The caller's Clang may have planned a plain host link, without device flags. Take
+            // them from the command that it plans with `--offload-link`.
             let line = parse_commands(&stderr).pop().context("Clang plans no link")?;
             flags = Request::parse(&line[1..])?.flags;
         }
@@ -130,7 +115,7 @@ impl Asker<'_> {
         Ok((flags, triple, version < 20))
     }
 
-    /// The user's flags, less those that choose what to offload to.
+    /// The user's flags that `keep` accepts, without those that choose the offload targets.
     fn driver_args(&self, keep: impl Fn(&[u8]) -> bool) -> Vec<OsString> {
         let targets = ["--offload-arch", "--cuda-gpu-arch", "--no-offload-arch", "--hip-link"];
         let wanted = |arg: &&OsString| {
@@ -142,23 +127,25 @@ impl Asker<'_> {
         let mut args: Vec<OsString> = Vec::new();
         for arg in &self.request.driver_args {
             let is_value = args.last().is_some_and(|last| last.as_bytes().starts_with(b"-X"));
-            args.extend((is_value || wanted(&arg)).then(|| arg.clone()));
+            if is_value || wanted(&arg) {
+                args.push(arg.clone());
+            }
         }
         args
     }
 
-    fn hip_link_question(&self, target: &Target) -> Vec<OsString> {
+    fn hip_link_args(&self, target: &Target) -> Vec<OsString> {
         // With `-save-temps`, even `-###` would leave a file behind.
         let saves =
             |arg: &[u8]| arg.starts_with(b"-save-temps") || arg.starts_with(b"--save-temps");
-        let mut question = self.driver_args(|arg| !saves(arg) && arg != b"--offload-link");
-        question.extend(["--hip-link", "-fgpu-rdc", "--no-offload-new-driver"].map(Into::into));
-        question.push(format!("--offload-arch={}", target.id).into());
-        question.push(self.placeholders.object.clone().into());
-        question
+        let mut args = self.driver_args(|arg| !saves(arg) && arg != b"--offload-link");
+        args.extend(["--hip-link", "-fgpu-rdc", "--no-offload-new-driver"].map(Into::into));
+        args.push(format!("--offload-arch={}", target.id).into());
+        args.push(self.placeholders.object.clone().into());
+        args
     }
 
-    fn device_question(
+    fn device_link_args(
         &self,
         group: &Group,
         flags: &DeviceFlags,
@@ -167,67 +154,63 @@ impl Asker<'_> {
     ) -> Result<Vec<OsString>> {
         let Target { triple, id } = &group.target;
         ensure!(!triple.starts_with("spir"), "cannot link device code for {triple}");
-        let mut question = Question::default();
-        question.add(["--no-default-config", &format!("--target={triple}"), "-o"]);
-        question.add([&self.placeholders.output]);
+        let mut args = Args::default();
+        args.add(["--no-default-config", &format!("--target={triple}"), "-o"]);
+        args.add([&self.placeholders.output]);
         let default_level = is_clang_19.then_some("O2");
-        question.add(flags.opt_level.as_deref().or(default_level).map(|it| format!("-{it}")));
-        question.add(flags.debug.then_some("-g"));
+        args.add(flags.opt_level.as_deref().or(default_level).map(|it| format!("-{it}")));
+        args.add(flags.debug.then_some("-g"));
         let object = [&self.placeholders.object];
         match group.target.family() {
             Family::Nvptx => {
-                question
-                    .add([format!("-march={id}")])
-                    .add([&self.placeholders.assembly])
-                    .add(object);
-                question.add(flags.cuda_path.iter().map(|path| joined("--cuda-path=", path)));
+                args.add([format!("-march={id}")]).add([&self.placeholders.assembly]).add(object);
+                args.add(flags.cuda_path.iter().map(|path| joined("--cuda-path=", path)));
                 let finds_cuda = |arg: &&OsString| {
                     ["--cuda-path", "--ptxas-path="]
                         .iter()
                         .any(|it| strip_prefix(arg, it).is_some())
                 };
                 let user_flags = self.clang.wrapper_flags().iter().chain(&self.request.driver_args);
-                question.add(user_flags.filter(finds_cuda));
-                question.add_each("-Xcuda-ptxas", &flags.ptxas);
+                args.add(user_flags.filter(finds_cuda));
+                args.add_each("-Xcuda-ptxas", &flags.ptxas);
             }
             Family::Amdgcn => {
-                question.add([&format!("-mcpu={id}"), "-flto", "-Wl,--no-undefined"]).add(object);
+                args.add([&format!("-mcpu={id}"), "-flto", "-Wl,--no-undefined"]).add(object);
             }
             Family::Cpu => {
-                question.add((!group.target.is_generic()).then(|| format!("-march={id}")));
+                args.add((!group.target.is_generic()).then(|| format!("-march={id}")));
                 let has_bitcode = group.pieces.iter().any(|(_, it)| it.format == Format::Bitcode);
-                question
-                    .add(has_bitcode.then_some("-flto"))
-                    .add(["-Wl,--no-undefined"])
-                    .add(object);
-                question.add(["-Wl,-Bsymbolic", "-shared"]).add(cpu_libraries);
+                args.add(has_bitcode.then_some("-flto")).add(["-Wl,--no-undefined"]).add(object);
+                args.add(["-Wl,-Bsymbolic", "-shared"]).add(cpu_libraries);
             }
         }
         if group.target.family() != Family::Cpu {
-            question.add_each("-Xlinker", flags.llvm.iter().map(|it| joined("--plugin-opt=", it)));
+            args.add_each("-Xlinker", flags.llvm.iter().map(|it| joined("--plugin-opt=", it)));
         }
-        question.add_each("-Xlinker", for_triple(&flags.linker, triple));
-        question.add(for_triple(&flags.compiler, triple));
-        Ok(question.0)
+        args.add_each("-Xlinker", for_triple(&flags.linker, triple));
+        args.add(for_triple(&flags.compiler, triple));
+        Ok(args.0)
     }
 
-    fn commands_of_each(&self, questions: &[(&Clang, Vec<OsString>)]) -> Result<Vec<Vec<Line>>> {
+    /// Runs the queries in parallel.
+    fn commands_of_each(&self, queries: &[(&Clang, Vec<OsString>)]) -> Result<Vec<Vec<Line>>> {
         thread::scope(|scope| {
-            let threads = Vec::from_iter(questions.iter().map(|(clang, question)| {
-                let answer = move || self.answer(clang, question);
-                (thread::Builder::new().spawn_scoped(scope, answer), answer)
+            let threads = Vec::from_iter(queries.iter().map(|(clang, args)| {
+                let run = move || self.run(clang, args);
+                (thread::Builder::new().spawn_scoped(scope, run), run)
             }));
-            // Without a thread, the question only takes longer.
-            let answers = threads.into_iter().map(|(thread, answer)| match thread {
+            // If no thread could be started, run the query on this one.
+            let answers = threads.into_iter().map(|(thread, run)| match thread {
                 Ok(thread) => thread.join().unwrap_or_else(|p| panic::resume_unwind(p)),
-                Err(_) => answer(),
+                Err(_) => run(),
             });
             answers.map(|stderr| Ok(parse_commands(&stderr?))).collect()
         })
     }
 
-    fn answer(&self, clang: &Clang, question: &[OsString]) -> Result<Vec<u8>> {
-        let mut command = clang.settings_command(question);
+    /// Returns the standard error of `clang -### ARGS`, where Clang lists the commands.
+    fn run(&self, clang: &Clang, args: &[OsString]) -> Result<Vec<u8>> {
+        let mut command = clang.settings_command(args);
         // The user has seen Clang's warnings about their own command line.
         command.args(["-w", "-Qunused-arguments", "-fno-color-diagnostics"]);
         let output = self.runner.capture(command)?;
@@ -241,9 +224,9 @@ impl Asker<'_> {
 }
 
 #[derive(Default)]
-struct Question(Vec<OsString>);
+struct Args(Vec<OsString>);
 
-impl Question {
+impl Args {
     fn add(&mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> &mut Self {
         self.0.extend(args.into_iter().map(|arg| arg.as_ref().to_owned()));
         self

@@ -1,4 +1,4 @@
-//! Makes the device linkers' messages speak of the user's files and symbols.
+//! Rewrites the device linkers' messages to name the user's files and demangled symbols.
 
 use std::collections::HashMap;
 use std::os::unix::ffi::OsStrExt;
@@ -6,10 +6,10 @@ use std::os::unix::ffi::OsStrExt;
 use anyhow::{Error, anyhow};
 
 use crate::plan::Extracted;
-use crate::scan::{Inputs, Object, Symbol};
+use crate::scan::{Inputs, Object, Symbol, demangled};
 use crate::select::{Group, list};
 
-/// What comes before and after the symbol in the complaints of nvlink, lld and GNU ld.
+/// The text before and after the symbol in the errors of nvlink, lld and GNU ld.
 const UNDEFINED: [(&str, char); 5] = [
     ("Undefined reference to '", '\''),
     ("undefined symbol: ", '\n'),
@@ -17,12 +17,6 @@ const UNDEFINED: [(&str, char); 5] = [
     ("undefined protected symbol: ", '\n'),
     ("undefined reference to `", '\''),
 ];
-
-pub(crate) fn demangled(name: &str) -> String {
-    // Without the prefix, a C name such as `f` would be read as a type.
-    let symbol = cpp_demangle::Symbol::new(name).ok().filter(|_| name.starts_with("_Z"));
-    symbol.and_then(|symbol| symbol.demangle().ok()).unwrap_or_else(|| name.to_owned())
-}
 
 /// `text` with the name of its origin in place of each extracted file's path.
 pub(crate) fn with_origins(text: &[u8], extracted: &[Extracted]) -> Vec<u8> {
@@ -35,10 +29,10 @@ pub(crate) fn with_origins(text: &[u8], extracted: &[Extracted]) -> Vec<u8> {
     let origins: HashMap<_, _> = origins.collect();
     let mut result = Vec::new();
     for word in text.split_inclusive(|byte| b" '\n".contains(byte)) {
-        let ends = (1..=word.len())
-            .rev()
-            .filter(|&end| word.get(end).is_none_or(|it| b" '\n:,".contains(it)));
-        match ends.into_iter().find_map(|end| Some((origins.get(&word[..end])?, end))) {
+        // Look for the longest path that starts the word, as in `a.o:12:` or `a.o,`.
+        let can_end_path = |&end: &usize| word.get(end).is_none_or(|it| b" '\n:,".contains(it));
+        let mut ends = (1..=word.len()).rev().filter(can_end_path);
+        match ends.find_map(|end| Some((origins.get(&word[..end])?, end))) {
             Some((origin, end)) => result.extend([origin.as_bytes(), &word[end..]].concat()),
             None => result.extend(word),
         }
@@ -52,8 +46,8 @@ pub(crate) fn undefined_symbol(stderr: &[u8], group: &Group, inputs: &Inputs) ->
     let printed =
         UNDEFINED.iter().find_map(|(start, end)| stderr.split(start).nth(1)?.split(*end).next())?;
     let name = demangled(printed);
-    // Demanglers differ in their spaces.
-    let is_it = |symbol: &Symbol| {
+    // The linker's demangler may put spaces in other places than ours.
+    let is_reported = |symbol: &Symbol| {
         demangled(&String::from_utf8_lossy(symbol.name)).replace(' ', "") == name.replace(' ', "")
     };
     let mut message = format!("undefined device symbol '{name}' for {}", group.target);
@@ -61,7 +55,9 @@ pub(crate) fn undefined_symbol(stderr: &[u8], group: &Group, inputs: &Inputs) ->
         .pieces
         .iter()
         .flat_map(|(object, piece)| piece.symbols().iter().map(move |it| (object, it)));
-    if let Some((object, symbol)) = symbols.find(|(_, symbol)| !symbol.defined && is_it(symbol)) {
+    if let Some((object, symbol)) =
+        symbols.find(|(_, symbol)| !symbol.defined && is_reported(symbol))
+    {
         message += &format!(", used by '{}'", object.name);
         message.extend(
             inputs.objects.iter().find_map(|object| defined_elsewhere(object, symbol.name)),
@@ -72,7 +68,7 @@ pub(crate) fn undefined_symbol(stderr: &[u8], group: &Group, inputs: &Inputs) ->
 
 fn defined_elsewhere(object: &Object, name: &[u8]) -> Option<String> {
     let defining = object.pieces().iter().filter(|piece| {
-        piece.symbols().iter().any(|symbol| symbol.is_offered() && symbol.name == name)
+        piece.symbols().iter().any(|symbol| symbol.is_exported() && symbol.name == name)
     });
     let targets = list(defining.map(|piece| &piece.target));
     (!targets.is_empty()).then(|| format!("; '{}' defines it only for {targets}", object.name))

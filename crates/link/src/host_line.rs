@@ -22,7 +22,7 @@ const DEFAULT_FOLDERS: [&str; 2] = ["=/usr/local/lib64", "=/usr/local/lib"];
 /// The kinds of program that `--linker-path` names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Linker {
-    /// GNU ld or gold, which search an archive only where it stands.
+    /// GNU ld or gold, which search an archive only at its position on the command line.
     Gnu,
     Lld,
     Mold,
@@ -45,10 +45,11 @@ impl Linker {
     }
 }
 
-/// Something that the linker meets as it reads its inputs in order.
+/// An input or a group marker, in the order of the command line.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Item {
-    /// `arg` is its position on the command line, if it stands there by itself.
+    /// `arg` is the file's index among the arguments, unless it is the value of an option such as
+    /// `-T`.
     File {
         path: PathBuf,
         arg: Option<usize>,
@@ -81,8 +82,9 @@ pub(crate) struct HostLine {
     /// Symbols that are undefined from the start.
     pub(crate) roots: Vec<Vec<u8>>,
     pub(crate) wrapped: Vec<Vec<u8>>,
-    /// Whether an option pulls in archive members by a rule that is not modelled here.
-    pub(crate) unpredictable: bool,
+    /// Whether `--undefined-glob` is given. offcc cannot predict which archive members that pulls
+    /// in.
+    pub(crate) has_undefined_glob: bool,
     pub(crate) start_stop_gc: bool,
     pub(crate) dynamic_linker: Option<OsString>,
     pub(crate) run_paths: Vec<OsString>,
@@ -103,10 +105,12 @@ impl HostLine {
             let (name, value) = split_once(option, b'=').unzip();
             match (takes_value(option), name.and_then(takes_value), value) {
                 (Some(name), ..) => {
-                    args.next().into_iter().for_each(|(at, value)| line.set(name, value, at));
+                    if let Some((at, value)) = args.next() {
+                        line.apply_value(name, value, at);
+                    }
                 }
-                (_, Some(name), Some(value)) if name.len() > 1 => line.set(name, value, at),
-                _ => line.switch(arg, option, at),
+                (_, Some(name), Some(value)) if name.len() > 1 => line.apply_value(name, value, at),
+                _ => line.apply_flag(arg, option, at),
             }
         }
         line
@@ -115,7 +119,9 @@ impl HostLine {
     /// For `ar OPERATION ARCHIVE FILES...`.
     pub(crate) fn of_archiver(args: &[OsString]) -> Self {
         let mut line = Self { output: args.get(1).map(|path| (1, path.into())), ..Self::default() };
-        args.iter().enumerate().skip(2).for_each(|(at, path)| line.add_file(path, Some(at)));
+        for (at, path) in args.iter().enumerate().skip(2) {
+            line.add_file(path, Some(at));
+        }
         line
     }
 
@@ -153,7 +159,7 @@ impl HostLine {
         self.items.push(Item::File { path: path.into(), arg, mode: self.mode });
     }
 
-    fn set(&mut self, name: &str, value: &OsStr, at: usize) {
+    fn apply_value(&mut self, name: &str, value: &OsStr, at: usize) {
         match name {
             "l" | "library" => {
                 self.items.push(Item::Library { name: value.into(), mode: self.mode })
@@ -169,7 +175,7 @@ impl HostLine {
                 self.roots.extend(words.skip(1).map(Vec::from));
             }
             "wrap" => self.wrapped.push(value.as_bytes().into()),
-            "undefined-glob" => self.unpredictable = true,
+            "undefined-glob" => self.has_undefined_glob = true,
             "sysroot" => self.sysroot = value.into(),
             "dynamic-linker" => self.dynamic_linker = Some(value.into()),
             "rpath" => self.run_paths.push(value.into()),
@@ -178,7 +184,7 @@ impl HostLine {
         }
     }
 
-    fn switch(&mut self, arg: &OsStr, option: &OsStr, at: usize) {
+    fn apply_flag(&mut self, arg: &OsStr, option: &OsStr, at: usize) {
         match option.as_bytes() {
             b"whole-archive" => self.mode.whole_archive = true,
             b"no-whole-archive" => self.mode.whole_archive = false,
@@ -191,12 +197,16 @@ impl HostLine {
             b"(" | b"start-group" => self.items.push(Item::StartGroup),
             b")" | b"end-group" => self.items.push(Item::EndGroup),
             b"r" | b"i" | b"Ur" | b"relocatable" => self.relocatable = true,
+            // These two would otherwise be read as `-oFILE`.
             b"omagic" => {}
             long if long.starts_with(b"orphan-handling") => {}
             _ => {
+                // A short option with its value joined, such as `-lm`.
                 for name in ["l", "L", "o", "T", "u", "z"] {
                     let value = strip_prefix(arg, "-").and_then(|rest| strip_prefix(rest, name));
-                    value.into_iter().for_each(|value| self.set(name, value, at));
+                    if let Some(value) = value {
+                        self.apply_value(name, value, at);
+                    }
                 }
             }
         }

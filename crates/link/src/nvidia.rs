@@ -1,13 +1,12 @@
-//! Finds what `clang-nvlink-wrapper` would: NVIDIA's tools, and code in device libraries.
+//! Finds NVIDIA's tools and the code in device libraries, as `clang-nvlink-wrapper` does.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use typed_arena::Arena;
 
-use crate::ask::{Line, LinkTools};
 use crate::host_line::{HostLine, Item};
-use crate::plan::{NvidiaTools, NvlinkLine};
+use crate::plan::{Line, LinkTools, NvidiaTools, NvlinkLine};
 use crate::scan::{Inputs, Store};
 use crate::select::{self, Group};
 
@@ -52,6 +51,8 @@ fn scan_libraries<'a>(line: &NvlinkLine, group: &Group, store: &'a Store) -> Res
         }
     }
     let mut inputs = Inputs::scan(&line, store);
-    inputs.objects.iter_mut().for_each(|object| object.contents.take_as_device_code(&group.target));
+    for object in &mut inputs.objects {
+        object.contents.take_as_device_code(&group.target);
+    }
     Ok(inputs)
 }

@@ -62,7 +62,9 @@ pub struct Request {
     pub(crate) linker_args: Vec<OsString>,
     pub(crate) clang: Option<PathBuf>,
     pub(crate) driver_args: Vec<OsString>,
+    /// The architectures of `--require-arch`.
     pub(crate) required: Vec<TargetId>,
+    /// The architectures of `--should-extract`.
     pub(crate) preferred: Vec<TargetId>,
     pub(crate) fatbin_only: bool,
     pub(crate) flags: DeviceFlags,
@@ -70,7 +72,7 @@ pub struct Request {
     verbose: bool,
 }
 
-/// What Clang's driver tells the wrapper about the device link.
+/// What Clang's driver tells `clang-linker-wrapper` about the device link.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct DeviceFlags {
     pub(crate) host_triple: Option<String>,
@@ -86,13 +88,13 @@ pub(crate) struct DeviceFlags {
     pub(crate) opt_level: Option<String>,
     pub(crate) debug: bool,
     pub(crate) embed_bitcode: bool,
-    /// As flags of the bundler.
+    /// The compression flags, as `offcc bundler` spells them.
     pub(crate) compression: Vec<OsString>,
     pub(crate) save_temps: bool,
 }
 
 impl DeviceFlags {
-    pub(crate) fn name_only_the_host(&self) -> bool {
+    pub(crate) fn has_only_host_triple(&self) -> bool {
         *self == Self { host_triple: self.host_triple.clone(), ..Self::default() }
     }
 
@@ -134,12 +136,14 @@ impl Request {
         self.verbose
     }
 
-    /// lld has `-mllvm` and `--save-temps` too. Clang puts the wrapper's before `--linker-path`.
+    /// Whether `-mllvm` and `--save-temps` at this point are meant for lld, which has both too.
+    /// Clang puts those for the wrapper before `--linker-path`, when no linker is known yet.
     fn belongs_to_lld(&self) -> bool {
         Linker::at(&self.linker) == Linker::Lld
     }
 
-    /// Returns whether `arg` is the wrapper's alone.
+    /// Applies `arg` if it is a wrapper flag. Returns false if it must be passed to the host
+    /// linker.
     fn take(&mut self, arg: &OsStr) -> Result<bool> {
         let (name, value) = match split_once(arg, b'=') {
             Some((name, value)) => (name, Some(value)),

@@ -1,4 +1,4 @@
-//! A quick look at a link's inputs.
+//! Finds out whether a link's inputs need a device link at all, without running Clang.
 
 use std::env;
 use std::ffi::OsString;

@@ -5,7 +5,7 @@ use std::fmt;
 
 use offcc_formats::TargetId;
 
-/// Decides the device linker.
+/// The kind of processor, which determines the device linker.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Family {
     Nvptx,
@@ -34,7 +34,8 @@ impl Target {
         Self { triple: triple.to_owned(), id }
     }
 
-    /// The triple's first part. One machine has several spellings of the rest.
+    /// The triple's architecture. Targets are compared by this, since the rest has several
+    /// spellings.
     pub(crate) fn machine(&self) -> &str {
         self.triple.split('-').next().unwrap_or_default()
     }
@@ -71,15 +72,16 @@ impl Target {
         self.id.processor().strip_prefix("sm_")?.trim_end_matches(char::is_alphabetic).parse().ok()
     }
 
-    /// The most general target that both serve, if there is one.
-    pub(crate) fn meet(&self, other: &Self) -> Option<Self> {
+    /// The most general target whose image can take code for both, if there is one. For
+    /// `gfx90a:xnack+` and `gfx90a:sramecc-` it is `gfx90a:sramecc-:xnack+`.
+    pub(crate) fn common_target(&self, other: &Self) -> Option<Self> {
         let features: BTreeMap<_, _> = self.id.features().chain(other.id.features()).collect();
         let mut id = self.id.processor().max(other.id.processor()).to_owned();
         for (name, on) in features {
             id += &format!(":{name}{}", if on { '+' } else { '-' });
         }
-        let meet = Self::new(self.triple.as_str().min(&other.triple), id.parse().ok()?);
-        (self.serves(&meet) && other.serves(&meet)).then_some(meet)
+        let common = Self::new(self.triple.as_str().min(&other.triple), id.parse().ok()?);
+        (self.serves(&common) && other.serves(&common)).then_some(common)
     }
 }
 

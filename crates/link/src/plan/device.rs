@@ -7,8 +7,9 @@ use offcc_job::{Arg, ArtifactId, Job, Role};
 use offcc_options::strip_prefix;
 
 use super::Planner;
-use super::lto::{LtoTools, plugin_option};
-use crate::ask::{Line, is_bundled};
+use super::group::{cost, link_label, target_suffix};
+use super::lto::plugin_option;
+use super::tools::{Line, LtoTools};
 use crate::scan::{Format, Kind, Object, Piece};
 use crate::select::Group;
 use crate::target::{Family, Target};
@@ -17,7 +18,7 @@ impl<'o, 'a> Planner<'o, 'a> {
     /// Plans the group at position `at`, and returns its image.
     pub(super) fn link_group(&mut self, at: usize) -> Result<ArtifactId> {
         let (group, lines) = (&self.link.selection.groups[at], &self.link.settings.lines[at]);
-        // The packager goes by the extension.
+        // `offcc packager` derives the image kind from the extension.
         let extension = match group.kinds.contains(&Kind::OpenMp) {
             true if self.embeds_bitcode(group) => ".img.bc",
             true => ".img.o",
@@ -29,14 +30,16 @@ impl<'o, 'a> Planner<'o, 'a> {
             return Ok(image);
         }
         let inputs = self.linker_inputs(group)?;
-        let (program, mut args) = if is_bundled(group) {
+        let (program, mut args) = if group.is_bundled() {
             hip_link(lines, inputs, image)
         } else {
-            lines.last().map(|line| (&line[0], self.fill(&line[1..], &inputs, image)))
+            lines
+                .last()
+                .map(|line| (&line[0], self.replace_placeholders(&line[1..], &inputs, image)))
         }
         .with_context(|| format!("Clang plans no device link for {}", group.target))?;
         if group.target.family() == Family::Amdgcn {
-            args.extend(self.further_lld_args(group));
+            args.extend(self.extra_lld_args(group));
         }
         self.plan.add_job(
             Job::new(link_label(group), program, args)
@@ -51,12 +54,11 @@ impl<'o, 'a> Planner<'o, 'a> {
         let is_bitcode = |piece: &Piece| piece.format == Format::Bitcode;
         let compiles_first = settings.is_clang_19
             && group.target.family() == Family::Amdgcn
-            && !is_bundled(group)
+            && !group.is_bundled()
             && !self.embeds_bitcode(group)
             && group.pieces.iter().any(|(_, piece)| is_bitcode(piece));
         let lto = settings.lto.as_ref().ok().filter(|_| compiles_first);
-        let mut inputs =
-            lto.map_or(Ok(Vec::new()), |tools| self.compile_as_wrapper_19(group, tools))?;
+        let mut inputs = lto.map_or(Ok(Vec::new()), |tools| self.lto_as_clang_19(group, tools))?;
         for (object, piece) in
             group.pieces.iter().filter(|(_, it)| lto.is_none() || !is_bitcode(it))
         {
@@ -66,13 +68,10 @@ impl<'o, 'a> Planner<'o, 'a> {
         Ok(inputs.into_iter().chain(libraries.map(Arg::text)).collect())
     }
 
-    /// Returns lld's arguments for the code. Only in its mode for distributed ThinLTO does the
-    /// plug-in stop at an object; ThinLTO modules it merely lists, and lld then compiles those.
-    fn compile_as_wrapper_19(
-        &mut self,
-        group: &Group<'o, 'a>,
-        tools: &LtoTools,
-    ) -> Result<Vec<Arg>> {
+    /// Compiles the group's bitcode before the link, as Clang 19's linker wrapper does, and returns
+    /// the inputs for lld. `LLVMgold.so` can stop at an object file only with `thinlto-index-only`.
+    /// In that mode it lists ThinLTO modules without compiling them, so lld gets the list too.
+    fn lto_as_clang_19(&mut self, group: &Group<'o, 'a>, tools: &LtoTools) -> Result<Vec<Arg>> {
         let flags = &self.link.settings.flags;
         let [object, thin_modules] =
             [".o", ".thin"].map(|it| self.intermediate(&format!("{}{it}", target_suffix(group))));
@@ -105,30 +104,36 @@ impl<'o, 'a> Planner<'o, 'a> {
     }
 
     /// Clang's `args` with real files in place of the placeholders.
-    fn fill(&self, args: &[OsString], inputs: &[Arg], image: ArtifactId) -> Vec<Arg> {
+    fn replace_placeholders(
+        &self,
+        args: &[OsString],
+        inputs: &[Arg],
+        image: ArtifactId,
+    ) -> Vec<Arg> {
         let placeholders = &self.link.settings.placeholders;
-        let fill = |arg: &OsString| match arg {
+        let replace_placeholders = |arg: &OsString| match arg {
             _ if *arg == placeholders.object => inputs.to_vec(),
             _ if *arg == placeholders.output => vec![Arg::Writes(image)],
             _ => vec![Arg::text(arg)],
         };
-        args.iter().flat_map(fill).collect()
+        args.iter().flat_map(replace_placeholders).collect()
     }
 
-    fn further_lld_args(&self, group: &Group) -> Vec<Arg> {
+    fn extra_lld_args(&self, group: &Group) -> Vec<Arg> {
         let settings = self.link.settings;
         let mut args = Vec::new();
-        if settings.is_clang_19 && !is_bundled(group) {
+        if settings.is_clang_19 && !group.is_bundled() {
             args.extend(group.target.features().map(|it| format!("-plugin-opt=-mattr={it}")));
         }
-        let runs_lto = is_bundled(group) || !settings.is_clang_19;
+        let runs_lto = group.is_bundled() || !settings.is_clang_19;
         args.extend((settings.flags.save_temps && runs_lto).then(|| "-save-temps".into()));
         args.extend(self.embeds_bitcode(group).then(|| "--lto-emit-llvm".into()));
         args.into_iter().map(Arg::text).collect()
     }
 }
 
-/// Clang's lld line for the bundle scheme ends with the output, the inputs and one flag.
+/// The program and arguments of Clang's lld command for bundled HIP code, with our inputs and
+/// output. Clang's command ends with the output, the inputs and one flag.
 fn hip_link(lines: &[Line], inputs: Vec<Arg>, image: ArtifactId) -> Option<(&OsString, Vec<Arg>)> {
     let line = lines.iter().find(|line| line.iter().any(|word| word == "elf64_amdgpu"))?;
     let output = line.iter().rposition(|word| word == "-o")?;
@@ -138,18 +143,4 @@ fn hip_link(lines: &[Line], inputs: Vec<Arg>, image: ArtifactId) -> Option<(&OsS
     let flags = line[output..].iter().skip(1).filter(|word| strip_prefix(word, "-").is_some());
     args.extend(flags.map(Arg::text));
     Some((&line[0], args))
-}
-
-pub(super) fn target_suffix(group: &Group) -> String {
-    let separator = if group.target.is_generic() { "" } else { "." };
-    format!(".{}{separator}{}", group.target.machine(), group.target.id)
-}
-
-pub(crate) fn link_label(group: &Group) -> String {
-    format!("device link for {}", group.target)
-}
-
-/// Grows with the code, so that the largest group starts first.
-pub(super) fn cost(group: &Group) -> u64 {
-    group.pieces.iter().map(|(_, piece)| piece.size).sum::<u64>() / 100
 }

@@ -17,7 +17,8 @@ pub(crate) struct Extracted<'a> {
     pub(crate) origin: Option<String>,
 }
 
-/// The registration file names the images by path, so these cannot be the runner's temporaries.
+/// Allocates the paths of intermediate files. They cannot be the runner's temporaries, because the
+/// registration code includes the images by path and is generated before any job runs.
 pub(crate) struct Files<'a> {
     folder: PathBuf,
     pub(super) scratch: PathBuf,

@@ -27,7 +27,7 @@ const ENTRY_SECTIONS: [&str; 4] = [
     "omp_offloading_entries",
 ];
 
-/// The link or archive with nothing added.
+/// The plan for inputs without device code: the host linker or archiver alone.
 pub(crate) fn plain_link(request: &Request, line: &HostLine, linker: Linker) -> Plan {
     let mut plan = Plan::default();
     let args = host_args(&mut plan, request, line, linker);
@@ -35,12 +35,12 @@ pub(crate) fn plain_link(request: &Request, line: &HostLine, linker: Linker) -> 
     plan
 }
 
-/// One for each of the request's linker arguments.
+/// The request's linker arguments, in the same positions, with the output marked as such.
 fn host_args(plan: &mut Plan, request: &Request, line: &HostLine, linker: Linker) -> Vec<Arg> {
     let mut args: Vec<_> = request.linker_args.iter().map(Arg::text).collect();
     if let Some((at, path)) = &line.output {
         let output = plan.add_artifact(match linker {
-            // In place, the archiver would add to the archive that is there.
+            // Written in place, `ar` would add to an existing archive and not replace it.
             Linker::Archiver => Artifact::Output(path.clone()),
             _ => Artifact::OutputInPlace(path.clone()),
         });
@@ -54,7 +54,7 @@ fn host_args(plan: &mut Plan, request: &Request, line: &HostLine, linker: Linker
 fn host_job(request: &Request, linker: Linker, args: Vec<Arg>) -> Job {
     let name = request.linker.file_name().unwrap_or_default().as_bytes();
     match linker {
-        // Clang always names LLVM's, which is packaged apart from it.
+        // Clang always names `llvm-ar`, which is a separate package and may not be installed.
         Linker::Archiver if name.starts_with(b"llvm-ar") => {
             Job::new("archiver command", "ar", args)
         }
@@ -77,7 +77,8 @@ impl<'a> Planner<'_, 'a> {
         if link.linker == Linker::Archiver {
             args.push(registration);
         } else {
-            // Ahead of the libraries that it needs, as Clang has it.
+            // As with Clang, the registration object goes before the runtime libraries that it
+            // calls.
             let at = link.line.output.as_ref().map_or(0, |(at, _)| at + 1);
             let forced = link
                 .selection
@@ -123,14 +124,16 @@ impl<'a> Planner<'_, 'a> {
             Vec::from(["--no-default-config", &target, "-fPIC", "-c", "-xc"].map(Arg::text));
         args.extend([Arg::Reads(source), Arg::text("-o"), Arg::Writes(object)]);
         let job = Job::new("compilation of the registration code", &settings.clang, args);
-        // These edits are meant for the user's sources, and may not suit C.
+        // `CCC_OVERRIDE_OPTIONS` is meant for the user's sources, and its flags may be invalid for
+        // C.
         let unset_variables = &["CCC_OVERRIDE_OPTIONS"];
         self.plan.add_job(Job { implicit_inputs: packages, unset_variables, ..job });
         Ok(object)
     }
 
-    /// What stands for `object` if the host linker cannot read it, or an archive must not keep its
-    /// device code. It has the object's name, which becomes the member's.
+    /// Extracts the host code of `object`, if the host linker cannot read the whole file or an
+    /// archive must not keep its device code. The new file has the object's name, because `ar`
+    /// names the member after it.
     fn host_part(&mut self, object: &Object<'a>) -> Result<Option<ArtifactId>> {
         let Some(at) = object.arg else { return Ok(None) };
         let name = object.path.file_name().unwrap_or_default();
@@ -150,13 +153,15 @@ impl<'a> Planner<'_, 'a> {
         Ok(Some(self.extract(path(), part, Some(object))))
     }
 
-    /// Only the bounds of their sections refer to offload entries, which lld does not count as a use.
+    /// Keeps `--gc-sections` from dropping the offload entries. Only `__start_` and `__stop_`
+    /// symbols refer to them, which lld does not count as a use.
     fn keep_entries(&self) -> Vec<Arg> {
         let is_needed = self.link.linker != Linker::Gnu || self.link.line.start_stop_gc;
         ["-z", "nostart-stop-gc"].into_iter().filter(|_| is_needed).map(Arg::text).collect()
     }
 
-    /// Differs between relocatable links that may meet in one program.
+    /// A suffix for the entry sections of an `ld -r` link. It hashes the inputs, so that two such
+    /// links can be part of one program.
     fn section_suffix(&self) -> String {
         let objects = self.link.selection.used.iter();
         format!("_{}", h64(objects.map(|object| h64(object.contents.host)).collect::<String>()))

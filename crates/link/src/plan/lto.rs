@@ -1,26 +1,22 @@
-//! LTO through GNU ld and LLVM's plug-in for it, where Clang's wrappers run LTO themselves.
+//! LTO through GNU ld and `LLVMgold.so`, for the cases where `clang-linker-wrapper` or
+//! `clang-nvlink-wrapper` runs LTO in its own process.
 //!
-//! lld refuses NVPTX bitcode, and lays AMD code out differently. The plug-in takes any bitcode, and
-//! can write its result and end the linker before that looks at it.
+//! lld cannot do this: it refuses NVPTX bitcode, and lays AMD code out differently. The plug-in
+//! takes any bitcode, and can write its result and exit before GNU ld tries to link it.
 
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
 
 use anyhow::Result;
 use offcc_job::{Arg, Job, Role};
 use offcc_options::joined;
 
 use super::Planner;
-use super::device::cost;
+use super::group::cost;
+use super::tools::LtoTools;
 use crate::scan::Format;
 use crate::select::{Group, Pieces};
-
-pub(crate) struct LtoTools {
-    pub(crate) linker: PathBuf,
-    pub(crate) plugin: PathBuf,
-}
 
 pub(super) fn plugin_option(value: impl AsRef<OsStr>) -> Arg {
     Arg::text(joined("-plugin-opt=", value))
@@ -37,8 +33,10 @@ impl<'o, 'a> Planner<'o, 'a> {
     ) -> Result<()> {
         let mut all = vec![Arg::text("-shared"), Arg::text("-plugin"), Arg::text(&tools.plugin)];
         all.push(plugin_option(format!("mcpu={}", group.target.id.processor())));
-        all.extend(self.wrapper_19_options(group, pieces).iter().map(plugin_option));
-        all.extend(shared_symbols(pieces).map(|name| Arg::text(joined("--undefined=", name))));
+        all.extend(self.clang_19_lto_options(group, pieces).iter().map(plugin_option));
+        all.extend(
+            symbols_used_by_objects(pieces).map(|name| Arg::text(joined("--undefined=", name))),
+        );
         for (object, piece) in pieces.iter().filter(|(_, it)| it.format == Format::Bitcode) {
             all.push(Arg::Reads(self.extract_piece(object, piece, "bc")?));
         }
@@ -50,8 +48,9 @@ impl<'o, 'a> Planner<'o, 'a> {
         Ok(())
     }
 
-    /// Later releases have these in the device linker's command.
-    fn wrapper_19_options(&self, group: &Group, pieces: &Pieces) -> Vec<OsString> {
+    /// The optimization level and target features. Releases after Clang 19 put these in the device
+    /// linker's command themselves.
+    fn clang_19_lto_options(&self, group: &Group, pieces: &Pieces) -> Vec<OsString> {
         let settings = self.link.settings;
         if !settings.is_clang_19 {
             return Vec::new();
@@ -64,14 +63,15 @@ impl<'o, 'a> Planner<'o, 'a> {
     }
 }
 
-/// The linker cannot read GPU objects, so it is told which symbols of the bitcode they use.
-fn shared_symbols<'a>(pieces: &Pieces<'_, 'a>) -> impl Iterator<Item = &'a OsStr> {
+/// The symbols that the bitcode defines and GPU objects refer to. GNU ld cannot read those objects,
+/// so LTO would drop these symbols unless `--undefined` names them.
+fn symbols_used_by_objects<'a>(pieces: &Pieces<'_, 'a>) -> impl Iterator<Item = &'a OsStr> {
     let (mut defined, mut in_objects) = (BTreeSet::new(), BTreeSet::new());
     for (_, piece) in pieces {
         let symbols = piece.symbols().iter();
         match piece.format {
             Format::Bitcode => {
-                defined.extend(symbols.filter(|it| it.is_offered()).map(|it| it.name))
+                defined.extend(symbols.filter(|it| it.is_exported()).map(|it| it.name))
             }
             _ => in_objects.extend(symbols.map(|symbol| symbol.name)),
         }

@@ -1,28 +1,30 @@
-//! Turns a selection and Clang's settings into jobs. No files, processes or environment.
+//! Turns the selected device code and Clang's commands into jobs. It reads no files or variables,
+//! and runs no processes.
 
 mod device;
 mod files;
+mod group;
 mod host;
 mod lto;
 mod nvptx;
 mod package;
+mod tools;
 
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use offcc_job::{Artifact, Plan};
 
-use crate::ask::LinkTools;
 use crate::host_line::{HostLine, Linker};
 use crate::request::Request;
 use crate::scan::Inputs;
 use crate::select::Selection;
-pub(crate) use device::link_label;
 pub(crate) use files::{Extracted, Files};
+pub(crate) use group::link_label;
 pub use host::HOST_LINK;
 pub(crate) use host::plain_link;
-pub(crate) use lto::LtoTools;
 pub(crate) use nvptx::{NvidiaTools, NvlinkLine};
+pub(crate) use tools::{Line, LinkTools, LtoTools, Placeholders};
 
 /// All that a link's plan depends on.
 pub(crate) struct Link<'o, 'a> {
@@ -32,7 +34,7 @@ pub(crate) struct Link<'o, 'a> {
     pub(crate) inputs: &'o Inputs<'a>,
     pub(crate) selection: &'o Selection<'o, 'a>,
     pub(crate) settings: &'o LinkTools,
-    /// By group, for those that nvlink links.
+    /// For each group, NVIDIA's tools if nvlink links it.
     pub(crate) nvidia: &'o [Option<NvidiaTools<'o, 'a>>],
     pub(crate) offcc: &'o Path,
 }
@@ -56,7 +58,7 @@ impl<'o, 'a> Link<'o, 'a> {
             let output = planner.plan.add_artifact(output);
             planner.package(kind, &images, output)?;
             if self.settings.flags.save_temps {
-                // Clang's wrapper keeps a copy.
+                // With `--save-temps`, `clang-linker-wrapper` also leaves a copy of the output.
                 let copy = planner.intermediate(package::extension(kind));
                 planner.package(kind, &images, copy)?;
             }

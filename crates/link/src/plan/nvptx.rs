@@ -9,9 +9,9 @@ use offcc_job::{Arg, ArtifactId, Job, Role};
 use offcc_options::{joined, strip_prefix};
 
 use super::Planner;
-use super::device::{cost, link_label, target_suffix};
+use super::group::{cost, link_label, target_suffix};
 use super::lto::plugin_option;
-use crate::ask::{Line, Placeholders};
+use super::tools::{Line, Placeholders};
 use crate::scan::Format;
 use crate::select::{Group, Pieces};
 
@@ -19,7 +19,8 @@ use crate::select::{Group, Pieces};
 #[derive(Default)]
 pub(crate) struct NvlinkLine {
     pub(crate) cuda_path: Option<PathBuf>,
-    /// What the wrapper would hand on to nvlink, which records it in the image.
+    /// The arguments that `clang-nvlink-wrapper` would pass to nvlink, which records them in the
+    /// image.
     pub(crate) args: Vec<OsString>,
     /// Device objects and archives, and the folders to look in, as linker arguments.
     pub(crate) libraries: Vec<OsString>,
@@ -33,12 +34,13 @@ pub(crate) struct NvidiaTools<'o, 'a> {
     pub(crate) line: NvlinkLine,
     pub(crate) ptxas: &'o Line,
     pub(crate) nvlink: PathBuf,
-    /// The group's own, and then what it needs from `line.libraries`.
+    /// The group's pieces, followed by those that it needs from `line.libraries`.
     pub(crate) pieces: Pieces<'o, 'a>,
 }
 
 impl NvlinkLine {
-    /// `made_by_ptxas` stands in the line for the assembly placeholder.
+    /// `made_by_ptxas` is the cubin that Clang would assemble from the placeholder. Like the
+    /// placeholder object, it is left out.
     pub(crate) fn parse(
         words: &[OsString],
         placeholders: &Placeholders,
@@ -82,12 +84,12 @@ impl NvlinkLine {
         } else if after(&["-l"]).is_some() && word != "-lto" {
             self.libraries.push(word.into());
         } else if after(&["--ptxas-path=", "--pxtas-path=", "--lto-"]).is_none() {
-            // The second spelling is Clang's own slip.
+            // `--pxtas-path=` is a typo in Clang's driver.
             self.args.push(word.into());
         }
     }
 
-    /// `clang-nvlink-wrapper` has a rule of its own for the PTX that LTO makes.
+    /// The `-O` flag that `clang-nvlink-wrapper` gives ptxas for the PTX that LTO makes.
     fn ptxas_level(&self) -> OsString {
         let named = self.lto.iter().rfind(|option| matches!(option.as_bytes(), [b'O', _]));
         match named {
@@ -156,7 +158,8 @@ impl<'o, 'a> Planner<'o, 'a> {
     fn assemble(&mut self, group: &Group, tools: &NvidiaTools, ptx: ArtifactId) -> ArtifactId {
         let cubin = self.intermediate(&format!("{}.cubin", target_suffix(group)));
         let settings = self.link.settings;
-        // After Clang 19, the wrapper runs ptxas itself, with a level and no debug flags.
+        // After Clang 19, `clang-nvlink-wrapper` runs ptxas itself, with its own `-O` flag and no
+        // debug flags.
         let is_overridden = |word: &OsString| {
             let debug = ["-g", "-lineinfo", "--dont-merge-basicblocks", "--return-at-end"];
             let chooses = word.as_bytes().starts_with(b"-O") || debug.iter().any(|it| word == it);

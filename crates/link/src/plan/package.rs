@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use offcc_job::{Arg, ArtifactId, Job, Role};
 
 use super::Planner;
-use crate::ask::is_bundled;
+
 use crate::scan::Kind;
 use crate::select::Group;
 
@@ -29,11 +29,12 @@ impl Planner<'_, '_> {
         let groups = self.link.selection.groups.iter().zip(images.iter().copied());
         let mut images: Vec<_> = groups.filter(|(group, _)| group.kinds.contains(&kind)).collect();
         if kind == Kind::Hip {
-            // As text, `xnack+` comes before `xnack-`.
+            // Sort by the ID's text, as Clang does: `xnack+` comes before `xnack-`.
             images.sort_by_cached_key(|(group, _)| group.target.id.to_string());
         }
-        // Clang's driver sorts upwards, and its wrapper downwards.
-        if !images.iter().all(|(group, _)| is_bundled(group)) {
+        // Clang's driver puts the images in ascending order, and `clang-linker-wrapper` in
+        // descending order.
+        if !images.iter().all(|(group, _)| group.is_bundled()) {
             images.reverse();
         }
         let job = match kind {
@@ -61,7 +62,7 @@ impl Planner<'_, '_> {
 
     fn bundler(&self, images: &[(&Group, ArtifactId)], output: ArtifactId) -> Job {
         let settings = self.link.settings;
-        let kind = if images.iter().all(|(group, _)| is_bundled(group)) { "hipv4" } else { "hip" };
+        let kind = if images.iter().all(|(group, _)| group.is_bundled()) { "hipv4" } else { "hip" };
         let environment = if settings.is_clang_19 { "" } else { "-gnu" };
         let mut targets = format!("-targets=host-x86_64-unknown-linux{environment}");
         for (group, _) in images {

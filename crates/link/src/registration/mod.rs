@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use memchr::memmem;
 
-use crate::scan::{Kind, Object, Scheme};
+use crate::scan::{Kind, Object, Scheme, demangled};
 use crate::select::CUDA_MODULE_PREFIX;
 
 /// A fat binary, or OpenMP's offload binaries.
@@ -67,7 +67,7 @@ impl<'a> Registration<'_, 'a> {
                     &assembly(&format!(".globl {name}\n.hidden {name}\n.set {name}, {label}"));
             }
         }
-        if self.objects.iter().any(|object| is(object, Kind::Hip, Scheme::Package)) {
+        if self.objects.iter().any(|object| has_code(object, Kind::Hip, Scheme::Package)) {
             source += &self.managed_pairs()?;
             source += include_str!("hip.c");
         }
@@ -75,7 +75,7 @@ impl<'a> Registration<'_, 'a> {
     }
 
     fn openmp(&self, file: &Embedded) -> String {
-        // A later link must not take these images for its input.
+        // A different section name keeps a later link from linking these images again.
         let suffix = if self.section_suffix.is_some() { ".relocatable" } else { "" };
         let section = format!(".llvm.offloading{suffix},\"a\",%llvm_offloading");
         let mut source = embed(file, &section, 8, "openmp_images");
@@ -97,7 +97,8 @@ impl<'a> Registration<'_, 'a> {
         needed.filter_map(|symbol| str::from_utf8(symbol.name).ok()).filter(is_identifier).collect()
     }
 
-    /// A table of the managed variables in Clang 19's entries: initial value, then pointer.
+    /// C source for `managed_pairs`, which lists the address of each managed variable's initial
+    /// value and then that of its host pointer. Clang 19's offload entries lack the pointer.
     fn managed_pairs(&self) -> Result<String> {
         let (mut declarations, mut table) = (String::new(), String::new());
         let mut seen = BTreeSet::new();
@@ -109,14 +110,13 @@ impl<'a> Registration<'_, 'a> {
                     symbol.global,
                     "cannot register the static managed variable '{}' in '{}', which Clang 19 \
                      compiled with '--offload-new-driver'; drop that flag or use a later Clang",
-                    crate::diagnostics::demangled(&String::from_utf8_lossy(pointer)),
+                    demangled(&String::from_utf8_lossy(pointer)),
                     object.name
                 );
-                for name in [symbol.name, pointer]
-                    .into_iter()
-                    .filter(|&name| seen.insert(name))
-                    .collect::<Vec<_>>()
-                {
+                for name in [symbol.name, pointer] {
+                    if !seen.insert(name) {
+                        continue;
+                    }
                     let variable = format!("managed_{}", table.len());
                     declarations +=
                         &format!("extern char {variable}[] __asm__({});\n", quoted(name));
@@ -128,7 +128,7 @@ impl<'a> Registration<'_, 'a> {
     }
 }
 
-fn is(object: &Object, kind: Kind, scheme: Scheme) -> bool {
+fn has_code(object: &Object, kind: Kind, scheme: Scheme) -> bool {
     object.pieces().iter().any(|piece| piece.kind == Some(kind) && piece.scheme == scheme)
 }
 

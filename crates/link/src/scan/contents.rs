@@ -18,20 +18,22 @@ pub(crate) struct Contents<'a> {
     /// Whether `host` is only part of the file, as in a bundle of `-flto` bitcode.
     pub(crate) host_is_wrapped: bool,
     pub(crate) pieces: Vec<Piece<'a>>,
-    /// The kinds of device code that are linked already.
+    /// The kinds of device code in the object that need no device link.
     pub(crate) finished: Vec<Kind>,
     pub(crate) is_shared_library: bool,
-    pub(crate) damage: Option<anyhow::Error>,
+    /// Why the device code could not be read. It is reported only if the object is linked.
+    pub(crate) error: Option<anyhow::Error>,
 }
 
 impl<'a> Contents<'a> {
     pub(super) fn read(file: &'a [u8], store: &'a Store) -> Self {
         let mut contents = Self { host: file, ..Self::default() };
-        contents.damage = contents.add_file(Region::new(file), store).err();
+        contents.error = contents.add_file(Region::new(file), store).err();
         contents
     }
 
-    /// For an input of the device linker, which has no host part unless it has pieces too.
+    /// Treats the whole file as device code, unless it is a host object with embedded device code.
+    /// This is for files that `-Xoffload-linker` names.
     pub(crate) fn take_as_device_code(&mut self, target: &Target) {
         if self.pieces.is_empty() && !self.is_shared_library {
             self.pieces.push(Piece::new(None, Scheme::Package, target.clone(), self.host));
@@ -54,7 +56,8 @@ impl<'a> Contents<'a> {
     }
 
     fn add_bitcode(&mut self, file: Region<'a>, store: &'a Store) -> Result<()> {
-        // Parsing every `-flto` object would take time. Its symbol table spells out section names.
+        // Parsing every `-flto` object would be slow, so first search the bytes for names that only
+        // an object with device code has.
         let names: [&[u8]; 3] = [b"llvm.embedded.object", b"__nv_relfatbin", b"_fatbin_wrapper"];
         if !names.iter().any(|name| memmem::find(file.bytes(), name).is_some()) {
             return Ok(());
@@ -70,9 +73,12 @@ impl<'a> Contents<'a> {
         if self.is_shared_library {
             return Ok(());
         }
-        // A relocatable link leaves its finished OpenMP images under a name of their own.
+        // Skip `.llvm.offloading.relocatable`, where `ld -r` leaves OpenMP images that are already
+        // linked.
         for section in elf.sections().iter().filter(|it| !it.name().ends_with(b".relocatable")) {
-            section.holds().map_or(Ok(()), |kind| self.add_section(kind, section.data(), store))?;
+            if let Some(kind) = section.holds() {
+                self.add_section(kind, section.data(), store)?;
+            }
         }
         bundle::read_object(elf)?.iter().try_for_each(|entry| self.add_bundled(entry))
     }
@@ -124,8 +130,8 @@ impl<'a> Contents<'a> {
     fn add_binary_bundle(&mut self, bundle: Region<'a>) -> Result<()> {
         let entries = bundle::read_binary(bundle)?;
         let host = entries.iter().find(|entry| entry.id.starts_with("host-"));
-        (self.host, self.host_is_wrapped) =
-            (host.map(|entry| entry.data.bytes()).unwrap_or_default(), true);
+        self.host = host.map(|entry| entry.data.bytes()).unwrap_or_default();
+        self.host_is_wrapped = true;
         entries.iter().try_for_each(|entry| self.add_bundled(entry))
     }
 

@@ -1,8 +1,8 @@
-//! Parts the bitcode files that a plain `ld -r` ran together in one section.
+//! Splits the bitcode files that a plain `ld -r` concatenated in one section.
 
 use offcc_formats::bitcode::is_bitcode;
 
-/// Anything but several bitcode files in a row stays whole.
+/// Returns `bytes` whole unless they are several bitcode files in a row.
 pub(super) fn split(mut bytes: &[u8]) -> Vec<&[u8]> {
     let mut files = Vec::new();
     while let Some((file, rest)) = end_of_bitcode(bytes).and_then(|end| bytes.split_at_checked(end))

@@ -1,6 +1,6 @@
 //! Reads a link's inputs into plain data: its objects, their device code, and the linker's steps.
 //!
-//! A file that is missing or not understood is skipped. It is the host linker's to judge.
+//! A file that is missing or in an unknown format is skipped. The host linker will report it.
 
 mod contents;
 mod merged;
@@ -25,7 +25,7 @@ use crate::host_line::{HostLine, Item, Mode};
 use crate::target::Family;
 use contents::Contents;
 pub(crate) use piece::{Format, Kind, Piece, Scheme};
-pub(crate) use symbols::Symbol;
+pub(crate) use symbols::{Symbol, demangled};
 
 const OPENMP_RUNTIME: &str = "libomptarget.devicertl.a";
 /// Archives of a toolkit's own device code, which is built for every architecture.
@@ -44,7 +44,8 @@ pub(crate) struct Inputs<'a> {
     pub(crate) steps: Vec<Step>,
     /// Symbols that linker scripts leave undefined.
     pub(crate) roots: Vec<&'a [u8]>,
-    /// Archives and shared libraries that the command line names by path, by position.
+    /// The argument indices of the archives and shared libraries that the command line names by
+    /// path.
     pub(crate) named_libraries: Vec<usize>,
 }
 
@@ -54,10 +55,11 @@ pub(crate) struct Object<'a> {
     pub(crate) name: String,
     /// The file's or the member's own name.
     pub(crate) path: PathBuf,
-    /// Its position on the command line, if it stands there by itself.
+    /// Its index among the linker's arguments, if it is an argument of its own.
     pub(crate) arg: Option<usize>,
     /// Whether it is linked only if something needs it.
     pub(crate) lazy: bool,
+    /// Whether it is a member of one of the [`RUNTIME_ARCHIVES`].
     pub(crate) is_runtime: bool,
     pub(crate) contents: Contents<'a>,
 }
@@ -75,7 +77,9 @@ impl<'a> Inputs<'a> {
     pub(crate) fn scan(line: &HostLine, store: &'a Store) -> Self {
         let (inputs, known, scripts) = Default::default();
         let mut scanner = Scanner { line, store, inputs, known, scripts };
-        line.items.iter().for_each(|item| scanner.add(item));
+        for item in &line.items {
+            scanner.add(item);
+        }
         scanner.add_openmp_runtime();
         scanner.inputs
     }
@@ -91,10 +95,10 @@ impl<'a> Object<'a> {
         symbols::read(self.contents.host)
     }
 
-    /// Damage matters only in an object that the program uses.
+    /// Fails if the device code could not be read. Call it only for objects that the program uses.
     pub(crate) fn check(&self) -> Result<()> {
-        let Some(damage) = &self.contents.damage else { return Ok(()) };
-        Err(anyhow!("cannot read the device code in '{}': {damage:#}", self.name))
+        let Some(error) = &self.contents.error else { return Ok(()) };
+        Err(anyhow!("cannot read the device code in '{}': {error:#}", self.name))
     }
 }
 
@@ -107,7 +111,7 @@ struct Scanner<'a, 'line> {
     inputs: Inputs<'a>,
     /// The objects of each file seen, and whether it is an archive.
     known: HashMap<FileId, (Range<usize>, bool)>,
-    /// The linker scripts being read.
+    /// The linker scripts being read, to stop a script that includes itself.
     scripts: Vec<FileId>,
 }
 
@@ -121,7 +125,8 @@ impl<'a> Scanner<'a, '_> {
         }
     }
 
-    /// Clang 19 names it only in a link with `-fopenmp` and a target. It has no host code.
+    /// Adds OpenMP's device runtime, which Clang 19 passes only to a link with `-fopenmp` and an
+    /// offload target. The archive has no host code, so the host link does not need it.
     fn add_openmp_runtime(&mut self) {
         let mut pieces = self.inputs.objects.iter().flat_map(Object::pieces);
         if pieces.any(|it| it.kind == Some(Kind::OpenMp) && it.target.family() != Family::Cpu)
@@ -202,7 +207,9 @@ impl<'a> Scanner<'a, '_> {
                     let places = [path.with_file_name(name), self.line.under_sysroot(name)];
                     let found = places.into_iter().find(|path| path.is_file());
                     let found = found.or_else(|| self.line.search(&[name.into()]));
-                    found.into_iter().for_each(|path| self.add_file(&path, None, mode));
+                    if let Some(path) = found {
+                        self.add_file(&path, None, mode);
+                    }
                 }
                 script::Command::StartGroup => self.add(&Item::StartGroup),
                 script::Command::EndGroup => self.add(&Item::EndGroup),

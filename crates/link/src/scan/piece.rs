@@ -18,11 +18,14 @@ pub(crate) enum Kind {
     OpenMp,
 }
 
+/// Which of Clang's two offloading drivers compiled the code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Scheme {
-    /// The object registers its own symbols, and needs the link to define where the image is.
+    /// `--no-offload-new-driver`, or nvcc. The object registers its own symbols, and needs the link
+    /// to define where the image is.
     Bundle,
-    /// The object lists its symbols as offload entries, which the link registers.
+    /// `--offload-new-driver`. The object lists its symbols as offload entries, which the link
+    /// registers.
     Package,
 }
 
@@ -90,7 +93,7 @@ impl<'a> Piece<'a> {
         })
     }
 
-    /// Empty for damaged code, which its linker reports.
+    /// Empty if the code is corrupt; the device linker will report that.
     pub(crate) fn symbols(&self) -> &[Symbol<'a>] {
         let read = if self.format == Format::Assembly { symbols::of_ptx } else { symbols::read };
         self.symbols.get_or_init(|| self.bytes().map(read).unwrap_or_default())

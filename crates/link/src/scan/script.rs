@@ -1,6 +1,6 @@
-//! The parts of a linker script that name inputs and symbols. Many a `libfoo.so` is such a script.
+//! Finds the inputs and symbols that a linker script names. A `libfoo.so` is often such a script.
 
-/// Anything larger is data, as for `-b binary`.
+/// A larger file is taken for data, such as an input of `-b binary`, and not for a script.
 const LARGEST: usize = 16 << 20;
 
 #[derive(Debug, PartialEq, Eq)]
@@ -23,9 +23,13 @@ pub(super) fn commands(text: &[u8]) -> Vec<Command<'_>> {
     while let Some(token) = tokens.next() {
         if tokens.next_if(|&next| next == b"(").is_some() {
             open.push(token);
-            commands.extend((token == b"GROUP").then_some(Command::StartGroup));
+            if token == b"GROUP" {
+                commands.push(Command::StartGroup);
+            }
         } else if token == b")" {
-            commands.extend((open.pop() == Some(b"GROUP")).then_some(Command::EndGroup));
+            if open.pop() == Some(b"GROUP") {
+                commands.push(Command::EndGroup);
+            }
         } else {
             match open.first().copied().unwrap_or_default() {
                 b"INPUT" | b"GROUP" | b"STARTUP" => commands.push(Command::Input(token)),

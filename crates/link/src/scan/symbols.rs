@@ -12,7 +12,7 @@ pub(crate) struct Symbol<'a> {
 }
 
 impl Symbol<'_> {
-    pub(crate) fn is_offered(&self) -> bool {
+    pub(crate) fn is_exported(&self) -> bool {
         self.global && self.defined
     }
 
@@ -22,7 +22,14 @@ impl Symbol<'_> {
     }
 }
 
-/// Empty for a file that cannot be read, which is its linker's to report.
+/// The name as in the source, or `name` itself if it is not a mangled C++ name.
+pub(crate) fn demangled(name: &str) -> String {
+    // Without the prefix, a C name such as `f` would be read as a type.
+    let symbol = cpp_demangle::Symbol::new(name).ok().filter(|_| name.starts_with("_Z"));
+    symbol.and_then(|symbol| symbol.demangle().ok()).unwrap_or_else(|| name.to_owned())
+}
+
+/// Empty if the file cannot be parsed; the linker will report that.
 pub(crate) fn read(file: &[u8]) -> Vec<Symbol<'_>> {
     let read = if file.starts_with(elf::MAGIC) { of_elf } else { of_bitcode };
     read(Region::new(file)).unwrap_or_default()
@@ -58,7 +65,9 @@ pub(crate) fn of_ptx(text: &[u8]) -> Vec<Symbol<'_>> {
 /// As in `.extern .func (.param .b32 result) name (` or `.visible .global .align 4 .b8 name[8];`.
 fn ptx_declaration(line: &str) -> Option<Symbol<'_>> {
     let (linkage, rest) = line.trim_start().split_once(char::is_whitespace)?;
-    [".extern", ".visible", ".weak", ".common"].contains(&linkage).then_some(())?;
+    if !matches!(linkage, ".extern" | ".visible" | ".weak" | ".common") {
+        return None;
+    }
     let is_name =
         |word: &&str| word.starts_with(|it: char| it.is_alphabetic() || "_$".contains(it));
     let outside_parentheses = rest.split(['(', ')']).step_by(2);

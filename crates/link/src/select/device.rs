@@ -9,12 +9,13 @@ pub(super) fn needed<'a>(linked: &[&Piece<'a>], candidates: &[&Piece<'a>]) -> Ve
     if candidates.is_empty() {
         return Vec::new();
     }
-    let offered: Vec<_> = candidates.iter().map(|candidate| candidate.symbols()).collect();
+    let candidate_symbols: Vec<_> =
+        candidates.iter().map(|candidate| candidate.symbols()).collect();
     let mut first_definition = HashMap::new();
     let mut closure = Closure::default();
     linked.iter().for_each(|piece| closure.add(piece.symbols()));
-    for (at, symbols) in offered.iter().enumerate() {
-        for symbol in symbols.iter().filter(|symbol| symbol.is_offered()) {
+    for (at, symbols) in candidate_symbols.iter().enumerate() {
+        for symbol in symbols.iter().filter(|symbol| symbol.is_exported()) {
             first_definition.entry(symbol.name).or_insert(at);
         }
     }
@@ -24,7 +25,7 @@ pub(super) fn needed<'a>(linked: &[&Piece<'a>], candidates: &[&Piece<'a>]) -> Ve
         next += 1;
         if let Some(&at) = first_definition.get(name).filter(|_| !closure.defined.contains(name)) {
             chosen.push(at);
-            closure.add(offered[at]);
+            closure.add(candidate_symbols[at]);
         }
     }
     chosen.sort_unstable();
@@ -39,7 +40,7 @@ struct Closure<'a> {
 
 impl<'a> Closure<'a> {
     fn add(&mut self, symbols: &[Symbol<'a>]) {
-        self.defined.extend(symbols.iter().filter(|it| it.is_offered()).map(|it| it.name));
+        self.defined.extend(symbols.iter().filter(|it| it.is_exported()).map(|it| it.name));
         self.needed.extend(symbols.iter().filter(|it| it.is_needed()).map(|it| it.name));
     }
 }

@@ -11,8 +11,9 @@ pub(super) struct Host<'o, 'a, 'line> {
     inputs: &'o Inputs<'a>,
     line: &'line HostLine,
     linker: Linker,
-    /// By object. `None` if no member is in question, or the answer cannot be known. Then all count
-    /// as used, except a toolkit's.
+    /// The symbols of each object. `None` if no archive member has device code to link, or if the
+    /// linker's choice cannot be predicted. Then every member counts as linked, except those of a
+    /// toolkit's runtime archives.
     symbols: Option<Vec<Vec<Symbol<'a>>>>,
 }
 
@@ -21,27 +22,27 @@ impl<'o, 'a, 'line> Host<'o, 'a, 'line> {
         inputs: &'o Inputs<'a>,
         line: &'line HostLine,
         linker: Linker,
-        awaits: &[bool],
+        awaits_link: &[bool],
     ) -> Self {
-        let is_in_question = |(object, &awaits): (&Object, &bool)| {
-            object.lazy && !object.is_runtime && (awaits || object.contents.damage.is_some())
+        let needs_prediction = |(object, &awaits_link): (&Object, &bool)| {
+            object.lazy && !object.is_runtime && (awaits_link || object.contents.error.is_some())
         };
-        let matters = inputs.objects.iter().zip(awaits).any(is_in_question);
+        let matters = inputs.objects.iter().zip(awaits_link).any(needs_prediction);
         let read = || inputs.objects.iter().map(Object::host_symbols).collect::<Vec<_>>();
         // GCC keeps the symbols of an `-flto` object in a format of its own.
         let are_known =
             |all: &Vec<Vec<Symbol>>| all.iter().flatten().all(|it| it.name != b"__gnu_lto_slim");
-        let symbols = (matters && !line.unpredictable).then(read).filter(are_known);
+        let symbols = (matters && !line.has_undefined_glob).then(read).filter(are_known);
         Self { inputs, line, linker, symbols }
     }
 
-    /// For each object, whether it is linked when `forced` are undefined too.
+    /// For each object, whether the host linker takes it, given `--undefined` for each of `forced`.
     pub(super) fn linked(&self, forced: &BTreeSet<&'a [u8]>) -> Vec<bool> {
         let Some(symbols) = &self.symbols else {
             let objects = self.inputs.objects.iter();
             let is_forced = |object: &Object| {
                 let mut symbols = object.host_symbols().into_iter();
-                symbols.any(|symbol| symbol.is_offered() && forced.contains(symbol.name))
+                symbols.any(|symbol| symbol.is_exported() && forced.contains(symbol.name))
             };
             return objects.map(|it| !(it.lazy && it.is_runtime) || is_forced(it)).collect();
         };
@@ -55,7 +56,7 @@ impl<'o, 'a, 'line> Host<'o, 'a, 'line> {
         }
         let mut roots: Vec<&[u8]> = self.line.roots.iter().map(Vec::as_slice).collect();
         roots.extend(self.inputs.roots.iter().chain(forced));
-        let forgets_archives = self.linker == Linker::Gnu;
-        Link { steps: &self.inputs.steps, symbols, renamed, forgets_archives }.run(&roots)
+        let searches_archives_once = self.linker == Linker::Gnu;
+        Link { steps: &self.inputs.steps, symbols, renamed, searches_archives_once }.run(&roots)
     }
 }

@@ -1,4 +1,4 @@
-//! Decides what goes into each device image. No files, processes or environment.
+//! Decides what goes into each device image. It reads no files or variables, and runs no processes.
 
 mod device;
 mod host;
@@ -15,7 +15,8 @@ use crate::target::Target;
 use host::Host;
 pub(crate) use targets::{Named, list};
 
-/// Followed by an ID, the function that a CUDA object of the bundle scheme calls to be registered.
+/// The start of the name of the function that a CUDA object of the bundle scheme calls to register
+/// itself. A module ID follows.
 pub(crate) const CUDA_MODULE_PREFIX: &[u8] = b"__cudaRegisterLinkedBinary";
 
 /// The inputs of one device link.
@@ -25,15 +26,25 @@ pub(crate) struct Group<'o, 'a> {
     pub(crate) pieces: Pieces<'o, 'a>,
 }
 
+impl Group<'_, '_> {
+    /// Whether all the code is of the bundle scheme, so that Clang would link it without
+    /// `clang-linker-wrapper`.
+    pub(crate) fn is_bundled(&self) -> bool {
+        self.pieces.iter().all(|(_, piece)| piece.scheme == Scheme::Bundle)
+    }
+}
+
 pub(crate) struct Selection<'o, 'a> {
     /// Sorted by target.
     pub(crate) groups: Vec<Group<'o, 'a>>,
     /// The objects with device code that the host link will take.
     pub(crate) used: Vec<&'o Object<'a>>,
-    /// Symbols that make the host link take the members that device code alone needs registered.
+    /// Symbols for `--undefined`. They pull in archive members that only device code needs, but
+    /// whose host code must register it.
     pub(crate) forced: BTreeSet<&'a [u8]>,
 }
 
+/// Repeats until `forced` stops growing: a forced member may pull more members into the host link.
 pub(crate) fn select<'o, 'a>(
     inputs: &'o Inputs<'a>,
     line: &HostLine,
@@ -50,7 +61,7 @@ pub(crate) fn select<'o, 'a>(
             let fits = |at: usize| linked[at] == is_linked && (awaits_link[at] || !must_await);
             all.filter(|&(at, _)| fits(at)).map(|(_, object)| object).collect::<Vec<_>>()
         };
-        let (mut used, spare) = (objects(true, true), objects(false, true));
+        let (mut used, unused) = (objects(true, true), objects(false, true));
         // As with Clang, the code of archive members comes last.
         used.sort_by_key(|object| object.lazy);
         let mut finished = Vec::new();
@@ -59,9 +70,11 @@ pub(crate) fn select<'o, 'a>(
             finished.extend(&object.contents.finished);
         }
         let known = forced.len();
-        let images = targets::choose(&used, named, &finished)?.into_iter();
-        let groups = images.map(|(target, kinds)| group(target, kinds, &used, &spare, &mut forced));
-        let groups = groups.collect();
+        let images = targets::choose(&used, named, &finished)?;
+        let mut groups = Vec::new();
+        for (target, kinds) in images {
+            groups.push(group(target, kinds, &used, &unused, &mut forced));
+        }
         if forced.len() == known {
             return Ok(Selection { groups, used, forced });
         }
@@ -72,22 +85,23 @@ fn group<'o, 'a>(
     target: Target,
     kinds: Vec<Kind>,
     used: &[&'o Object<'a>],
-    spare: &[&'o Object<'a>],
+    unused: &[&'o Object<'a>],
     forced: &mut BTreeSet<&'a [u8]>,
 ) -> Group<'o, 'a> {
     let mut pieces = pieces_of(used, &target);
-    let needed = needed_members(&pieces, pieces_of(spare, &target));
-    forced.extend(needed.iter().filter_map(|(object, piece)| host_handle(object, piece)));
+    let needed = needed_members(&pieces, pieces_of(unused, &target));
+    forced.extend(needed.iter().filter_map(|(object, piece)| symbol_to_force(object, piece)));
     pieces.extend(needed);
     Group { target, kinds, pieces }
 }
 
-/// For each object, whether it has device code that no input has linked yet, as `nvcc -dlink` does.
+/// For each object, whether it has device code that still needs a device link. It does not if
+/// another input, made by `nvcc -dlink`, already has that code.
 pub(crate) fn awaiting_link(inputs: &Inputs) -> Vec<bool> {
     let is_cuda_module = |object: &Object| {
-        let is_old =
+        let is_bundled_cuda =
             |piece: &Piece| (piece.kind, piece.scheme) == (Some(Kind::Cuda), Scheme::Bundle);
-        object.pieces().iter().any(is_old)
+        object.pieces().iter().any(is_bundled_cuda)
     };
     let modules = |object: &Object<'_>, defined| {
         let symbols = object.host_symbols().into_iter();
@@ -129,22 +143,25 @@ fn pieces_of<'o, 'a>(objects: &[&'o Object<'a>], target: &Target) -> Pieces<'o, 
     objects.iter().flat_map(with_owner).collect()
 }
 
-fn needed_members<'o, 'a>(linked: &Pieces<'o, 'a>, spare: Pieces<'o, 'a>) -> Pieces<'o, 'a> {
+fn needed_members<'o, 'a>(linked: &Pieces<'o, 'a>, unused: Pieces<'o, 'a>) -> Pieces<'o, 'a> {
     let bare = |pieces: &Pieces<'o, 'a>| pieces.iter().map(|&(_, piece)| piece).collect::<Vec<_>>();
-    let needed = device::needed(&bare(linked), &bare(&spare));
-    needed.into_iter().map(|at| spare[at]).collect()
+    let needed = device::needed(&bare(linked), &bare(&unused));
+    needed.into_iter().map(|at| unused[at]).collect()
 }
 
-/// A symbol that pulls the host's part of `object` in, if `piece` cannot work unregistered: the
-/// runtime allocates managed variables, and nvcc's objects may have any state.
-fn host_handle<'a>(object: &Object<'a>, piece: &Piece) -> Option<&'a [u8]> {
+/// A symbol that pulls `object` into the host link, if `piece` does not work unless the host code
+/// registers it. That holds for managed variables, which the runtime allocates, and is assumed for
+/// all CUDA code of the bundle scheme, such as nvcc's.
+fn symbol_to_force<'a>(object: &Object<'a>, piece: &Piece) -> Option<&'a [u8]> {
     let is_managed = |name: &[u8]| name.ends_with(b".managed");
     let needs_host = match (piece.kind?, piece.scheme) {
         (Kind::Cuda, Scheme::Bundle) => true,
         (Kind::Hip, _) => piece.symbols().iter().any(|it| it.defined && is_managed(it.name)),
         _ => false,
     };
-    let symbols = needs_host.then(|| object.host_symbols())?;
-    let offered = symbols.into_iter().filter(|symbol| symbol.is_offered());
-    offered.min_by_key(|symbol| symbol.weak).map(|symbol| symbol.name)
+    if !needs_host {
+        return None;
+    }
+    let exported = object.host_symbols().into_iter().filter(|symbol| symbol.is_exported());
+    exported.min_by_key(|symbol| symbol.weak).map(|symbol| symbol.name)
 }

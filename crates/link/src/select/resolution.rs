@@ -12,8 +12,8 @@ pub(super) struct Link<'a> {
     pub(crate) symbols: &'a [Vec<Symbol<'a>>],
     /// What `--wrap` makes of an undefined symbol.
     pub(crate) renamed: HashMap<&'a [u8], &'a [u8]>,
-    /// GNU ld forgets an archive once it has passed it and its group. lld and mold never do.
-    pub(crate) forgets_archives: bool,
+    /// GNU ld does not go back to an archive once it has passed it and its group. lld and mold do.
+    pub(crate) searches_archives_once: bool,
 }
 
 impl<'a> Link<'a> {
@@ -23,9 +23,9 @@ impl<'a> Link<'a> {
             link: self,
             linked: vec![false; self.symbols.len()],
             is_defined: roots.iter().map(|&root| (root, false)).collect(),
-            shelf: Vec::new(),
+            open_members: Vec::new(),
             archives: Vec::new(),
-            offers: HashMap::new(),
+            definitions: HashMap::new(),
             wanted: BTreeSet::new(),
         };
         let mut open_groups = 0usize;
@@ -36,8 +36,8 @@ impl<'a> Link<'a> {
                 Step::StartGroup => open_groups += 1,
                 Step::EndGroup => open_groups = open_groups.saturating_sub(1),
             }
-            if !self.forgets_archives {
-                state.extract(0..state.shelf.len());
+            if !self.searches_archives_once {
+                state.extract(0..state.open_members.len());
             } else if open_groups == 0 {
                 state.close_archives();
             }
@@ -53,13 +53,13 @@ struct State<'a> {
     linked: Vec<bool>,
     /// Every symbol that is defined or needed so far.
     is_defined: HashMap<&'a [u8], bool>,
-    /// The members of the open archives.
-    shelf: Vec<usize>,
-    /// Where each open archive is on the shelf.
+    /// The members of the archives that are still being searched. A "place" is an index into this.
+    open_members: Vec<usize>,
+    /// The places of each such archive's members.
     archives: Vec<Range<usize>>,
-    /// The places on the shelf that define each symbol.
-    offers: HashMap<&'a [u8], Vec<usize>>,
-    /// Places on the shelf, each with a symbol that it defines and that has been needed.
+    /// For each symbol, the places of the members that define it.
+    definitions: HashMap<&'a [u8], Vec<usize>>,
+    /// The members to extract: a place, and a symbol defined there that has been needed.
     wanted: BTreeSet<(usize, &'a [u8])>,
 }
 
@@ -67,25 +67,25 @@ impl<'a> State<'a> {
     fn load(&mut self, object: usize) {
         self.linked[object] = true;
         let symbols = &self.link.symbols[object];
-        let defined = symbols.iter().filter(|symbol| symbol.is_offered());
+        let defined = symbols.iter().filter(|symbol| symbol.is_exported());
         self.is_defined.extend(defined.map(|symbol| (symbol.name, true)));
         for symbol in symbols.iter().filter(|symbol| symbol.is_needed()) {
             let name = self.link.renamed.get(symbol.name).copied().unwrap_or(symbol.name);
             if !self.is_defined.contains_key(name) {
                 self.is_defined.insert(name, false);
-                let places = self.offers.get(name).into_iter().flatten();
+                let places = self.definitions.get(name).into_iter().flatten();
                 self.wanted.extend(places.map(|&place| (place, name)));
             }
         }
     }
 
     fn open(&mut self, members: Range<usize>) {
-        let start = self.shelf.len();
-        self.shelf.extend(members.filter(|&member| !self.linked[member]));
-        for (place, &member) in self.shelf.iter().enumerate().skip(start) {
-            for symbol in self.link.symbols[member].iter().filter(|symbol| symbol.is_offered()) {
-                let places = self.offers.entry(symbol.name).or_default();
-                if places.is_empty() || self.link.forgets_archives {
+        let start = self.open_members.len();
+        self.open_members.extend(members.filter(|&member| !self.linked[member]));
+        for (place, &member) in self.open_members.iter().enumerate().skip(start) {
+            for symbol in self.link.symbols[member].iter().filter(|symbol| symbol.is_exported()) {
+                let places = self.definitions.entry(symbol.name).or_default();
+                if places.is_empty() || self.link.searches_archives_once {
                     places.push(place);
                     if self.is_defined.get(symbol.name) == Some(&false) {
                         self.wanted.insert((place, symbol.name));
@@ -93,13 +93,14 @@ impl<'a> State<'a> {
                 }
             }
         }
-        self.archives.push(start..self.shelf.len());
-        if self.link.forgets_archives {
-            self.extract(start..self.shelf.len());
+        self.archives.push(start..self.open_members.len());
+        if self.link.searches_archives_once {
+            self.extract(start..self.open_members.len());
         }
     }
 
-    /// Goes round `places` until none is wanted, which decides between equal definitions.
+    /// Extracts the wanted members among `places`. Like the linkers, it scans forward and wraps
+    /// around, which decides between two members that define the same symbol.
     fn extract(&mut self, places: Range<usize>) {
         let mut cursor = places.start;
         while let Some(next) =
@@ -109,7 +110,7 @@ impl<'a> State<'a> {
             let (place, symbol) = next;
             cursor = place;
             if !self.is_defined[symbol] {
-                self.load(self.shelf[place]);
+                self.load(self.open_members[place]);
             }
         }
     }
@@ -122,9 +123,11 @@ impl<'a> State<'a> {
     fn close_archives(&mut self) {
         let archives = std::mem::take(&mut self.archives);
         while !self.wanted.is_empty() {
-            archives.iter().for_each(|places| self.extract(places.clone()));
+            for places in &archives {
+                self.extract(places.clone());
+            }
         }
-        self.shelf.clear();
-        self.offers = HashMap::new();
+        self.open_members.clear();
+        self.definitions = HashMap::new();
     }
 }

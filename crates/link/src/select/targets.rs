@@ -12,7 +12,7 @@ use crate::target::{Family, Target};
 #[derive(Clone, Copy)]
 pub(crate) struct Named<'a> {
     pub(crate) required: &'a [TargetId],
-    /// As `required`, but only if some object has them.
+    /// Linked like `required`, but skipped if no object has them.
     pub(crate) preferred: &'a [TargetId],
 }
 
@@ -27,7 +27,7 @@ pub(super) fn choose(
     for kind in [Kind::Cuda, Kind::Hip, Kind::OpenMp] {
         let has_kind = |object: &&Object| object.pieces().iter().any(|it| it.kind == Some(kind));
         let objects: Vec<_> = used.iter().copied().filter(has_kind).collect();
-        for target in (Code { kind, objects }).targets(named)? {
+        for target in (RuntimeObjects { kind, objects }).targets(named)? {
             images.entry(target).or_default().push(kind);
         }
     }
@@ -44,8 +44,8 @@ pub(crate) fn pieces_for<'o, 'a>(object: &'o Object<'a>, target: &Target) -> Vec
     fitting.filter(|&(fit, _)| Some(fit) == best).map(|(_, piece)| piece).collect()
 }
 
-/// Lower is better. NVIDIA's machine code also runs on later GPUs of its generation, and PTX on
-/// all later ones.
+/// How well `piece` suits `target`, where lower is better; `None` if it does not run there. A cubin
+/// also runs on later GPUs of its generation, and PTX on all later GPUs.
 fn fit(piece: &Piece, target: &Target) -> Option<(bool, u32)> {
     let is_ptx = piece.format == Format::Assembly;
     if piece.target.serves(target) {
@@ -58,7 +58,7 @@ fn fit(piece: &Piece, target: &Target) -> Option<(bool, u32)> {
 
 fn require(id: &TargetId, images: &BTreeMap<Target, Vec<Kind>>, finished: &[Kind]) -> Result<()> {
     let Some(family) = Family::of_gpu(id) else { return Ok(()) };
-    // The flag may be for other sources, whose device code needed no link.
+    // `--offload-arch` may be meant for other sources, whose device code needed no link.
     let kind = if family == Family::Nvptx { Kind::Cuda } else { Kind::Hip };
     if finished.contains(&kind) || images.keys().any(|target| target.family() == family) {
         return Ok(());
@@ -67,34 +67,36 @@ fn require(id: &TargetId, images: &BTreeMap<Target, Vec<Kind>>, finished: &[Kind
 }
 
 /// The objects with code for one runtime.
-struct Code<'o, 'a> {
+struct RuntimeObjects<'o, 'a> {
     kind: Kind,
     objects: Vec<&'o Object<'a>>,
 }
 
-impl<'o, 'a> Code<'o, 'a> {
+impl<'o, 'a> RuntimeObjects<'o, 'a> {
     fn targets(&self, named: Named) -> Result<BTreeSet<Target>> {
-        let asked = self.asked_for(named);
+        let requested = self.requested_targets(named);
         let mut targets = BTreeSet::new();
-        for target in &asked {
+        for target in &requested {
             self.check(target).map_err(|lack| anyhow!("{target} was requested, but {lack}"))?;
         }
-        let mut unasked = self.natural_targets();
-        if self.pieces().all(|piece| piece.scheme == Scheme::Bundle) && !asked.is_empty() {
-            unasked.clear();
+        let mut defaults = self.default_targets();
+        if self.pieces().all(|piece| piece.scheme == Scheme::Bundle) && !requested.is_empty() {
+            defaults.clear();
         }
-        for target in unasked {
-            let is_covered = asked.iter().any(|it| it.machine() == target.machine());
+        for target in defaults {
+            let is_covered = requested.iter().any(|it| it.machine() == target.machine());
             let conflicts = |it: &Target| !target.serves(it) && it.id.conflicts_with(&target.id);
             match self.check(&target) {
-                Ok(()) if asked.iter().any(conflicts) => {}
-                Ok(()) => drop(targets.insert(target)),
+                Ok(()) if requested.iter().any(conflicts) => {}
+                Ok(()) => {
+                    targets.insert(target);
+                }
                 Err(_) if is_covered => {}
                 Err(lack) => bail!("{lack}{}", self.advice(&target)),
             }
         }
         let unserved =
-            asked.into_iter().filter(|it| !targets.iter().any(|t: &Target| t.serves(it)));
+            requested.into_iter().filter(|it| !targets.iter().any(|t: &Target| t.serves(it)));
         let unserved: Vec<_> = unserved.collect();
         targets.extend(unserved);
         Ok(targets)
@@ -108,7 +110,7 @@ impl<'o, 'a> Code<'o, 'a> {
         object.pieces().iter().filter(|piece| piece.kind == Some(self.kind))
     }
 
-    fn asked_for(&self, named: Named) -> BTreeSet<Target> {
+    fn requested_targets(&self, named: Named) -> BTreeSet<Target> {
         let on_own_triple = |id: &TargetId| {
             let alike = self.pieces().filter(|it| Some(it.target.family()) == Family::of_gpu(id));
             Some(Target::new(alike.map(|piece| &piece.target.triple).min()?, id.clone()))
@@ -118,9 +120,10 @@ impl<'o, 'a> Code<'o, 'a> {
         named.required.iter().filter_map(on_own_triple).chain(preferred).collect()
     }
 
-    /// A library often has more architectures than the program, so members count only if there is
-    /// no other device code. `gfx90a` becomes `gfx90a:xnack+` if any object needs that.
-    fn natural_targets(&self) -> BTreeSet<Target> {
+    /// The targets to link if the command line names none. A library often has more architectures
+    /// than the program, so archive members count only if no other object has device code. `gfx90a`
+    /// becomes `gfx90a:xnack+` if any object needs that.
+    fn default_targets(&self) -> BTreeSet<Target> {
         let rank = |object: &Object| (object.is_runtime, object.lazy);
         let first = self.objects.iter().map(|object| rank(object)).min();
         let leading = self.objects.iter().filter(|object| Some(rank(object)) == first);
@@ -129,8 +132,8 @@ impl<'o, 'a> Code<'o, 'a> {
         let all: BTreeSet<_> = self.pieces().map(|piece| &piece.target).collect();
         let mut targets = BTreeSet::new();
         while let Some(target) = pending.pop_last() {
-            let meets = all.iter().filter_map(|other| target.meet(other));
-            let narrower: Vec<_> = meets.filter(|meet| *meet != target).collect();
+            let combined = all.iter().filter_map(|other| target.common_target(other));
+            let narrower: Vec<_> = combined.filter(|common| *common != target).collect();
             if narrower.is_empty() {
                 targets.insert(target);
             }
@@ -139,7 +142,8 @@ impl<'o, 'a> Code<'o, 'a> {
         targets
     }
 
-    /// PTX beside machine code is only a fallback.
+    /// The targets that `object` was compiled for. PTX counts only if there is no machine code,
+    /// since it is otherwise a fallback.
     fn own_targets(&self, object: &'o Object<'a>) -> BTreeSet<&'o Target> {
         let is_ptx = |piece: &Piece| piece.format == Format::Assembly;
         let only_ptx = self.pieces_of(object).all(is_ptx);
@@ -164,7 +168,8 @@ impl<'o, 'a> Code<'o, 'a> {
         })
     }
 
-    /// After a plain `ld -r`, an object has a piece per target for each object that went into it.
+    /// Whether `object` lacks code for `target`. After a plain `ld -r`, it has one piece per target
+    /// for each object that was merged, and all of those must have `target`.
     fn lacks(&self, object: &'o Object<'a>, target: &Target) -> bool {
         let count = |target| {
             pieces_for(object, target).iter().filter(|it| it.kind == Some(self.kind)).count()
