@@ -43,13 +43,15 @@ impl Argument {
         if self.name() == "-Wl," { self.list().collect() } else { vec![self.value()] }
     }
 
-    /// The flag in one word, whatever its value's place.
+    /// Parses `word` alone, as for the value of `-Xarch_device`. It never takes a value from the
+    /// next word.
     pub(crate) fn single(table: &Table, word: &OsStr) -> Self {
         let (name_length, _, meaning) = classify(table, word);
         Self { meaning, words: vec![word.to_owned()], name_length }
     }
 }
 
+/// Fails if a flag's value is missing.
 pub(crate) fn group(table: &Table, words: &[OsString]) -> Result<Vec<Argument>> {
     let mut arguments = Vec::new();
     let mut rest = words;
@@ -77,6 +79,7 @@ pub(crate) fn group(table: &Table, words: &[OsString]) -> Result<Vec<Argument>> 
     Ok(arguments)
 }
 
+/// The length of the flag's name in `word`, and its shape and meaning. An unknown flag is one word.
 fn classify(table: &Table, word: &OsStr) -> (usize, Shape, Meaning) {
     match word.as_bytes() {
         // Clang ignores empty arguments.

@@ -1,4 +1,4 @@
-//! hipcc's command line, as Clang's.
+//! Translates hipcc's command line into Clang's.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -39,7 +39,7 @@ pub struct HipccCommand {
     pub words: Vec<OsString>,
     /// The answer to `--cxxflags` and `--ldflags`, which is printed in place of running Clang.
     pub printed_flags: Option<Vec<OsString>>,
-    /// The sum of 1 to print the command, 2 the paths and 4 the arguments.
+    /// A bit mask: 1 prints the command, 2 the paths and 4 the arguments.
     pub verbosity: u32,
 }
 
@@ -62,10 +62,11 @@ impl Hipcc {
         let table = Table::new();
         let arguments = group(&table, words)?;
         let has_openmp_targets = arguments.iter().any(|it| it.meaning == Meaning::Targets);
-        let parts = self.sort(&arguments, has_openmp_targets);
+        let parts = self.classify(&arguments, has_openmp_targets);
         let verbosity = match &parts.verbosity {
             Some(text) => parse_verbosity(text)?,
-            // The variable may be meant for another hipcc, and must not fail a build.
+            // An invalid `HIPCC_VERBOSE` is ignored: it may be meant for another hipcc, and must
+            // not fail a build.
             None => self.verbosity.as_ref().and_then(|it| parse_verbosity(it).ok()).unwrap_or(0),
         };
         let invocation = Invocation::parse(&parts.words, true)?;
@@ -82,8 +83,8 @@ impl Hipcc {
             _ => Vec::new(),
         };
         let archs = Vec::from_iter(archs.iter().filter_map(arch_flag));
-        let compile = self.own_compile_flags(&parts, has_hip);
-        let link = if runs_linker { self.own_link_flags(has_openmp_targets) } else { Vec::new() };
+        let compile = self.added_compile_flags(&parts, has_hip);
+        let link = if runs_linker { self.added_link_flags(has_openmp_targets) } else { Vec::new() };
 
         let printed_flags = (parts.prints_compile_flags || parts.prints_link_flags).then(|| {
             let compile = compile.iter().filter(|_| parts.prints_compile_flags);
@@ -103,28 +104,34 @@ impl Hipcc {
                 words.extend(["-x", "none"].map(OsString::from));
             }
             words.extend(flags);
-            // Clang refuses `--hip-link` beside another kind of offloading.
-            words.extend(has_openmp_targets.then(|| "-lamdhip64".into()));
+            // Clang refuses `--hip-link` with OpenMP offloading, so name the HIP runtime directly.
+            if has_openmp_targets {
+                words.push("-lamdhip64".into());
+            }
         }
         Ok(HipccCommand { words, printed_flags, verbosity })
     }
 
-    fn own_compile_flags(&self, parts: &Parts, has_hip: bool) -> Vec<OsString> {
+    fn added_compile_flags(&self, parts: &Parts, has_hip: bool) -> Vec<OsString> {
         let mut flags = Vec::new();
-        flags.extend(self.hcc_compat_mode.then_some("-D__HIP_HCC_COMPAT_MODE__=1"));
-        flags.extend((has_hip && parts.lists_dependencies).then_some("--offload-host-only"));
+        if self.hcc_compat_mode {
+            flags.push("-D__HIP_HCC_COMPAT_MODE__=1");
+        }
+        if has_hip && parts.lists_dependencies {
+            flags.push("--offload-host-only");
+        }
         if has_hip && parts.inlines_all && parts.level.as_ref().is_none_or(|it| it != "-O0") {
             flags.extend(INLINE_ALL);
         }
         flags.into_iter().map(OsString::from).collect()
     }
 
-    fn own_link_flags(&self, has_openmp_targets: bool) -> Vec<OsString> {
+    fn added_link_flags(&self, has_openmp_targets: bool) -> Vec<OsString> {
         let folder = self.library_dir.iter().map(|folder| joined("-L", folder));
         folder.chain((!has_openmp_targets).then(|| "--hip-link".into())).collect()
     }
 
-    fn sort(&self, arguments: &[Argument], has_openmp_targets: bool) -> Parts {
+    fn classify(&self, arguments: &[Argument], has_openmp_targets: bool) -> Parts {
         let mut parts = Parts::default();
         let mut is_language_named = false;
         let mut guessed = None;
@@ -151,8 +158,8 @@ impl Hipcc {
                     continue;
                 }
                 Meaning::ListDependencies => parts.lists_dependencies |= argument.words[0] == "-M",
-                Meaning::Setting if parts.take_own_flag(&argument.words[0]) => continue,
-                // Flags have to follow the files.
+                Meaning::Setting if parts.take_hipcc_flag(&argument.words[0]) => continue,
+                // Drop `--`, because more flags are appended after the files.
                 Meaning::RestAreFiles => continue,
                 _ => {}
             }
@@ -173,8 +180,9 @@ impl Hipcc {
 }
 
 impl Parts {
-    /// Whether `word` is a flag that Clang does not have.
-    fn take_own_flag(&mut self, word: &OsStr) -> bool {
+    /// Applies `word` and returns true if it is one of hipcc's own flags, which Clang does not
+    /// have.
+    fn take_hipcc_flag(&mut self, word: &OsStr) -> bool {
         let after = |prefix| strip_prefix(word, prefix);
         if let Some(archs) = after("--amdgpu-target=") {
             self.archs.extend(list(archs));

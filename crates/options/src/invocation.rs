@@ -10,6 +10,7 @@ use crate::argument::{Argument, group};
 use crate::table::{Meaning, Table};
 use crate::{FileType, Phase};
 
+/// Which passes to run: `--offload-host-only`, `--offload-device-only` or both.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Sides {
     #[default]
@@ -25,7 +26,8 @@ pub enum SaveTemps {
     BesideOutput,
 }
 
-/// What to print in place of running. The later one wins over the earlier.
+/// What to print in place of running: `-###`, `-ccc-print-bindings` or `-ccc-print-phases`. If
+/// several are given, the last variant here wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Look {
     Commands,
@@ -49,8 +51,9 @@ impl Input {
         self.file_type != FileType::Object && names.iter().any(|name| self.name == *name)
     }
 
-    /// Such a source may be a pipe, as from `<(...)`, for whose bytes concurrent passes would race.
-    fn is_other_descriptor(&self) -> bool {
+    /// Whether it is a source named by a file descriptor other than standard input. That may be a
+    /// pipe, as from `<(...)`, which only one of the passes could read.
+    fn is_file_descriptor(&self) -> bool {
         let is_in = |folder: &&str| Path::new(&self.name).starts_with(folder);
         self.file_type != FileType::Object
             && !self.is_stdin()
@@ -76,6 +79,7 @@ pub enum ArchChange {
     March(String),
 }
 
+/// A parsed Clang command line.
 #[derive(Clone, Debug, Default)]
 pub struct Invocation {
     pub(crate) arguments: Vec<Argument>,
@@ -103,9 +107,12 @@ pub struct Invocation {
     pub lto: bool,
     pub fat_lto: bool,
     pub offload_lto: bool,
+    /// `--gpu-bundle-output` or `--no-gpu-bundle-output`, if given.
     pub bundle_output: Option<bool>,
+    /// `--offload-new-driver` or `--no-offload-new-driver`, if given.
     pub package_scheme: Option<bool>,
     pub rdc: bool,
+    /// `-fhip-emit-relocatable`.
     pub hip_relocatable: bool,
     pub hip_link: bool,
     pub offload_link: bool,
@@ -115,6 +122,7 @@ pub struct Invocation {
     pub arch_changes: Vec<(ArchScope, ArchChange)>,
     /// An architecture or `all`, and whether to embed its PTX.
     pub ptx_changes: Vec<(String, bool)>,
+    /// The last phase of each of `-E`, `-S`, `-c` and the like. The earliest wins.
     stops: Vec<Phase>,
     lists_dependencies: bool,
     fixed_cuid: bool,
@@ -133,7 +141,8 @@ impl Invocation {
         }
         invocation.add_inputs(&arguments, as_cxx);
         if invocation.inputs.iter().any(|input| input.file_type != FileType::Object) {
-            // That embeds the compiler's arguments, in Clang's own order.
+            // `-fembed-bitcode` records the `-cc1` arguments in the object, so they must be in
+            // exactly Clang's order.
             let embeds_command = |it: &Argument| {
                 it.name() == "-Xclang"
                     && it.value().as_encoded_bytes().starts_with(b"-fembed-bitcode")
@@ -166,7 +175,8 @@ impl Invocation {
         !self.static_library && !self.arguments.iter().any(forbids)
     }
 
-    /// Whether the compilation unit ID is the driver's to derive.
+    /// Whether the driver must compute the compilation unit ID: there is no `-cuid=`, and
+    /// `-fuse-cuid=` is absent or `hash`.
     pub fn derives_cuid(&self) -> bool {
         !self.fixed_cuid && !self.unhashed_cuid
     }
@@ -301,7 +311,7 @@ impl Invocation {
             };
             let is_file = argument.meaning == Meaning::File;
             let input = Input { name: name.to_owned(), file_type, is_file };
-            if input.is_other_descriptor() {
+            if input.is_file_descriptor() {
                 self.leave_to_clang(name);
             }
             self.inputs.push(input);

@@ -1,7 +1,6 @@
 //! Clang's command line as a typed value.
 //!
-//! It judges very little: Clang sees every flag when it is asked for settings, and refuses the bad
-//! ones itself.
+//! It validates very little: `clang -###` sees every flag, and Clang rejects the bad ones itself.
 
 mod argument;
 mod file_type;

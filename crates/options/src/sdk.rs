@@ -11,16 +11,18 @@ use crate::table::Meaning;
 pub struct SdkFlags {
     pub cuda_path: Option<PathBuf>,
     pub ptxas_path: Option<PathBuf>,
-    /// CUDA is not to be found through the environment.
+    /// `--cuda-path-ignore-env`: do not find CUDA through `PATH`.
     pub ignores_environment: bool,
     pub rocm_path: Option<PathBuf>,
     pub hip_path: Option<PathBuf>,
     pub device_library_path: Option<PathBuf>,
-    /// AMD's device libraries are named one by one.
+    /// `--hip-device-lib` names AMD's device libraries.
     pub names_device_libraries: bool,
+    /// `-nogpuinc`.
     pub without_headers: bool,
+    /// `-nogpulib`.
     pub without_libraries: bool,
-    /// The toolkit's version does not decide the PTX version.
+    /// `--cuda-feature` sets the PTX version, so the toolkit's version does not.
     pub without_ptx_version: bool,
     pub sysroot: Option<PathBuf>,
     /// The folders of `-I` and its like.

@@ -23,12 +23,13 @@ impl Invocation {
         words
     }
 
-    /// The command line with which to ask Clang for settings.
+    /// The arguments for `clang -###`, which prints the tools' commands.
     pub fn settings_query(&self) -> Vec<OsString> {
         self.query(|_, _| true)
     }
 
-    /// The same as if there were no CUDA or HIP input, for the settings of the other sources.
+    /// Like [`Self::settings_query`], but without the CUDA and HIP inputs, to get the commands for
+    /// the other sources.
     pub fn host_settings_query(&self) -> Vec<OsString> {
         let mut is_gpu_source = vec![false; self.arguments.len()];
         for (input, &position) in self.inputs.iter().zip(&self.input_positions) {
@@ -56,11 +57,11 @@ impl Invocation {
                     | Meaning::LinkerValues
                     | Meaning::StaticLibrary
             );
-            !names_files && !is_ours(meaning)
+            !names_files && !is_handled_by_offcc(meaning)
         })
     }
 
-    /// The flags that suit a build of any source for any architecture.
+    /// The command line without the architectures, offload targets and job counts.
     pub fn flags_without_archs(&self) -> Vec<OsString> {
         self.select(|_, it| !matches!(it, Meaning::Arch(_) | Meaning::Targets | Meaning::Jobs))
     }
@@ -86,7 +87,8 @@ impl Invocation {
     }
 
     fn query(&self, keep: impl Fn(usize, Meaning) -> bool) -> Vec<OsString> {
-        // Clang prints phases with no SDK, and whatever `-o` says.
+        // `-ccc-print-phases` and `-ccc-print-bindings` work without an SDK and with any `-o`, so
+        // the query must too.
         let needs_no_tools = self.look > Some(Look::Commands);
         let mut words = Vec::new();
         if needs_no_tools {
@@ -94,9 +96,9 @@ impl Invocation {
             words.extend(flags.map(OsString::from));
         }
         words.extend(self.select(|position, meaning| {
-            // With `--emit-static-lib`, even a dry run deletes the old library, and the package
-            // scheme's host passes lose their offloading settings.
-            let dropped = is_ours(meaning)
+            // With `--emit-static-lib`, even `-###` deletes the old library, and under
+            // `--offload-new-driver` the host passes lose their offloading flags.
+            let dropped = is_handled_by_offcc(meaning)
                 || meaning == Meaning::StaticLibrary
                 || (needs_no_tools && meaning == Meaning::Output);
             !dropped && keep(position, meaning)
@@ -111,8 +113,8 @@ impl Invocation {
     }
 }
 
-/// Flags that offcc answers in Clang's place.
-pub(crate) fn is_ours(meaning: Meaning) -> bool {
+/// Flags that offcc acts on itself, and does not pass to `clang -###`.
+pub(crate) fn is_handled_by_offcc(meaning: Meaning) -> bool {
     matches!(
         meaning,
         Meaning::Jobs | Meaning::PrintCommands | Meaning::PrintPhases | Meaning::PrintBindings

@@ -31,15 +31,16 @@ pub(crate) enum Meaning {
     LibraryFolder,
     /// A setting that also tells the linker where or how to find its inputs.
     LinkerSearch,
-    /// A flag that stands among the linker's inputs.
+    /// A flag that keeps its position among the linker's inputs, such as `-lm`.
     LinkerInput,
-    /// The same, where the values and not the flag reach the linker.
+    /// `-Wl,` or `-Xlinker`: like `LinkerInput`, but only the values reach the linker.
     LinkerValues,
-    /// Clang answers it and compiles nothing.
+    /// Clang prints information and compiles nothing, as for `--version`.
     Question,
-    /// It needs a job or a record that only Clang's own driver makes.
+    /// offcc does not plan commands with this flag, and leaves them to Clang's driver.
     Unplanned,
-    /// The same, but it means nothing in a link of objects, where build systems repeat it.
+    /// Like `Unplanned`, but only if there is a source. Build systems repeat compile flags when
+    /// they link objects, where the flag has no effect.
     UnplannedCompile,
     File,
     RestAreFiles,
@@ -160,7 +161,7 @@ const ROWS: &[(&str, Shape, Meaning)] = &[
     ("-fuse-cuid=", Joined, CuidMethod),
     ("--offload-jobs= -parallel-jobs= --parallel-jobs=", Joined, Jobs),
     ("--offload-jobs -parallel-jobs", ONE_MORE, Jobs),
-    // Looking.
+    // Printing.
     ("-v --verbose", Flag, Verbose),
     ("-###", Flag, PrintCommands),
     ("-ccc-print-phases", Flag, PrintPhases),
@@ -198,7 +199,7 @@ const ROWS: &[(&str, Shape, Meaning)] = &[
     ("-MJ", JoinedOrSeparate, UnplannedCompile),
     ("-gen-cdb-fragment-path", ONE_MORE, UnplannedCompile),
     ("-serialize-diagnostics --serialize-diagnostics", ONE_MORE, UnplannedCompile),
-    // Settings that cannot change what a source means.
+    // Flags that do not affect the generated code.
     ("-w --no-warnings -pedantic --pedantic -pedantic-errors --pedantic-errors", Flag, Reporting),
     ("-Qunused-arguments --start-no-unused-arguments --end-no-unused-arguments", Flag, Reporting),
     ("-fcolor-diagnostics -fno-color-diagnostics -fansi-escape-codes", Flag, Reporting),

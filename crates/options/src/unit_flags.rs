@@ -26,14 +26,15 @@ impl Invocation {
     }
 }
 
-/// A flag counts unless it is known not to: equal IDs break a link, and different ones cost a compile.
+/// Unknown flags count. Two units with the same ID break a link, whereas a needless change of ID
+/// only costs a cache miss.
 fn may_change_the_source(argument: &Argument) -> bool {
     use Meaning::*;
     match argument.meaning {
         ForArch | ForTarget => {
             may_change_the_source(&Argument::single(&Table::new(), argument.value()))
         }
-        // The ID takes the source, its language and the output by themselves.
+        // The source, its language and the output are hashed into the ID separately.
         File | RestAreFiles | Language | DriverMode | Output => false,
         // Adding an architecture must not recompile the others.
         Arch(_) | IncludePtx(_) => false,
