@@ -35,7 +35,8 @@ pub fn read(file: Region<'_>) -> Result<Vec<Member<'_>>> {
     let damaged = |at, error| file.error(at, format_args!("damaged archive: {error}"));
     let mut at = MAGIC.len() as u64;
     let archive = ArchiveFile::parse(file.bytes()).map_err(|error| damaged(at, error))?;
-    // The parser skips the index, and would take a file that ends there for an empty archive.
+    // The `object` crate skips the symbol index, so it would take a file that is truncated after
+    // the index for an empty archive.
     if archive.members().next().is_none() && file.size() > at {
         let count =
             archive.symbols().map_err(|error| damaged(at, error))?.map_or(0, Iterator::count);

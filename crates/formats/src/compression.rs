@@ -1,4 +1,4 @@
-//! Decompression whose memory follows the data, not the size that a header claims.
+//! Decompression that allocates for the data it gets, and does not trust the size in a header.
 
 use std::io::{self, Read};
 
@@ -63,7 +63,8 @@ impl<'a> Packed<'a> {
         let damaged = |why: &dyn std::fmt::Display| {
             self.data.error(0, format_args!("damaged {} data: {why}", self.method.name()))
         };
-        // One byte past the end shows a stream that is too long, and makes the decoder verify it.
+        // Asking for one byte more detects a stream that is too long, and makes the decoder read to
+        // the end and verify its checksum.
         let limit = if wanted < self.size { wanted } else { self.size + 1 };
         let bytes = self.decode(limit).map_err(|error| damaged(&error))?;
         if !(wanted.min(self.size)..=self.size).contains(&(bytes.len() as u64)) {
@@ -80,8 +81,9 @@ impl<'a> Packed<'a> {
             }
             Compression::Zstd => {
                 let mut decoder = zstd::Decoder::with_buffer(input)?.single_frame();
-                // The frame header sizes the decoder's window. Streaming encoders pick up to 8 MiB
-                // whatever the size of the data; beyond that, no more than the data is of use.
+                // Limit the window that a frame header can make the decoder allocate. Streaming
+                // encoders use up to 8 MiB for any data; a larger window never needs to exceed the
+                // data.
                 decoder.window_log_max((self.size.max(1).ilog2() + 1).clamp(23, 30))?;
                 decoder.take(limit).read_to_end(&mut bytes)?;
             }

@@ -1,4 +1,4 @@
-//! Bytes that know where in their file they lie, and the checked reads that all formats share.
+//! Byte slices with their offset in the file, and the bounds-checked reads that all formats share.
 
 use std::fmt;
 

@@ -1,6 +1,6 @@
 //! ELF-style string tables, in the order that LLVM writes them.
 
-/// A NUL, then NUL-terminated strings. A string that ends another shares its bytes.
+/// A NUL, then NUL-terminated strings. A string that is a suffix of another shares its bytes.
 pub(crate) struct StringTable {
     pub(crate) bytes: Vec<u8>,
     /// Where each of the given strings starts.
@@ -11,7 +11,8 @@ impl StringTable {
     pub(crate) fn of(strings: &[&[u8]]) -> Self {
         let mut order: Vec<usize> =
             (0..strings.len()).filter(|&i| !strings[i].is_empty()).collect();
-        // Descending by reversed text, which puts each string right after those that it ends.
+        // Sort by reversed text, descending, so that each string follows those of which it is a
+        // suffix.
         order.sort_unstable_by(|&a, &b| strings[b].iter().rev().cmp(strings[a].iter().rev()));
         let mut table = Self { bytes: vec![0], offsets: vec![0; strings.len()] };
         let mut last: &[u8] = &[];

@@ -125,7 +125,7 @@ fn archives_read_back() {
 #[test]
 fn offload_binaries_read_back() {
     let kinds = [OffloadKind::OpenMp, OffloadKind::Cuda, OffloadKind::Hip, OffloadKind::Other(16)];
-    // These end one another, so they share bytes in the string table.
+    // These are suffixes of one another, so they share bytes in the string table.
     let words = ["", "a", "gfx90a", "90a", "arch", "march"];
     for_each_seed(|rng| {
         let images: Vec<_> = (0..rng.usize(..5)).map(|_| payload(rng)).collect();

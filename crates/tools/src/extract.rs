@@ -13,9 +13,9 @@ use offcc_formats::offload_binary::OffloadKind;
 
 use crate::flags::{Flags, invalid};
 use crate::input::Input;
-use crate::output::{self, name_part};
+use crate::output::{self, sanitize_file_name};
 
-/// Leaves room in a file name for the input's stem.
+/// The architecture is cut to this length, to leave room in the file name for the input's stem.
 const LONGEST_ARCH: usize = 48;
 
 /// Writes the chosen images of a file.
@@ -24,7 +24,7 @@ pub fn extract(args: &[OsString], out: &mut dyn Write) -> Result<()> {
     let filter = Filter::of(&flags)?;
     let input = Input::open(flags.required("FILE"))?;
     let folder = Path::new(flags.last("o").unwrap_or_default());
-    // A first pass costs little, and refuses a damaged container before anything is written.
+    // Count the images first, so that a corrupt container fails before any file is written.
     let count = filter.each_in(&input, |_, _| Ok(()))?;
     ensure!(count > 0, "{} has no such GPU image that can be extracted", input.name());
     fs::create_dir_all(folder).with_context(|| format!("cannot create '{}'", folder.display()))?;
@@ -41,7 +41,7 @@ fn file_name(input: &Path, index: usize, image: &Image) -> OsString {
     let arch: String = crate::inspect::architecture(image).chars().take(LONGEST_ARCH).collect();
     let stem = input.file_stem().filter(|stem| *stem != "-").unwrap_or(OsStr::new("stdin"));
     let mut name = stem.to_owned();
-    name.push(format!(".{index}.{}.{}", name_part(&arch), image.format.extension()));
+    name.push(format!(".{index}.{}.{}", sanitize_file_name(&arch), image.format.extension()));
     name
 }
 

@@ -32,9 +32,11 @@ impl Flags {
                 }
             };
             if matches!(name, b"h" | b"help" | b"help-list" | b"help-hidden") {
-                return offcc_cli::parse(command, &["--help".into()], out).map(|_| None);
+                offcc_cli::parse(command, &["--help".into()], out)?;
+                return Ok(None);
             } else if name == b"version" {
-                return Ok(writeln!(out, "offcc {}", env!("CARGO_PKG_VERSION")).map(|()| None)?);
+                writeln!(out, "offcc {}", env!("CARGO_PKG_VERSION"))?;
+                return Ok(None);
             }
             let flag = command.get_arguments().find(|flag| is_named(flag, name));
             let flag = flag.with_context(|| format!("unknown argument: '{}'", arg.display()))?;
@@ -48,7 +50,7 @@ impl Flags {
         }
         words.push("--".into());
         words.extend(operands.into_iter().chain(args));
-        // Switches have values now too.
+        // Each switch was respelt as `--name=true` or `--name=false`, so clap must accept a value.
         let command = command.mut_args(|flag| match flag.get_action() {
             ArgAction::SetTrue => {
                 flag.action(ArgAction::Append).value_parser(value_parser!(OsString))

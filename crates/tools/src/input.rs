@@ -38,8 +38,8 @@ impl Input {
         format!("'{}'", self.path.display())
     }
 
-    /// Visits each member of an archive with its name, or else the file itself with none. An
-    /// error gets the names of the file and the member.
+    /// Calls `visit` with each member of an archive and its name, or with the file itself and
+    /// `None` if it is no archive. Errors are prefixed with the names of the file and the member.
     pub(crate) fn each_object(
         &self,
         mut visit: impl FnMut(Option<&Path>, Region) -> Result<()>,

@@ -1,4 +1,4 @@
-//! Output files that appear whole or not at all.
+//! Writes output files atomically.
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, BufWriter, Write};
@@ -13,10 +13,10 @@ use tempfile::{Builder, TempPath};
 /// A complete output that is not yet in place. Dropping it leaves nothing behind.
 pub(crate) struct Staged {
     path: PathBuf,
-    draft: Draft,
+    temporary: Temporary,
 }
 
-enum Draft {
+enum Temporary {
     /// An `O_TMPFILE` file, which leaves nothing behind even if the process is killed.
     Unnamed(File),
     /// For file systems without `O_TMPFILE`, such as NFS.
@@ -42,12 +42,12 @@ pub(crate) fn stage(
 ) -> Result<Staged> {
     let path = path.as_ref();
     let staged = if path == Path::new("-") {
-        contents(stdout).map(|()| Staged { path: path.into(), draft: Draft::Written })
+        contents(stdout).map(|()| Staged { path: path.into(), temporary: Temporary::Written })
     } else if path.is_symlink() && path.is_file() && !is_a_descriptor(path) {
         fs::canonicalize(path).and_then(|target| Staged::replacing(target, contents))
     } else if path.symlink_metadata().is_ok_and(|metadata| !metadata.is_file()) {
         let written = File::create(path).and_then(|file| fill(&file, contents));
-        written.map(|()| Staged { path: path.into(), draft: Draft::Written })
+        written.map(|()| Staged { path: path.into(), temporary: Temporary::Written })
     } else {
         Staged::replacing(path.into(), contents)
     };
@@ -61,7 +61,7 @@ pub(crate) fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
 }
 
 /// Text from an input, made safe as part of a file name.
-pub(crate) fn name_part(text: &str) -> String {
+pub(crate) fn sanitize_file_name(text: &str) -> String {
     text.replace(|letter: char| letter == '/' || letter.is_control(), "_")
 }
 
@@ -72,26 +72,30 @@ impl Staged {
     ) -> io::Result<Self> {
         let (flags, mode) = (OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC, 0o666);
         let unnamed = rustix::fs::open(folder(&path), flags, Mode::from(mode)).map(File::from);
-        let draft = match unnamed.ok().filter(|file| descriptor_path(file).exists()) {
-            Some(file) => fill(&file, contents).map(|()| Draft::Unnamed(file))?,
+        let temporary = match unnamed.ok().filter(|file| descriptor_path(file).exists()) {
+            Some(file) => {
+                fill(&file, contents)?;
+                Temporary::Unnamed(file)
+            }
             None => {
                 let permissions = Permissions::from_mode(mode);
                 let file = Builder::new().permissions(permissions).tempfile_in(folder(&path))?;
-                fill(file.as_file(), contents).map(|()| Draft::Named(file.into_temp_path()))?
+                fill(file.as_file(), contents)?;
+                Temporary::Named(file.into_temp_path())
             }
         };
-        Ok(Self { path, draft })
+        Ok(Self { path, temporary })
     }
 
     pub(crate) fn commit(self) -> Result<()> {
-        let Self { path, draft } = self;
+        let Self { path, temporary } = self;
         let link = |file: &File, name: &Path| {
             Ok(rustix::fs::linkat(CWD, descriptor_path(file), CWD, name, AtFlags::SYMLINK_FOLLOW)?)
         };
-        let named = match draft {
-            Draft::Written => return Ok(()),
-            Draft::Named(name) => Ok(name),
-            Draft::Unnamed(file) => Builder::new()
+        let named = match temporary {
+            Temporary::Written => return Ok(()),
+            Temporary::Named(name) => Ok(name),
+            Temporary::Unnamed(file) => Builder::new()
                 .make_in(folder(&path), |name| link(&file, name))
                 .map(|linked| linked.into_temp_path()),
         };
@@ -113,7 +117,8 @@ fn descriptor_path(file: &File) -> PathBuf {
     format!("/proc/self/fd/{}", file.as_raw_fd()).into()
 }
 
-/// Such a link stands for a file that someone has open, not for its name.
+/// Whether `path` is a link such as `/dev/stdout`. The open file behind it must be written in
+/// place, not replaced.
 fn is_a_descriptor(path: &Path) -> bool {
     ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"].iter().any(|start| path.starts_with(start))
 }

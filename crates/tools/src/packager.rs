@@ -14,9 +14,9 @@ use offcc_formats::{Region, archive, bitcode};
 
 use crate::flags::{Flags, invalid, split_at_equals};
 use crate::input::Input;
-use crate::output::{self, Staged, name_part};
+use crate::output::{self, Staged, sanitize_file_name};
 
-/// The last release that numbers HIP 3.
+/// The last LLVM release in which HIP's offload kind has the number 3.
 const LAST_WITH_HIP_3: u32 = 20;
 
 /// Packs or extracts offload binaries, as `llvm-offload-binary` does.
@@ -72,7 +72,8 @@ impl<'a> Image<'a> {
 
     fn entry(&'a self, file: &'a Input) -> Entry<'a> {
         let mut strings: Vec<_> = self.strings.iter().map(|(&k, v)| (k, v.as_slice())).collect();
-        // For the keys that Clang passes, this is the order of LLVM's hash table.
+        // Put `feature` first. For the keys that Clang passes, that reproduces the order of LLVM's
+        // hash table, so the output is the same to the byte.
         strings.sort_by_key(|&(key, _)| key != "feature");
         let image_kind = match file.path.extension() {
             _ if bitcode::is_bitcode(file.bytes()) => ImageKind::BITCODE,
@@ -121,8 +122,8 @@ fn extract(
     if wanted.is_empty() {
         wanted.push(Image::default());
     }
-    let most_files = wanted.iter().all(|image| image.files.len() <= 1);
-    ensure!(most_files, "to extract, each '--image' takes at most one 'file'");
+    let at_most_one_file = wanted.iter().all(|image| image.files.len() <= 1);
+    ensure!(at_most_one_file, "to extract, each '--image' takes at most one 'file'");
     let all_named = wanted.iter().all(|image| !image.files.is_empty());
     ensure!(all_named || !archives, "with '--archive', each '--image' needs a 'file'");
 
@@ -164,7 +165,11 @@ fn select(input: &Input, wanted: &[Image]) -> Result<Vec<Vec<Found>>> {
                 let (triple, arch, index) = (entry.triple(), entry.arch(), found.len());
                 let ending = format!("-{triple}-{arch}.{index}.{}", entry.image_kind.extension());
                 let bytes = entry.image.bytes().into();
-                found.push(Found { source: source.into(), ending: name_part(&ending), bytes });
+                found.push(Found {
+                    source: source.into(),
+                    ending: sanitize_file_name(&ending),
+                    bytes,
+                });
             }
         })
     })?;

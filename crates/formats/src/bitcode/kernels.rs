@@ -8,7 +8,7 @@ use super::stream::{Bits, Record};
 use super::{Module, block};
 use crate::Result;
 
-/// PTX, SPIR and AMDGPU.
+/// LLVM's numbers for the kernel calling conventions of PTX, SPIR and AMDGPU.
 const KERNEL_CONVENTIONS: [u64; 3] = [71, 76, 91];
 
 impl<'a> Module<'a> {
@@ -73,14 +73,16 @@ impl Annotations {
     const VALUE: u64 = 2;
     const NODE: u64 = 3;
     const STRINGS: u64 = 35;
-    /// Names, kinds, attachments and the index.
+    /// The records that take no metadata ID: names, kinds, attachments and the index.
     const UNNUMBERED: [u64; 7] = [4, 6, 10, 11, 36, 38, 39];
 
     fn add(&mut self, record: &Record) -> Result<()> {
         match record.code {
             Self::STRINGS => return self.add_strings(record),
             code if Self::UNNUMBERED.contains(&code) => return Ok(()),
-            Self::VALUE => drop(self.values.insert(self.last_id + 1, record.number(1))),
+            Self::VALUE => {
+                self.values.insert(self.last_id + 1, record.number(1));
+            }
             Self::NODE if self.kernel_string == Some(record.number(1)) => {
                 self.kernels.push(record.number(0));
             }

@@ -40,7 +40,9 @@ pub(super) fn read_with_size(region: Region<'_>) -> Result<(Vec<Entry<'_>>, u64)
         end = end.max(offset + size);
     }
     let mut allowance = Allowance::of(region.part(0, end, "bundle")?);
-    entries.iter().try_for_each(|entry| allowance.spend(entry.data).map(drop))?;
+    for entry in &entries {
+        allowance.spend(entry.data)?;
+    }
     Ok((entries, end))
 }
 

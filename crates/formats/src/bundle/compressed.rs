@@ -12,8 +12,8 @@ use crate::hash::md5_low;
 use crate::region::Allowance;
 use crate::{Compression, Region, Result};
 
-/// Enough for the table of a thousand entries.
-const FIRST_TRY: u64 = 64 << 10;
+/// How much to decompress at first to read the table. It is enough for a thousand entries.
+const INITIAL_TABLE_SIZE: u64 = 64 << 10;
 
 /// A compressed bundle of version 1, 2 or 3. As with LLVM, its hash is not checked.
 #[derive(Clone, Copy, Debug)]
@@ -77,7 +77,7 @@ impl<'a> Compressed<'a> {
 
     /// The table of the binary bundle inside, for which only its start is decompressed.
     pub fn list(&self) -> Result<Vec<Listed>> {
-        let mut wanted = FIRST_TRY;
+        let mut wanted = INITIAL_TABLE_SIZE;
         loop {
             let start = self.decompress_start(wanted)?;
             match read_table(Region::new(&start)) {
@@ -103,7 +103,8 @@ impl<'a> Compressed<'a> {
     }
 }
 
-/// Version 1 does not store its size. A zstd frame shows where it ends; zlib takes all there is.
+/// The size of the compressed stream, which version 1 does not store. A zstd frame shows where it
+/// ends; a zlib stream is taken to fill the rest of the input.
 fn stream_size(method: Compression, rest: Region) -> u64 {
     match (method, zstd_safe::find_frame_compressed_size(rest.bytes())) {
         (Compression::Zstd, Ok(size)) => size as u64,
@@ -129,7 +130,7 @@ pub fn write_compressed(
     options: CompressionOptions,
 ) -> io::Result<()> {
     let mut compressor = zstd::bulk::Compressor::new(options.level.unwrap_or(3))?;
-    // Code for two architectures is alike, but far apart.
+    // The images for two architectures are similar, but lie further apart than zstd's usual window.
     compressor.set_parameter(CParameter::EnableLongDistanceMatching(true))?;
     let (hash, stream) = thread::scope(|scope| {
         let hash = thread::Builder::new().spawn_scoped(scope, || md5_low(bundle))?;

@@ -5,7 +5,8 @@ use std::str::FromStr;
 
 use crate::{InvalidId, TargetId};
 
-/// What marks a target ID where an environment could stand. No environment starts like this.
+/// Tell a target ID from a triple's environment, which may be in the same position. No environment
+/// starts with one of these.
 const PROCESSOR_PREFIXES: [&str; 4] = ["gfx", "sm_", "compute_", "amdgcnspirv"];
 
 /// What an entry is for: `kind-arch-vendor-os-environment-target`.

@@ -25,7 +25,7 @@ pub use text::{read_text, write_text};
 use crate::{Region, Result};
 
 /// The first bytes of a binary bundle, and of the section names in the object form.
-pub const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
+pub const MAGIC: &[u8] = crate::elf::BUNDLE_SECTION_PREFIX;
 /// The first bytes of a compressed bundle.
 pub const COMPRESSED_MAGIC: &[u8] = b"CCOB";
 

@@ -6,8 +6,8 @@ use super::{Entry, MAGIC};
 use crate::Result;
 use crate::elf::{Draft, Elf};
 
-/// The entries in the sections of `elf`; none if it is a plain object. The host's payload is a
-/// stand-in of one zero byte: [`write_host_object`] gives the real one.
+/// The entries in the sections of `elf`; none if it is a plain object. The host's payload is one
+/// zero byte: use [`write_host_object`] to get the host object.
 pub fn read_object<'a>(elf: &Elf<'a>) -> Result<Vec<Entry<'a>>> {
     let sections = elf.sections().iter().filter(|section| section.name().starts_with(MAGIC));
     let entries = sections.map(|section| {

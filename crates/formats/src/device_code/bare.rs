@@ -1,4 +1,4 @@
-//! What an image says about itself, with no container to go by.
+//! Reads the format, target and kernels from an image itself, not from its container.
 
 use memchr::memmem;
 
@@ -10,8 +10,8 @@ const EM_AMDGPU: u16 = 224;
 pub(super) const NVPTX: &str = "nvptx64-nvidia-cuda";
 pub(super) const AMDGCN: &str = "amdgcn-amd-amdhsa";
 
-/// The bytes that are enough to tell binary formats apart.
-pub(super) const TELLING_SIZE: u64 = 20;
+/// How many leading bytes [`format_of`] needs to recognize a binary format.
+pub(super) const SIGNATURE_SIZE: u64 = 20;
 
 pub(super) fn format_of(bytes: &[u8]) -> Format {
     match bytes.get(18..20) {
@@ -51,10 +51,11 @@ fn cubin_arch(cubin: &Elf) -> String {
         ..=7 => (cubin.flags & 0xff, cubin.flags & 0x800 != 0),
         _ => (cubin.flags >> 8 & 0xff, cubin.flags & 0x8 != 0),
     };
-    // Since CUDA 13 this is attribute 9 of a section, with a value of one byte.
+    // Since CUDA 13, the `a` suffix is attribute 9 in `.nv.compat`, with a one-byte value.
     let compat = cubin.sections().iter().find(|section| section.name() == b".nv.compat");
-    let says_so = compat.is_some_and(|section| section.data().bytes().starts_with(&[2, 9, 1]));
-    format!("sm_{sm}{}", if is_specific || says_so { "a" } else { "" })
+    let has_specific_attribute =
+        compat.is_some_and(|section| section.data().bytes().starts_with(&[2, 9, 1]));
+    format!("sm_{sm}{}", if is_specific || has_specific_attribute { "a" } else { "" })
 }
 
 /// From the MessagePack note of code object version 4 and later, which needs no table of processors.

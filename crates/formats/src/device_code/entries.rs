@@ -11,7 +11,7 @@ use crate::region::Allowance;
 struct Layout {
     size: u64,
     name_at: usize,
-    /// Of the size of the entry's variable, which is 0 for a kernel.
+    /// The offset of the size field, which is 0 for a kernel.
     variable_size_at: usize,
     kind_at: Option<usize>,
 }
@@ -53,7 +53,8 @@ pub fn listed_kernels<'a>(elf: &Elf<'a>, gpu: &Gpu) -> Vec<&'a [u8]> {
     names.into_iter().map_while(read).collect()
 }
 
-/// By the address that each relocates. In a position-independent file, lld keeps pointers only here.
+/// The addends of `.rela.dyn`, by the address that each relocates. In a position-independent file,
+/// lld stores a pointer's value only there.
 fn addends(elf: &Elf) -> HashMap<u64, u64> {
     let table = elf.sections().iter().find(|section| section.name() == b".rela.dyn");
     let rows = table.into_iter().flat_map(|table| records(table.data(), RELOCATION_SIZE));

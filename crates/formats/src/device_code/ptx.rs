@@ -1,4 +1,4 @@
-//! The little of PTX that tells its target and its kernels.
+//! Just enough PTX parsing to find the target and the kernels.
 
 use std::iter;
 

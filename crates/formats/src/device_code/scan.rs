@@ -1,9 +1,9 @@
-//! From a file to its units, container by container.
+//! Finds the units in a file by walking its containers.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::bare::{self, NVPTX, TELLING_SIZE, format_of};
+use super::bare::{self, NVPTX, SIGNATURE_SIZE, format_of};
 use super::{Container, Format, Image, Source, Unit};
 use crate::bundle::{self, Compressed, EntryId, Stored};
 use crate::elf::{DeviceSection, Elf};
@@ -134,7 +134,7 @@ fn compressed_bundle(bundle: Compressed<'_>) -> Result<Vec<Unit<'_>>> {
     let is_spirv = |id: &str| id.contains("-spirv");
     let others = rows.iter().filter(|row| !row.id.starts_with("host-") && !is_spirv(&row.id));
     let first = others.filter(|row| row.size > 0).map(|row| row.offset).min().unwrap_or(0);
-    let format = format_of(&bundle.decompress_start(first + TELLING_SIZE)?[first as usize..]);
+    let format = format_of(&bundle.decompress_start(first + SIGNATURE_SIZE)?[first as usize..]);
     let (stored, whole) = (bundle.stored(), Arc::default());
     let total: u128 = rows.iter().map(|row| u128::from(row.size)).sum();
     by_kind(rows.iter().map(|row| {
@@ -151,7 +151,7 @@ fn compressed_bundle(bundle: Compressed<'_>) -> Result<Vec<Unit<'_>>> {
     }))
 }
 
-/// Gives each image the target in its bundle entry ID, and makes a unit of each kind's.
+/// Sets each image's target from its bundle entry ID, and makes one unit per offload kind.
 fn by_kind<'a, 'b>(images: impl Iterator<Item = (&'b str, Image<'a>)>) -> Result<Vec<Unit<'a>>> {
     let mut units = BTreeMap::new();
     for (id, image) in images {
@@ -206,7 +206,7 @@ impl<'a> Image<'a> {
         }
     }
 
-    /// Frees the image from the decoded bytes that it points into.
+    /// Copies the image's contents, so that it no longer borrows the bytes decoded from bitcode.
     fn decoded_from(self, offset: u64) -> Image<'static> {
         let contents = self.contents().map_err(|error| error.in_data_decoded_from(offset));
         let source = Source::Decoded(contents.map(Vec::from));

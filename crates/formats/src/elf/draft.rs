@@ -78,8 +78,8 @@ impl<'a> Draft<'a> {
         let names_index = renumber(self.names_index as u32);
         let no_names = || self.elf.file.error(0, "damaged ELF: no section names");
         self.names_index = names_index.ok_or_else(no_names)? as usize;
-        let mut fates = numbers.iter();
-        self.sections.retain(|_| fates.next().is_some_and(Option::is_some));
+        let mut new_numbers = numbers.iter();
+        self.sections.retain(|_| new_numbers.next().is_some_and(Option::is_some));
         for section in &mut self.sections[1..] {
             section.renumber(renumber, self.elf.endian);
         }
@@ -108,7 +108,8 @@ impl DraftSection<'_> {
 }
 
 impl Symbol<'_> {
-    /// The symbol of a removed section stays, as an absolute one, so that none is renumbered.
+    /// Sets the symbol's section. If the section was removed, the symbol becomes local and
+    /// absolute, so that the other symbols keep their indices.
     fn move_to(&mut self, section: Option<u32>) {
         self.section = section;
         self.short_index = match section {

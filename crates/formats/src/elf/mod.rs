@@ -20,6 +20,8 @@ use crate::{Region, Result};
 pub const MAGIC: &[u8] = b"\x7fELF";
 
 pub(crate) const EM_CUDA: u16 = 190;
+/// The start of the section name of each entry of a bundle in object form.
+pub(crate) const BUNDLE_SECTION_PREFIX: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
 const SHT_LLVM_OFFLOADING: u32 = 0x6fff_4c0b;
 
 /// An ELF file's header and sections.
@@ -29,7 +31,7 @@ pub struct Elf<'a> {
     machine: u16,
     pub(crate) flags: u32,
     relocatable: bool,
-    wide: bool,
+    is_64_bit: bool,
     endian: Endianness,
     /// Where the headers and segments end.
     segments_end: u64,
@@ -63,7 +65,7 @@ struct Header {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum DeviceSection {
-    /// `.llvm.offloading` and its kin, for [`crate::offload_binary::read`].
+    /// `.llvm.offloading` or another section of its type, for [`crate::offload_binary::read`].
     OffloadBinaries,
     /// `.hip_fatbin`, for [`crate::bundle::walk`].
     Bundles,
@@ -105,7 +107,7 @@ impl<'a> Elf<'a> {
             machine: header.e_machine(endian).0,
             flags: header.e_flags(endian).0,
             relocatable: header.e_type(endian) == abi::ET_REL,
-            wide: header.is_type_64(),
+            is_64_bit: header.is_type_64(),
             endian,
             segments_end: ends.fold(size_of::<H>() as u64, u64::max),
             names_index: 0,
@@ -208,7 +210,7 @@ impl DeviceSection {
             b".nv_fatbin" => Some(Self::Fatbins),
             b"__nv_relfatbin" => Some(Self::RelocatableFatbins),
             b".llvm.offloading" | b".llvm.offloading.relocatable" => Some(Self::OffloadBinaries),
-            _ => name.starts_with(crate::bundle::MAGIC).then_some(Self::BundleEntry),
+            _ => name.starts_with(BUNDLE_SECTION_PREFIX).then_some(Self::BundleEntry),
         }
     }
 }

@@ -27,7 +27,7 @@ impl<'a> Elf<'a> {
         let table = self.index_of(abi::SHT_SYMTAB).or_else(|| self.index_of(abi::SHT_DYNSYM));
         match table {
             None => Ok(Vec::new()),
-            Some(table) if self.wide => self.symbols_as::<abi::Sym64<Endianness>>(table),
+            Some(table) if self.is_64_bit => self.symbols_as::<abi::Sym64<Endianness>>(table),
             Some(table) => self.symbols_as::<abi::Sym32<Endianness>>(table),
         }
     }

@@ -14,7 +14,7 @@ use crate::{Result, pad};
 const FIRST_LONG_INDEX: usize = 0xff00;
 
 impl Draft<'_> {
-    /// For a file whose section names are unchanged.
+    /// Lays the file out as LLVM's assembler does. The section names must be unchanged.
     pub(super) fn write_as_assembler(mut self, out: &mut dyn Write) -> io::Result<()> {
         let elf = self.elf;
         // Where two sections share an offset, the empty one was written first.
@@ -23,6 +23,7 @@ impl Draft<'_> {
         self.write(out, &order, |section| unpacked_alignment(elf, section))
     }
 
+    /// Lays the file out as `llvm-objcopy` does, which rebuilds the string tables.
     pub(crate) fn write_as_objcopy(mut self, out: &mut dyn Write) -> io::Result<()> {
         let order = self.order(|section| section.header.offset);
         self.localize_groups();
@@ -41,8 +42,8 @@ impl Draft<'_> {
         order
     }
 
-    /// A group named by a local symbol, as a class's constructors are, stops being COMDAT. Its
-    /// symbols are weak, so programs behave the same.
+    /// As `llvm-objcopy` does, clears `GRP_COMDAT` on a group whose signature symbol is local, such
+    /// as that of a class's constructors. Its symbols are weak, so programs behave the same.
     fn localize_groups(&mut self) {
         let endian = self.elf.endian;
         for group in self.sections.iter_mut().filter(|section| section.is(abi::SHT_GROUP)) {
@@ -77,7 +78,7 @@ impl Draft<'_> {
         for symbol in &self.symbols {
             let (words, bytes) = ([symbol.value, symbol.size], [symbol.info, symbol.other]);
             table.u32(symbol.name_offset);
-            if self.elf.wide {
+            if self.elf.is_64_bit {
                 table.bytes(&bytes).u16(symbol.short_index).words(&words);
             } else {
                 table.words(&words).bytes(&bytes).u16(symbol.short_index);
@@ -112,8 +113,8 @@ impl Draft<'_> {
             (section.header.offset, padding_left) = (offset, left);
             end = offset + section.data.len() as u64;
         }
-        let table_offset = end.next_multiple_of(if self.elf.wide { 8 } else { 4 });
-        if !self.elf.wide && u32::try_from(table_offset).is_err() {
+        let table_offset = end.next_multiple_of(if self.elf.is_64_bit { 8 } else { 4 });
+        if !self.elf.is_64_bit && u32::try_from(table_offset).is_err() {
             return Err(fixed.error(0, "the result does not fit a 32-bit ELF file").into());
         }
 
@@ -138,7 +139,7 @@ impl Draft<'_> {
         let null = &mut self.sections[0].header;
         null.size = if count < FIRST_LONG_INDEX { 0 } else { count as u64 };
         null.link = if names < FIRST_LONG_INDEX { 0 } else { names as u32 };
-        let (old, word) = (self.elf.file.bytes(), if self.elf.wide { 8 } else { 4 });
+        let (old, word) = (self.elf.file.bytes(), if self.elf.is_64_bit { 8 } else { 4 });
         let (offset_field, after) = (24 + 2 * word, 24 + 3 * word);
         let mut header = Encoder::new(self.elf);
         header.bytes(&old[..offset_field]).words(&[table_offset]).bytes(&old[after..after + 12]);
@@ -148,16 +149,18 @@ impl Draft<'_> {
     }
 }
 
-/// How much more padding than its input had a file may get. Huge pages need 2 MiB a section.
+/// The limit on the padding in the output, beyond the input's size. It stops a corrupt alignment
+/// from making a huge file, but allows many sections aligned to 2 MiB.
 const MOST_PADDING: u64 = 256 << 20;
 const OVERALIGNED: &str = "damaged ELF: its sections ask for too much alignment";
 
-/// The assembler places a section before it compresses it and raises its alignment.
+/// The alignment of a section before compression. LLVM's assembler places a section by that, and
+/// only then compresses it and raises `sh_addralign`.
 fn unpacked_alignment(elf: &Elf, section: &DraftSection) -> u64 {
     let data = &section.data;
     let stored = match section.header.flags & abi::SHF_COMPRESSED.0 {
         0 => None,
-        _ if elf.wide => data.as_chunks().0.get(2).map(|&word| elf.endian.read_u64(word)),
+        _ if elf.is_64_bit => data.as_chunks().0.get(2).map(|&word| elf.endian.read_u64(word)),
         _ => data.as_chunks().0.get(2).map(|&word| elf.endian.read_u32(word).into()),
     };
     stored.unwrap_or(section.header.alignment)
@@ -166,13 +169,13 @@ fn unpacked_alignment(elf: &Elf, section: &DraftSection) -> u64 {
 /// Appends fields in a file's class and byte order.
 struct Encoder {
     bytes: Vec<u8>,
-    wide: bool,
+    is_64_bit: bool,
     endian: Endianness,
 }
 
 impl Encoder {
     fn new(elf: &Elf) -> Self {
-        Self { bytes: Vec::new(), wide: elf.wide, endian: elf.endian }
+        Self { bytes: Vec::new(), is_64_bit: elf.is_64_bit, endian: elf.endian }
     }
 
     fn bytes(&mut self, bytes: &[u8]) -> &mut Self {
@@ -190,7 +193,7 @@ impl Encoder {
 
     fn words(&mut self, values: &[u64]) -> &mut Self {
         for &value in values {
-            match self.wide {
+            match self.is_64_bit {
                 true => self.bytes(&self.endian.write_u64(value)),
                 false => self.u32(value as u32),
             };

@@ -28,8 +28,8 @@ pub(super) fn run(
         "expected one host target, got 0"
     );
     refuse_conflicts(targets)?;
-    let (alignment, compression) =
-        (flags.number("bundle-align")?.unwrap_or(1), compression(flags)?);
+    let alignment = flags.number("bundle-align")?.unwrap_or(1);
+    let compression = compression(flags)?;
 
     let inputs = inputs.iter().map(Input::open).collect::<Result<Vec<_>>>()?;
     let ids: Vec<_> = targets.iter().map(EntryId::to_string).collect();
@@ -61,7 +61,9 @@ fn compression(flags: &Flags) -> Result<Option<CompressionOptions>> {
         env::var_os("OFFLOAD_BUNDLER_IGNORE_ENV_VAR").is_some_and(|value| value == "1");
     let variable = |name| env::var(name).ok().filter(|value| !is_ignored && !value.is_empty());
     let by_default = variable("OFFLOAD_BUNDLER_COMPRESS").is_some_and(|value| value == "1");
-    if !(flags.switch("compress")? || by_default && flags.last("compress").is_none()) {
+    let has_flag = flags.last("compress").is_some();
+    let compresses = if has_flag { flags.switch("compress")? } else { by_default };
+    if !compresses {
         return Ok(None);
     }
     let mut options = CompressionOptions::default();

@@ -26,9 +26,10 @@ enum FileType {
 pub fn bundler(args: &[OsString], out: &mut dyn Write) -> Result<()> {
     let Some(flags) = Flags::parse(commands::bundler(), args, out)? else { return Ok(()) };
     let file_type = FileType::named(flags.required("type"))?;
-    let (inputs, outputs) =
-        (files(&flags, "input", "inputs")?, files(&flags, "output", "outputs")?);
-    let (targets, unbundling) = (targets(&flags)?, flags.switch("unbundle")?);
+    let inputs = files(&flags, "input", "inputs")?;
+    let outputs = files(&flags, "output", "outputs")?;
+    let targets = targets(&flags)?;
+    let unbundling = flags.switch("unbundle")?;
     if flags.switch("list")? {
         ensure!(!unbundling, "'--unbundle' and '--list' cannot be used together");
         ensure!(targets.is_empty() && outputs.is_empty(), "'--list' takes no targets or outputs");
@@ -42,15 +43,15 @@ pub fn bundler(args: &[OsString], out: &mut dyn Write) -> Result<()> {
         "'--check-input-archive' needs '--unbundle --type=a'"
     );
     if !unbundling {
-        one_for_each(&targets, "input", &inputs)?;
+        check_one_per_target(&targets, "input", &inputs)?;
         return bundle::run(&flags, file_type, &targets, &inputs, only("output", &outputs)?, out);
     }
-    one_for_each(&targets, "output", &outputs)?;
+    check_one_per_target(&targets, "output", &outputs)?;
     let request = unbundle::Request {
         targets: &targets,
         outputs: &outputs,
         allows_missing: flags.switch("allow-missing-bundles")?,
-        hip_is_openmp: flags.switch("hip-openmp-compatible")?,
+        hip_openmp_compatible: flags.switch("hip-openmp-compatible")?,
     };
     let input = Input::open(only("input", &inputs)?)?;
     match file_type {
@@ -73,6 +74,7 @@ impl FileType {
     }
 }
 
+/// The values of a repeatable flag such as `--input`, or of its comma-separated form `--inputs`.
 fn files<'a>(flags: &'a Flags, single: &'a str, list: &'a str) -> Result<Vec<&'a OsStr>> {
     let (singles, listed): (Vec<_>, Vec<_>) =
         (flags.all(single).collect(), flags.all(list).collect());
@@ -86,7 +88,7 @@ fn only<'a>(what: &str, files: &[&'a OsStr]) -> Result<&'a OsStr> {
     Ok(files[0])
 }
 
-fn one_for_each(targets: &[EntryId], what: &str, files: &[&OsStr]) -> Result<()> {
+fn check_one_per_target(targets: &[EntryId], what: &str, files: &[&OsStr]) -> Result<()> {
     let (wanted, given) = (targets.len(), files.len());
     ensure!(wanted == given, "expected one {what} file for each of {wanted} targets, got {given}");
     Ok(())

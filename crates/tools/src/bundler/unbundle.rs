@@ -41,7 +41,8 @@ struct Contents<'a> {
     object: Option<Elf<'a>>,
 }
 
-/// A callback, because the entries may point into bytes that were decompressed here.
+/// Calls `visit` with the entries of `file`. They cannot be returned, because they may point into
+/// bytes that are decompressed here.
 fn with_contents<T>(
     file: Region,
     file_type: FileType,
@@ -94,7 +95,7 @@ pub(super) struct Request<'a> {
     pub(super) targets: &'a [EntryId],
     pub(super) outputs: &'a [&'a OsStr],
     pub(super) allows_missing: bool,
-    pub(super) hip_is_openmp: bool,
+    pub(super) hip_openmp_compatible: bool,
 }
 
 impl Request<'_> {
@@ -107,7 +108,7 @@ impl Request<'_> {
             let staged = outputs.map(|((path, target), index)| {
                 output::stage(path, out, |file| match *index {
                     Some(index) => contents.write(&contents.entries[index], &ids[index], file),
-                    // A file with none of the targets counts as a plain one for the host.
+                    // As in LLVM, a file with none of the targets is taken for a plain host file.
                     None if target.is_host() && found.iter().all(Option::is_none) => {
                         file.write_all(input.bytes())
                     }
@@ -119,10 +120,13 @@ impl Request<'_> {
         staged.with_context(|| input.name())?.into_iter().try_for_each(Staged::commit)
     }
 
-    /// The first entry of the kind asked for, or else the first that will do.
+    /// The first entry that matches `target`. With `--hip-openmp-compatible`, an entry of the other
+    /// kind is the fallback.
     fn best(&self, ids: &[EntryId], target: &EntryId) -> Option<usize> {
-        let first = |hip_is_openmp| ids.iter().position(|id| id.serves(target, hip_is_openmp));
-        first(false).or_else(|| first(self.hip_is_openmp))
+        let first = |hip_openmp_compatible| {
+            ids.iter().position(|id| id.serves(target, hip_openmp_compatible))
+        };
+        first(false).or_else(|| first(self.hip_openmp_compatible))
     }
 
     fn refuse_missing(&self, found: impl Iterator<Item = bool>) -> Result<()> {
@@ -149,7 +153,9 @@ impl Request<'_> {
                 }
                 for (entry, id) in contents.entries.iter().zip(&ids) {
                     let wanting = self.targets.iter().zip(&mut archives);
-                    for (_, members) in wanting.filter(|(t, _)| id.serves(t, self.hip_is_openmp)) {
+                    for (_, members) in
+                        wanting.filter(|(t, _)| id.serves(t, self.hip_openmp_compatible))
+                    {
                         let mut payload = Vec::new();
                         contents.write(entry, id, &mut payload)?;
                         members

@@ -31,7 +31,11 @@ pub fn inspect(args: &[OsString], out: &mut dyn Write) -> Result<()> {
     let reports = reports.collect::<Result<Vec<_>>>()?;
 
     let mut out = BufWriter::new(out);
-    if as_json { json::print(&reports, &mut out) } else { table::print(&reports, &mut out) }?;
+    if as_json {
+        json::print(&reports, &mut out)?;
+    } else {
+        table::print(&reports, &mut out)?;
+    }
     out.flush()?;
     let failures: Vec<_> = reports.iter().flat_map(Report::failures).collect();
     ensure!(failures.is_empty(), "{}", failures.join("; "));
@@ -96,7 +100,8 @@ impl Report {
         totals.sort_by_key(|&(arch, _)| {
             let (family, model) =
                 arch.split_at(arch.find(|c: char| c.is_ascii_digit()).unwrap_or(0));
-            // A letter is a digit of AMD's model numbers, and a suffix of NVIDIA's.
+            // AMD's model numbers are hexadecimal (`gfx90a`). In NVIDIA's, a letter is a suffix
+            // (`sm_90a`).
             let radix = if family == "gfx" { 16 } else { 10 };
             (family, model.chars().take_while(|letter| letter.is_digit(radix)).count())
         });
@@ -146,7 +151,8 @@ pub(crate) fn architecture<'a>(image: &'a Image) -> &'a str {
 
 /// The name as in the source, or as given if it is not a C++ name.
 fn demangled(name: &str) -> String {
-    /// Back references let a short name stand for text of exponential length.
+    /// Limits the output to 1 MiB. With back references, a short mangled name can expand
+    /// exponentially.
     struct Bounded(String);
 
     impl fmt::Write for Bounded {

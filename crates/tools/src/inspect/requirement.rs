@@ -20,6 +20,8 @@ pub(super) struct Requirement {
     lacking: Vec<(usize, Vec<String>)>,
     /// The kernels that NVIDIA's driver can link anew from relocatable code in the file.
     relinkable: BTreeSet<String>,
+    /// Whether some of the relocatable code has no image for this GPU, so that the driver cannot
+    /// link it.
     relink_fails: bool,
     is_linked_file: bool,
     /// The kernels that the host code expects from a device link, until one of them turns up.
@@ -47,17 +49,21 @@ impl Requirement {
         if !unit.concerns(&self.gpu) {
             return Ok(());
         }
-        // One kernel shows that the link ran. Another may rightly be missing, under an `#ifdef`.
+        // One listed kernel in an image proves that the device link ran. Others may be missing for
+        // good reason, such as an `#ifdef`.
         if !self.unlinked.is_empty() && unit.images.iter().any(|it| may_hold(it, &self.unlinked)) {
             self.unlinked.clear();
         }
         let runs = unit.runs_on(&self.gpu);
         if unit.is_link_input {
-            self.relink_fails |= !runs;
-            self.relinkable.extend(if runs { kernels(unit)? } else { Vec::new() });
+            if runs {
+                self.relinkable.extend(kernels(unit)?);
+            } else {
+                self.relink_fails = true;
+            }
         } else if runs {
-            // A device link that got no input leaves a blank cubin, which is no code to run. An
-            // object may well have one: its source has only host code.
+            // In a linked file, a blank cubin means that the device link had no input, so it does
+            // not count as code. In an object it does: the source just has no kernels.
             self.has_code = self.has_code || !self.is_linked_file || !is_blank(unit)?;
             self.needed += 1;
         } else if !is_blank(unit)? {
@@ -95,7 +101,9 @@ impl Requirement {
         let lacking = self.lacking();
         let mut named: Vec<_> =
             lacking.iter().take(MOST_NAMED).map(|&n| describe(report, n)).collect();
-        named.extend((lacking.len() > MOST_NAMED).then(|| "...".into()));
+        if lacking.len() > MOST_NAMED {
+            named.push("...".into());
+        }
         let why = if let Some(kernel) = self.unlinked.first() {
             let kernel = printable(&demangled(kernel));
             format!("no image has the kernel '{kernel}', so its device link never ran")
@@ -110,7 +118,7 @@ impl Requirement {
     }
 }
 
-/// An image whose kernels cannot be listed may hold any.
+/// Whether `image` has one of the kernels in `names`. True if its kernels cannot be listed.
 fn may_hold(image: &Image, names: &BTreeSet<String>) -> bool {
     let is_listable = matches!(image.format, Format::Cubin | Format::Ptx | Format::Hsaco);
     let kernels = is_listable.then(|| image.kernels().ok()).flatten();
@@ -118,7 +126,12 @@ fn may_hold(image: &Image, names: &BTreeSet<String>) -> bool {
 }
 
 fn is_blank(unit: &Unit) -> Result<bool> {
-    unit.images.iter().try_fold(true, |so_far, image| Ok(so_far && image.is_blank()?))
+    for image in &unit.images {
+        if !image.is_blank()? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 /// All images of a unit have the same kernels, so one is enough.
