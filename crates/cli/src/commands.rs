@@ -79,7 +79,7 @@ pub fn extract() -> Command {
     ])
 }
 
-/// A step of offcc's own plans, so [`offcc`] does not list it.
+/// Only offcc's own jobs run this subcommand, so [`offcc`] does not list it.
 pub fn embed() -> Command {
     command("embed", "Replace a placeholder in a host object with the device image").args([
         operand("FILE", "The host object").required(true),

@@ -33,7 +33,10 @@ pub fn parse(
         Err(error) if error.use_stderr() => {
             bail!("{}", error.to_string().trim_start_matches("error: ").trim_end())
         }
-        Err(help) => Ok(write!(out, "{help}").map(|()| None)?),
+        Err(help) => {
+            write!(out, "{help}")?;
+            Ok(None)
+        }
     }
 }
 

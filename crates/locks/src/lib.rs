@@ -1,4 +1,5 @@
-//! Locks on a file or its bytes, which the kernel frees when their process ends, however it ends.
+//! Locks on a whole file (`flock`) or on single bytes (`fcntl`). The kernel releases them when
+//! their process ends, even after a crash.
 
 use std::ffi::{c_int, c_short};
 use std::fs::{File, TryLockError};
@@ -9,12 +10,12 @@ use std::{io, mem, thread};
 
 use libc::{F_OFD_GETLK, F_OFD_SETLK, F_UNLCK, F_WRLCK, off_t};
 
-/// The bytes that stand for a machine's slots or runs.
+/// The range of byte locks. Each locked byte stands for one job slot or one running offcc.
 pub const ALL_BYTES: Range<off_t> = 0..1 << 16;
 const LONGEST_PAUSE: Duration = Duration::from_millis(2);
 
 /// Locks the whole file. It gives up after `timeout`, because the holder may be a build that
-/// someone has paused. Locks on bytes do not see this one.
+/// someone has paused. This lock is independent of the byte locks.
 pub fn take_whole(file: &File, timeout: Duration) -> io::Result<()> {
     let (started, mut pause) = (Instant::now(), Duration::from_micros(100));
     loop {
@@ -35,7 +36,7 @@ pub fn take_whole(file: &File, timeout: Duration) -> io::Result<()> {
 /// Locks the first of `bytes` that nobody else holds.
 pub fn take_first(file: &File, bytes: impl Iterator<Item = off_t>) -> io::Result<off_t> {
     for byte in bytes {
-        match control(file, F_OFD_SETLK, F_WRLCK, byte..byte + 1) {
+        match fcntl_lock(file, F_OFD_SETLK, F_WRLCK, byte..byte + 1) {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
             result => return result.map(|_| byte),
         }
@@ -45,7 +46,7 @@ pub fn take_first(file: &File, bytes: impl Iterator<Item = off_t>) -> io::Result
 
 /// Unlocks one byte.
 pub fn free(file: &File, byte: off_t) {
-    let _ = control(file, F_OFD_SETLK, F_UNLCK, byte..byte + 1);
+    let _ = fcntl_lock(file, F_OFD_SETLK, F_UNLCK, byte..byte + 1);
 }
 
 /// Those of `bytes` that are locked other than through `file`.
@@ -53,11 +54,11 @@ pub fn held_by_others(file: &File, bytes: Range<off_t>) -> io::Result<Vec<off_t>
     if bytes.is_empty() {
         return Ok(Vec::new());
     }
-    let lock = control(file, F_OFD_GETLK, F_WRLCK, bytes.clone())?;
+    let lock = fcntl_lock(file, F_OFD_GETLK, F_WRLCK, bytes.clone())?;
     if lock.l_type == F_UNLCK as c_short {
         return Ok(Vec::new());
     }
-    // The kernel names any one lock in a range, so there may be more on both sides of it.
+    // `F_OFD_GETLK` reports an arbitrary lock in the range, so search on both sides of it.
     let start = lock.l_start.max(bytes.start);
     let end = (lock.l_start + lock.l_len).clamp(start + 1, bytes.end);
     let mut held = held_by_others(file, bytes.start..start)?;
@@ -65,7 +66,7 @@ pub fn held_by_others(file: &File, bytes: Range<off_t>) -> io::Result<Vec<off_t>
     Ok(held)
 }
 
-fn control(
+fn fcntl_lock(
     file: &File,
     command: c_int,
     kind: c_int,

@@ -10,15 +10,15 @@ use std::time::Duration;
 pub enum Fault {
     #[default]
     None,
-    /// Holds back each piece of a reply for this long.
+    /// Delays each data frame of a reply by this long.
     Delay(Duration),
     /// Keeps connections open, and lets no reply through.
     Stall,
-    /// Closes the connection in place of each piece of a reply.
+    /// Closes the connection when the server sends a data frame.
     Drop,
     /// Changes the first byte of each downloaded blob or batch. The message stays well-formed.
     Corrupt,
-    /// Replaces the first bytes by the second, which are as many, wherever a reply holds them.
+    /// Replaces the first byte string with the second, of the same length, wherever a reply has it.
     Replace(Vec<u8>, Vec<u8>),
 }
 
@@ -31,7 +31,7 @@ pub struct Proxy {
 #[derive(Default)]
 struct State {
     fault: Fault,
-    /// How often the fault may still strike.
+    /// How many more times the fault is applied.
     times: usize,
     strikes: usize,
     clients: Vec<TcpStream>,
@@ -67,7 +67,7 @@ impl Proxy {
         self.set_times(fault, usize::MAX);
     }
 
-    /// Sets a fault that ends after it has struck this often.
+    /// Sets a fault that is applied `times` times, and then ends.
     pub fn set_times(&self, fault: Fault, times: usize) {
         let mut state = self.state.lock().unwrap();
         (state.fault, state.times) = (fault, times);
@@ -80,7 +80,7 @@ impl Proxy {
         }
     }
 
-    /// How often faults have struck.
+    /// How many times a fault has been applied.
     pub fn strikes(&self) -> usize {
         self.state.lock().unwrap().strikes
     }
@@ -118,7 +118,8 @@ fn join(client: &TcpStream, server_port: u16, state: &Arc<Mutex<State>>) -> io::
     Ok(())
 }
 
-/// Passes HTTP/2 frames on. But for a stall, faults strike only those that carry messages.
+/// Forwards the server's HTTP/2 frames. `Stall` applies to any frame, and the other faults only to
+/// data frames.
 fn pass_replies(mut from: &TcpStream, mut to: &TcpStream, state: &Mutex<State>) -> io::Result<()> {
     const HEADER: usize = 9;
     const DATA: u8 = 0;
@@ -157,7 +158,7 @@ fn corrupt(data: &mut [u8]) -> Option<()> {
     const FIELD_2: u8 = 0x12;
     const FIELD_10: u8 = 0x52;
     const HASH_LENGTH: u8 = 64;
-    // Where the value begins of the field at `start`, unless it is empty.
+    // The offset of the value of the protobuf field at `start`, or `None` if the value is empty.
     let value = |start: usize| {
         let length = data.get(start + 1..).filter(|length| length.first() != Some(&0))?;
         Some(start + 2 + length.iter().position(|byte| byte & 0x80 == 0)?)

@@ -16,7 +16,8 @@ pub struct Sandbox {
 
 impl Default for Sandbox {
     fn default() -> Self {
-        // Under `nohup` or a shell's `&`, commands would inherit that these are ignored.
+        // `nohup` and a shell's `&` ignore these signals, and the commands under test would inherit
+        // that.
         for signal in [libc::SIGINT, libc::SIGHUP, libc::SIGTSTP] {
             // SAFETY: the default action runs no code of ours.
             unsafe { libc::signal(signal, libc::SIG_DFL) };
@@ -131,8 +132,8 @@ impl Finished {
         Self { command: format!("{command:?}"), output }
     }
 
-    /// Runs offcc. `None` if it replaced itself with the compiler, whose results it then shares
-    /// however wrong its own would be.
+    /// Runs offcc. Returns `None` if offcc handed the command over to Clang with `exec`: comparing
+    /// the output with Clang's would then prove nothing.
     pub fn unless_handed_over(command: &mut Command) -> Option<Self> {
         let streams = [(); 2].map(|()| tempfile::NamedTempFile::new().unwrap());
         command.stdout(streams[0].reopen().unwrap()).stderr(streams[1].reopen().unwrap());

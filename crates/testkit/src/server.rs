@@ -1,6 +1,6 @@
 //! A real Remote Execution API server on loopback: `buildbox-casd`, which runs each action in a
-//! bubblewrap sandbox. There the input root is `/`, and of this machine only `/usr` shows. It
-//! and its links hide any inputs in `usr`, `bin`, `lib` and `lib64`.
+//! bubblewrap sandbox. The input root is `/` there, and the host's `/usr` is mounted read-only.
+//! That mount and those of `/bin`, `/lib` and `/lib64` hide any inputs at these paths.
 
 use std::ffi::OsString;
 use std::fs::{self, File};

@@ -20,8 +20,8 @@ impl Tier {
         tier.unwrap_or_else(|| panic!("{} is `quick` or `long`, not {name:?}", Self::VARIABLE))
     }
 
-    /// The current tier, or the long one if `variable` is set. Seeds that are chosen by hand then
-    /// mean the same in both.
+    /// The current tier, or the long one if `variable` is set. A seed that is given in `variable`
+    /// then produces the same test case in both tiers.
     pub fn unless_set(variable: &str) -> Self {
         if env::var_os(variable).is_some() { Self::Long } else { Self::current() }
     }

@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 
-use crate::lab::{Lab, cores, use_cache};
+use crate::harness::{Harness, cores, use_cache};
 use crate::language::{Language, OPENMP_ON_CPU};
 use crate::process::Run;
 use crate::setup;
@@ -25,16 +25,17 @@ const EXAMPLES: [(&str, Language); 4] = [
 pub(crate) fn run(offcc: Option<PathBuf>) -> Result<()> {
     setup::ensure([&setup::EXAMPLES])?;
     let offcc = workspace::offcc(offcc)?;
-    let lab = Lab::new(&offcc);
+    let harness = Harness::new(&offcc);
 
     let header = ["Example", "Architectures", "Clang 22", "offcc", "Speed", "Again", "Device code"];
     let mut table = Table::new(&header);
     for (name, language) in EXAMPLES {
-        compare(&lab, name, language, &mut table).with_context(|| format!("examples/{name}"))?;
+        compare(&harness, name, language, &mut table)
+            .with_context(|| format!("examples/{name}"))?;
     }
     println!("\nOne compile each at -O3, on {} cores.", cores());
     println!("offcc starts with an empty cache, and then compiles the same again:\n\n{table}");
-    run_openmp(&lab)?;
+    run_openmp(&harness)?;
 
     let link = link_as_cxx(&offcc)?;
     println!("\nUse these in place of clang and clang++:");
@@ -42,7 +43,7 @@ pub(crate) fn run(offcc: Option<PathBuf>) -> Result<()> {
     Ok(())
 }
 
-fn compare(lab: &Lab, name: &str, language: Language, table: &mut Table) -> Result<()> {
+fn compare(harness: &Harness, name: &str, language: Language, table: &mut Table) -> Result<()> {
     eprintln!("==> Compiling examples/{name} ({})", language.name());
     let archs = language.archs(3);
     let seconds = |mut driver: Command, archs: &[&str], output: &Path| -> Result<f64> {
@@ -51,16 +52,17 @@ fn compare(lab: &Lab, name: &str, language: Language, table: &mut Table) -> Resu
         driver.arg("-o").arg(output).run()?;
         Ok(start.elapsed().as_secs_f64())
     };
-    let (ours, clangs) = (lab.path("offcc.o"), lab.path("clang.o"));
-    // Otherwise whoever goes first would pay for reading the tools and headers from disk.
-    seconds(lab.clang(), &archs[..1], &clangs)?;
-    let clang = seconds(lab.clang(), archs, &clangs)?;
-    let cache = lab.folder()?;
+    let (ours, clangs) = (harness.path("offcc.o"), harness.path("clang.o"));
+    // Warm the page cache, or the first compile to be timed would pay for reading tools and
+    // headers.
+    seconds(harness.clang(), &archs[..1], &clangs)?;
+    let clang = seconds(harness.clang(), archs, &clangs)?;
+    let cache = harness.folder()?;
     let checked = || -> Result<f64> {
-        let mut offcc = lab.offcc_clang();
+        let mut offcc = harness.offcc_clang();
         use_cache(&mut offcc, &cache);
         let seconds = seconds(offcc, archs, &ours)?;
-        language.compare(lab, [&ours, &clangs], archs)?;
+        language.compare(harness, [&ours, &clangs], archs)?;
         fs::remove_file(&ours)?;
         Ok(seconds)
     };
@@ -77,11 +79,18 @@ fn compare(lab: &Lab, name: &str, language: Language, table: &mut Table) -> Resu
     Ok(())
 }
 
-fn run_openmp(lab: &Lab) -> Result<()> {
+fn run_openmp(harness: &Harness) -> Result<()> {
     eprintln!("==> Linking examples/integrate.cpp with offcc, to run with the CPU as its device");
-    let (source, program) = (example("integrate.cpp"), lab.path("integrate"));
-    lab.offcc_clang().arg("-O3").args(OPENMP_ON_CPU).arg(source).arg("-o").arg(&program).run()?;
-    lab.command(program).env("OMP_TARGET_OFFLOAD", "mandatory").run()
+    let (source, program) = (example("integrate.cpp"), harness.path("integrate"));
+    harness
+        .offcc_clang()
+        .arg("-O3")
+        .args(OPENMP_ON_CPU)
+        .arg(source)
+        .arg("-o")
+        .arg(&program)
+        .run()?;
+    harness.command(program).env("OMP_TARGET_OFFLOAD", "mandatory").run()
 }
 
 fn link_as_cxx(offcc: &Path) -> Result<PathBuf> {

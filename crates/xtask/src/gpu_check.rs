@@ -7,7 +7,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use crate::lab::{self, Lab};
+use crate::harness::{self, Harness};
 use crate::language::{Language, cuda_runtime};
 use crate::process::Run;
 use crate::setup;
@@ -41,17 +41,19 @@ const PTX_CHECK: &str = "plain CUDA_FORCE_PTX_JIT=1";
 
 pub(crate) fn build(offcc: Option<PathBuf>, then_run: bool) -> Result<()> {
     setup::ensure([&setup::CUDA])?;
-    let lab = Lab::new(&workspace::offcc(offcc)?);
+    let harness = Harness::new(&workspace::offcc(offcc)?);
     let runner = workspace::build("xtask", "gpu-check-run", "dev")?;
     let folder = workspace::target_dir()?.join("gpu-check");
-    lab::clear(&folder)?;
+    harness::clear(&folder)?;
 
-    build_archive(&lab)?;
+    build_archive(&harness)?;
     for program in PROGRAMS {
-        program.build(&lab, &folder).with_context(|| format!("cannot build {}", program.name))?;
+        program
+            .build(&harness, &folder)
+            .with_context(|| format!("cannot build {}", program.name))?;
     }
-    compile(&lab, "gpu-check/find-gpu.cpp", &[], "find-gpu.o")?;
-    link(&lab, &["find-gpu.o"], &folder.join("find-gpu"))?;
+    compile(&harness, "gpu-check/find-gpu.cpp", &[], "find-gpu.o")?;
+    link(&harness, &["find-gpu.o"], &folder.join("find-gpu"))?;
 
     let checks = PROGRAMS.iter().map(|program| program.name).chain([PTX_CHECK]);
     fs::write(folder.join("checks"), checks.collect::<Vec<_>>().join("\n") + "\n")?;
@@ -70,26 +72,26 @@ impl Program {
         Self { uses_archive: true, ..self }
     }
 
-    fn build(&self, lab: &Lab, folder: &Path) -> Result<()> {
+    fn build(&self, harness: &Harness, folder: &Path) -> Result<()> {
         eprintln!("==> Building {}", self.name);
         let (object, program) = (format!("{}.o", self.name), folder.join(self.name));
-        compile(lab, self.source, self.flags, &object)?;
+        compile(harness, self.source, self.flags, &object)?;
         let mut inputs = vec![object.as_str()];
         inputs.extend(self.uses_archive.then_some("libcubes.a"));
-        link(lab, &inputs, &program)?;
-        Language::Cuda.device_code(lab, &program, ARCHS).map(drop)
+        link(harness, &inputs, &program)?;
+        Language::Cuda.device_code(harness, &program, ARCHS).map(drop)
     }
 }
 
-fn build_archive(lab: &Lab) -> Result<()> {
+fn build_archive(harness: &Harness) -> Result<()> {
     eprintln!("==> Building an archive of relocatable device code");
-    compile(lab, "gpu-check/library-cube.cu", RDC, "cube.o")?;
-    compile(lab, "gpu-check/library-sum.cu", RDC, "sum.o")?;
-    lab.command("ar").args(["rcs", "libcubes.a", "cube.o", "sum.o"]).run()
+    compile(harness, "gpu-check/library-cube.cu", RDC, "cube.o")?;
+    compile(harness, "gpu-check/library-sum.cu", RDC, "sum.o")?;
+    harness.command("ar").args(["rcs", "libcubes.a", "cube.o", "sum.o"]).run()
 }
 
-fn compile(lab: &Lab, source: &str, flags: &[&str], object: &str) -> Result<()> {
-    let mut offcc = lab.offcc_clang();
+fn compile(harness: &Harness, source: &str, flags: &[&str], object: &str) -> Result<()> {
+    let mut offcc = harness.offcc_clang();
     if source.ends_with(".cu") {
         offcc.args(Language::Cuda.flags(ARCHS));
     } else {
@@ -99,9 +101,9 @@ fn compile(lab: &Lab, source: &str, flags: &[&str], object: &str) -> Result<()> 
 }
 
 /// Links without `--offload-link`: offcc has to notice the device code by itself.
-fn link(lab: &Lab, inputs: &[&str], program: &Path) -> Result<()> {
-    let mut offcc = lab.offcc_clang();
+fn link(harness: &Harness, inputs: &[&str], program: &Path) -> Result<()> {
+    let mut offcc = harness.offcc_clang();
     offcc.args(offcc_testkit::Llvm::V22.cuda_flags()).args(inputs).args(cuda_runtime());
-    // Collecting sections drops the parts of libstdc++ that would need a newer glibc.
+    // `--gc-sections` drops the parts of libstdc++ that would need a newer glibc.
     offcc.args(["-static-libstdc++", "-Wl,--gc-sections", "-o"]).arg(program).run()
 }

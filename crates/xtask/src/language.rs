@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use offcc_testkit::{Llvm, cuda_13};
 
-use crate::lab::Lab;
+use crate::harness::Harness;
 use crate::process::Run;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -34,7 +34,7 @@ impl Language {
         }
     }
 
-    /// Up to four architectures that the installed toolchains serve.
+    /// Up to four architectures that the installed toolchains support.
     pub(crate) fn archs(self, count: usize) -> &'static [&'static str] {
         let archs = match self {
             Self::Cuda | Self::OpenMp => &["sm_80", "sm_86", "sm_90", "sm_75"],
@@ -77,17 +77,17 @@ impl Language {
     /// Fails if an architecture has none.
     pub(crate) fn device_code(
         self,
-        lab: &Lab,
+        harness: &Harness,
         file: &Path,
         archs: &[&str],
     ) -> Result<Vec<Vec<u8>>> {
         // The tools write into the current folder, or beside their input.
-        let folder = lab.folder()?;
+        let folder = harness.folder()?;
         fs::copy(file, folder.join("input"))?;
         let (mut tool, flags) = match self {
-            Self::Cuda => (lab.cuda("cuobjdump"), &["-xelf", "all"][..]),
-            Self::Hip => (lab.llvm("llvm-objdump"), &["--offloading"][..]),
-            Self::OpenMp => (lab.llvm("llvm-offload-binary"), &["--image=kind=openmp"][..]),
+            Self::Cuda => (harness.cuda("cuobjdump"), &["-xelf", "all"][..]),
+            Self::Hip => (harness.llvm("llvm-objdump"), &["--offloading"][..]),
+            Self::OpenMp => (harness.llvm("llvm-offload-binary"), &["--image=kind=openmp"][..]),
         };
         tool.args(flags).arg("input").current_dir(&folder).read()?;
 
@@ -105,8 +105,13 @@ impl Language {
     }
 
     /// Fails unless both files hold the same device code, byte for byte, for each of `archs`.
-    pub(crate) fn compare(self, lab: &Lab, files: [&Path; 2], archs: &[&str]) -> Result<()> {
-        let [ours, clangs] = files.map(|file| self.device_code(lab, file, archs));
+    pub(crate) fn compare(
+        self,
+        harness: &Harness,
+        files: [&Path; 2],
+        archs: &[&str],
+    ) -> Result<()> {
+        let [ours, clangs] = files.map(|file| self.device_code(harness, file, archs));
         for ((ours, clangs), arch) in ours?.iter().zip(&clangs?).zip(archs) {
             ensure!(ours == clangs, "the device code for {arch} differs from Clang's");
         }

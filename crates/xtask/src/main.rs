@@ -5,7 +5,7 @@ mod buildgrid;
 mod demo;
 mod dist;
 mod gpu_check;
-mod lab;
+mod harness;
 mod language;
 mod process;
 mod releases;
@@ -55,11 +55,15 @@ fn main() -> ExitCode {
 }
 
 fn dispatch() -> Result<()> {
-    let (mut profile, mut long) = ("dev", false);
+    let mut profile = "dev";
+    let mut long = false;
     let mut parser = lexopt::Parser::from_env();
     let mut command = String::new();
-    let (mut offcc, mut database, mut run) = (None::<PathBuf>, None::<PathBuf>, false);
-    let (mut settings, mut jobs) = (bench::BenchOptions::default(), lab::cores());
+    let mut offcc: Option<PathBuf> = None;
+    let mut database: Option<PathBuf> = None;
+    let mut run = false;
+    let mut options = bench::BenchOptions::default();
+    let mut jobs = harness::cores();
     while let Some(arg) = parser.next()? {
         match (command.as_str(), arg) {
             ("buildgrid" | "dist" | "releases", Long("offcc")) => {
@@ -69,15 +73,15 @@ fn dispatch() -> Result<()> {
             ("install-check", Long("release")) => profile = "release",
             (_, Short('h') | Long("help")) => command = "help".into(),
             ("", Value(name)) => command = name.string()?,
-            ("bench", Value(name)) if name == "replay" && settings.names.is_empty() => {
+            ("bench", Value(name)) if name == "replay" && options.names.is_empty() => {
                 command = "bench replay".into()
             }
-            ("bench", Value(name)) => settings.names.push(name.string()?),
-            ("bench", Long("runs")) => settings.runs = count(&mut parser, "--runs")?,
-            ("bench", Long("without")) => settings.leave_out(&parser.value()?.string()?)?,
-            ("bench", Long("chart")) => settings.chart = true,
+            ("bench", Value(name)) => options.names.push(name.string()?),
+            ("bench", Long("runs")) => options.runs = count(&mut parser, "--runs")?,
+            ("bench", Long("without")) => options.leave_out(&parser.value()?.string()?)?,
+            ("bench", Long("chart")) => options.chart = true,
             ("bench" | "bench replay", Long("files")) => {
-                settings.files = Some(count(&mut parser, "--files")?)
+                options.files = Some(count(&mut parser, "--files")?)
             }
             ("bench replay", Value(file)) if database.is_none() => database = Some(file.into()),
             ("bench replay", Long("jobs")) => jobs = count(&mut parser, "--jobs")?,
@@ -96,10 +100,10 @@ fn dispatch() -> Result<()> {
         "releases" => releases::run(offcc),
         "buildgrid" => buildgrid::run(offcc),
         "demo" => demo::run(offcc),
-        "bench" => bench::run(offcc, &settings),
+        "bench" => bench::run(offcc, &options),
         "bench replay" => {
             let database = database.context("bench replay needs a compile_commands.json")?;
-            bench::replay::run(offcc, &database, settings.files, jobs)
+            bench::replay::run(offcc, &database, options.files, jobs)
         }
         "gpu-check" => gpu_check::build(offcc, run),
         "" | "help" => {

@@ -10,7 +10,8 @@ use offcc_testkit::{Finished, Llvm, Sandbox, install_dir};
 use crate::setup;
 use crate::workspace::{self, example};
 
-/// Clang 19 to 21 can drive no `fatbinary` from NVIDIA's wheels. This also tries conda's layout.
+/// Clang 19 to 21 cannot use the `fatbinary` in NVIDIA's wheels, so they get conda-forge's CUDA 12.
+/// That also tests conda's folder layout.
 const CUDA_12: &str = "cuda-version=12.9 cuda-nvcc-tools cuda-nvcc-impl cuda-cudart-dev \
     cuda-cudart-static cuda-cccl libcurand-dev";
 const MODES: [&str; 5] = [
@@ -40,7 +41,10 @@ pub(crate) fn run(offcc: Option<PathBuf>) -> Result<()> {
                 let result = case.compare(&offcc);
                 let verdict = if result.is_ok() { "same" } else { "FAILED" };
                 println!("{verdict:7}Clang {} {} {}", llvm as u32, case.source, case.mode);
-                failures += result.map_err(|error| eprintln!("{error:#}")).is_err() as u32;
+                if let Err(error) = result {
+                    eprintln!("{error:#}");
+                    failures += 1;
+                }
             }
         }
     }
@@ -74,7 +78,9 @@ struct Case {
 impl Case {
     fn cuda(llvm: Llvm, mode: &str, conda: &Path) -> Self {
         let mut flags = vec!["-Wno-unknown-cuda-version".into(), "--offload-arch=sm_80".into()];
-        flags.extend((mode != "--offload-device-only").then(|| "--offload-arch=sm_75".into()));
+        if mode != "--offload-device-only" {
+            flags.push("--offload-arch=sm_75".into());
+        }
         let mut clang_flags = Vec::new();
         if llvm >= Llvm::V22 {
             flags.push(format!("--cuda-path={}", llvm.cuda().display()));
@@ -117,7 +123,8 @@ impl Case {
         let build = |command: &mut Command,
                      own_flags: &[String],
                      run: fn(&mut Command) -> Option<Finished>| {
-            // Clang 23 borrows the tools that it lacks. conda's sysroot has no use here.
+            // Clang 23 uses Clang 22's tools where it has none. `CLANG_NO_DEFAULT_CONFIG` turns off
+            // conda's sysroot.
             let path = format!("{}/bin:/usr/bin", Llvm::V22.prefix().display());
             command.env("PATH", path).env("CLANG_NO_DEFAULT_CONFIG", "1");
             command.args(["-O2", "-cuid=1", "-c", "-o", "out"]).arg(example(self.source));

@@ -5,7 +5,7 @@ use std::process::Command;
 use anyhow::Result;
 use offcc_testkit::Tier;
 
-use crate::lab::cores;
+use crate::harness::cores;
 use crate::process::Run;
 use crate::workspace::{cargo, root};
 use crate::{dist, setup};

@@ -20,7 +20,8 @@ pub(crate) fn example(name: &str) -> PathBuf {
 pub(crate) fn cargo() -> Command {
     let mut command = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
     command.current_dir(root());
-    // `cargo run` describes xtask in these. Build scripts that watch them would run again.
+    // `cargo run` sets these variables for xtask. Passed on, they would make Cargo rerun the build
+    // scripts that depend on them.
     for (name, _) in env::vars_os() {
         if ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|p| name.to_string_lossy().starts_with(p)) {
             command.env_remove(name);

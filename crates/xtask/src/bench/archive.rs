@@ -7,9 +7,9 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 
 use super::BenchOptions;
-use super::race::{Contender, race};
 use super::report::{Report, SIZES};
-use crate::lab::Lab;
+use super::timing::{TimedCommand, time_interleaved};
+use crate::harness::Harness;
 use crate::language::{Language, OPENMP_ON_CPU, cuda_runtime};
 use crate::process::Run;
 
@@ -27,30 +27,30 @@ const OPENMP_MEMBER: &str = "
       *total += 1;
     }";
 
-pub(super) fn run(lab: &Lab, settings: &BenchOptions, report: &mut Report) -> Result<()> {
+pub(super) fn run(harness: &Harness, options: &BenchOptions, report: &mut Report) -> Result<()> {
     for language in [Language::Cuda, Language::OpenMp] {
-        let project = Project { lab, language };
+        let project = Project { harness, language };
         let member = if language == Language::Cuda { CUDA_MEMBER } else { OPENMP_MEMBER };
         let member = fs::read(project.compile(member)?)?;
         let mut seconds = Vec::new();
         for size in SIZES {
             let case = format!("{}, members: {size}", language.name());
             let inputs = [project.compile(&main(language, size))?, project.archive(&member, size)?];
-            let mut contenders = vec![project.link("offcc", lab.offcc_clang(), &inputs)?];
-            let mut clang = project.link("Clang", lab.clang(), &inputs)?;
+            let mut commands = vec![project.link("offcc", harness.offcc_clang(), &inputs)?];
+            let mut clang = project.link("Clang", harness.clang(), &inputs)?;
             // Clang 22's CUDA link breaks once its list of inputs needs a response file.
             match clang.run_untimed() {
-                Ok(()) => contenders.push(clang),
+                Ok(()) => commands.push(clang),
                 Err(error) => {
                     let message = error.to_string();
                     let cause = message.lines().nth(1).unwrap_or(&message);
                     println!("{case}: Clang fails with `{cause}`.\n");
                 }
             }
-            race(&case, &mut contenders, settings.runs)?;
-            project.check(&contenders[0], size).context(case.clone())?;
-            report.times(&case, &contenders);
-            seconds.push(contenders[0].timing.wall.median());
+            time_interleaved(&case, &mut commands, options.runs)?;
+            project.check(&commands[0], size).context(case.clone())?;
+            report.times(&case, &commands);
+            seconds.push(commands[0].timing.wall.median());
         }
         report.linear(&format!("{}: link time per member", language.name()), &seconds);
     }
@@ -76,7 +76,7 @@ fn main(language: Language, size: usize) -> String {
 }
 
 struct Project<'a> {
-    lab: &'a Lab,
+    harness: &'a Harness,
     language: Language,
 }
 
@@ -90,16 +90,23 @@ impl Project<'_> {
 
     fn compile(&self, text: &str) -> Result<PathBuf> {
         let name = if self.language == Language::Cuda { "source.cu" } else { "source.cpp" };
-        let source = self.lab.folder()?.join(name);
+        let source = self.harness.folder()?.join(name);
         let object = source.with_extension("o");
         fs::write(&source, text)?;
-        self.lab.clang().args(self.flags()).arg("-c").arg(source).arg("-o").arg(&object).read()?;
+        self.harness
+            .clang()
+            .args(self.flags())
+            .arg("-c")
+            .arg(source)
+            .arg("-o")
+            .arg(&object)
+            .read()?;
         Ok(object)
     }
 
     fn archive(&self, member: &[u8], size: usize) -> Result<PathBuf> {
-        let folder = self.lab.folder()?;
-        let mut ar = self.lab.command("ar");
+        let folder = self.harness.folder()?;
+        let mut ar = self.harness.command("ar");
         ar.current_dir(&folder).args(["rcs", "libmembers.a"]);
         let places: Vec<_> = memchr::memmem::find_iter(member, TEMPLATE).collect();
         for name in (0..size).map(member_name) {
@@ -114,21 +121,21 @@ impl Project<'_> {
         Ok(folder.join("libmembers.a"))
     }
 
-    fn link(&self, name: &str, mut driver: Command, inputs: &[PathBuf]) -> Result<Contender> {
+    fn link(&self, name: &str, mut driver: Command, inputs: &[PathBuf]) -> Result<TimedCommand> {
         driver.args(self.flags()).args(inputs).args(["--offload-link", "-o", "program"]);
         if self.language == Language::Cuda {
             driver.args(cuda_runtime());
         }
-        Contender::new(self.lab, name, driver)
+        TimedCommand::new(self.harness, name, driver)
     }
 
     /// Runs the OpenMP program, and looks for every kernel in the CUDA one.
-    fn check(&self, contender: &Contender, size: usize) -> Result<()> {
-        let program = contender.output("program");
+    fn check(&self, timed: &TimedCommand, size: usize) -> Result<()> {
+        let program = timed.output("program");
         if self.language == Language::OpenMp {
-            return self.lab.command(program).env("OMP_TARGET_OFFLOAD", "mandatory").run();
+            return self.harness.command(program).env("OMP_TARGET_OFFLOAD", "mandatory").run();
         }
-        let symbols = self.lab.cuda("cuobjdump").arg("-symbols").arg(program).read()?;
+        let symbols = self.harness.cuda("cuobjdump").arg("-symbols").arg(program).read()?;
         for name in (0..size).map(member_name) {
             ensure!(symbols.contains(&format!("{name}_kernel")), "{name}'s kernel is missing");
         }

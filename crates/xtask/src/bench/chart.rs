@@ -5,8 +5,8 @@ use std::fmt::Write;
 use anyhow::{Context, Result, ensure};
 
 use super::corpus::Build;
-use super::race::Timing;
-use crate::lab::cores;
+use super::timing::Timing;
+use crate::harness::cores;
 
 const MARGIN: usize = 20;
 const HEADING: usize = 68;

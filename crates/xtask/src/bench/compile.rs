@@ -5,9 +5,9 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 use super::BenchOptions;
-use super::race::{Contender, race};
 use super::report::Report;
-use crate::lab::{Lab, cores};
+use super::timing::{TimedCommand, time_interleaved};
+use crate::harness::{Harness, cores};
 use crate::language::{Language, nvcc_targets};
 use crate::workspace::example;
 
@@ -19,26 +19,26 @@ const CASES: [(&str, &str, Language); 5] = [
     ("OpenMP", "integrate.cpp", Language::OpenMp),
 ];
 
-pub(super) fn run(lab: &Lab, settings: &BenchOptions, report: &mut Report) -> Result<()> {
+pub(super) fn run(harness: &Harness, options: &BenchOptions, report: &mut Report) -> Result<()> {
     for (case, source, language) in CASES {
         let archs = language.archs(3);
         let compile = |name: &str, mut driver: Command, flags: Vec<String>| {
             driver.args(flags).arg("-c").arg(example(source)).args(["-o", "out.o"]);
-            Contender::new(lab, name, driver)
+            TimedCommand::new(harness, name, driver)
         };
-        let mut contenders = vec![
-            compile("offcc", lab.offcc_clang(), language.comparable_flags(archs))?,
-            compile("Clang", lab.clang(), language.comparable_flags(archs))?,
+        let mut commands = vec![
+            compile("offcc", harness.offcc_clang(), language.comparable_flags(archs))?,
+            compile("Clang", harness.clang(), language.comparable_flags(archs))?,
         ];
         if language == Language::Cuda {
             let name = format!("nvcc --threads {}", cores());
-            contenders.push(compile(&name, lab.cuda("nvcc"), nvcc_flags(archs))?);
+            commands.push(compile(&name, harness.cuda("nvcc"), nvcc_flags(archs))?);
         }
-        race(case, &mut contenders, settings.runs)?;
+        time_interleaved(case, &mut commands, options.runs)?;
 
-        let [ours, clangs] = [0, 1].map(|index| contenders[index].output("out.o"));
-        language.compare(lab, [&ours, &clangs], archs).context(case)?;
-        report.speed(case, &contenders, 1.8);
+        let [ours, clangs] = [0, 1].map(|index| commands[index].output("out.o"));
+        language.compare(harness, [&ours, &clangs], archs).context(case)?;
+        report.speed(case, &commands, 1.8);
     }
     Ok(())
 }

@@ -9,7 +9,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use super::BenchOptions;
-use crate::lab::Lab;
+use crate::harness::Harness;
 use crate::language::{Language, nvcc_targets};
 use crate::workspace::example;
 
@@ -38,13 +38,13 @@ pub(super) struct Build {
 }
 
 impl Build {
-    /// CUDA without and with debug information, HIP and OpenMP, less what the user left out.
-    pub(super) fn all(settings: &BenchOptions, archs: usize) -> Vec<Self> {
+    /// CUDA with and without `-g`, HIP and OpenMP, except what `--without` names.
+    pub(super) fn all(options: &BenchOptions, archs: usize) -> Vec<Self> {
         use Language::{Cuda, Hip, OpenMp};
         [(Cuda, false), (Cuda, true), (Hip, false), (OpenMp, false)]
             .into_iter()
-            .filter(|(language, _)| settings.includes(language.name()))
-            .filter(|(_, debug)| !debug || settings.includes("debug"))
+            .filter(|(language, _)| options.includes(language.name()))
+            .filter(|(_, debug)| !debug || options.includes("debug"))
             .map(|(language, debug)| Self { language, debug, archs: language.archs(archs) })
             .collect()
     }
@@ -53,15 +53,18 @@ impl Build {
         if self.debug { "-O2 -g" } else { "-O2" }
     }
 
-    /// Each file gets an ID of its own, as it does by default, but the same from every driver.
+    /// Passes `-cuid=`, so that offcc and Clang give a file the same compilation unit ID.
     pub(super) fn clang_flags(self, source: &Source) -> Vec<String> {
         let mut flags = self.language.target_flags(self.archs);
         flags.extend(self.level().split(' ').map(String::from));
-        flags.extend((self.language != Language::OpenMp).then(|| format!("-cuid={}", source.stem)));
+        if self.language != Language::OpenMp {
+            flags.push(format!("-cuid={}", source.stem));
+        }
         flags
     }
 
-    /// When it optimises, Clang's `-g` gives CUDA's device code line numbers only.
+    /// With `-O2`, Clang's `-g` gives CUDA's device code only line tables, which is nvcc's
+    /// `-lineinfo`.
     pub(super) fn nvcc_flags(self) -> Vec<String> {
         let level: &[&str] = if self.debug { &["-O2", "-g", "-lineinfo"] } else { &["-O2"] };
         nvcc_targets(self.archs).into_iter().chain(level.iter().map(|&flag| flag.into())).collect()
@@ -76,17 +79,18 @@ pub(super) enum Edit {
 
 pub(super) struct Source {
     pub(super) stem: String,
-    /// Relative to the lab, where every compiler runs: debug information names that folder.
+    /// Relative to the harness's folder. Every compiler runs there, because debug information
+    /// records the working folder.
     pub(super) path: String,
 }
 
 impl Source {
     /// Adds a statement, and so makes a file that no cache has seen.
-    pub(super) fn edit(&self, lab: &Lab, edit: Edit) -> Result<()> {
-        let text = fs::read_to_string(lab.path(&self.path))?;
+    pub(super) fn edit(&self, harness: &Harness, edit: Edit) -> Result<()> {
+        let text = fs::read_to_string(harness.path(&self.path))?;
         let text =
             edited(&text, edit).with_context(|| format!("{}: nowhere to edit", self.path))?;
-        Ok(fs::write(lab.path(&self.path), text)?)
+        Ok(fs::write(harness.path(&self.path), text)?)
     }
 }
 
@@ -100,15 +104,19 @@ fn edited(text: &str, edit: Edit) -> Option<String> {
     Some(format!("{head}  {statement}\n{tail}"))
 }
 
-/// Writes `count` light files and their headers into a new folder of the lab.
-pub(super) fn light_files(lab: &Lab, language: Language, count: usize) -> Result<Vec<Source>> {
+/// Writes `count` light files and their headers into a new folder of the harness.
+pub(super) fn light_files(
+    harness: &Harness,
+    language: Language,
+    count: usize,
+) -> Result<Vec<Source>> {
     let (template, extension, common) = match language {
         Language::Cuda => ("operation.cu.in", "cu", "common.cuh"),
         Language::Hip => ("operation.cu.in", "hip", "common.cuh"),
         Language::OpenMp => ("operation.cpp.in", "cpp", "common.h"),
     };
     let read = |name: &str| fs::read_to_string(example("corpus").join(name));
-    let folder = lab.folder()?;
+    let folder = harness.folder()?;
     for header in [common, "tensor.h"] {
         fs::write(folder.join(header), read(header)?)?;
     }
@@ -125,22 +133,22 @@ pub(super) fn light_files(lab: &Lab, language: Language, count: usize) -> Result
         };
         fs::write(folder.join(&header), fill(read("operation.h.in")?))?;
         fs::write(&file, fill(read(template)?))?;
-        source(lab, &file)
+        source(harness, &file)
     };
     (0..count).map(write).collect()
 }
 
-/// Copies a file of `examples/` into a new folder of the lab, where it can be edited.
-pub(super) fn copy(lab: &Lab, name: &str) -> Result<Source> {
+/// Copies a file of `examples/` into a new folder of the harness, where it can be edited.
+pub(super) fn copy(harness: &Harness, name: &str) -> Result<Source> {
     let original = example(name);
-    let file = lab.folder()?.join(original.file_name().context("no file name")?);
+    let file = harness.folder()?.join(original.file_name().context("no file name")?);
     fs::copy(original, &file)?;
-    source(lab, &file)
+    source(harness, &file)
 }
 
-fn source(lab: &Lab, file: &Path) -> Result<Source> {
+fn source(harness: &Harness, file: &Path) -> Result<Source> {
     let stem = file.file_stem().context("no file name")?.display().to_string();
-    Ok(Source { stem, path: lab.relative(file)? })
+    Ok(Source { stem, path: harness.relative(file)? })
 }
 
 #[test]

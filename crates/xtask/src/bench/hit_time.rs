@@ -10,10 +10,10 @@ use anyhow::{Context, Result, ensure};
 
 use super::BenchOptions;
 use super::corpus::{self, Build};
-use super::race::race;
 use super::report::{Report, Target};
+use super::timing::time_interleaved;
 use super::tool::{Kind, Tool};
-use crate::lab::{Lab, use_cache};
+use crate::harness::{Harness, use_cache};
 use crate::language::Language;
 use crate::process::Run;
 
@@ -22,59 +22,67 @@ const SIZES: [(usize, &str); 2] = [(100_000, "100,000 entries"), (1000, "1,000 e
 /// A hit never opens the copies, so they are cut to one disk block.
 const LONGEST_COPY: usize = 4096;
 
-/// Shorter runs of hexadecimal digits occur in words.
+/// A shorter run of hexadecimal digits may be an ordinary word.
 const SHORTEST_DIGEST: usize = 16;
 
-pub(super) fn run(lab: &Lab, settings: &BenchOptions, report: &mut Report) -> Result<()> {
+pub(super) fn run(harness: &Harness, options: &BenchOptions, report: &mut Report) -> Result<()> {
     let build = Build { language: Language::Cuda, debug: false, archs: Language::Cuda.archs(3) };
-    let source = corpus::light_files(lab, build.language, 1)?.remove(0);
-    let (mut tools, mut contenders) = (Vec::new(), Vec::new());
+    let source = corpus::light_files(harness, build.language, 1)?.remove(0);
+    let (mut tools, mut commands) = (Vec::new(), Vec::new());
     for (entries, name) in SIZES {
         eprintln!("==> Filling a cache with {name}");
-        let offcc = Tool::new(lab, Kind::Offcc)?;
+        let offcc = Tool::new(harness, Kind::Offcc)?;
         offcc.compiler(build, &source)?.read()?;
         fill(&offcc.cache, entries)?;
-        contenders.push(offcc.contender(name, build, &source)?);
+        commands.push(offcc.timed_command(name, build, &source)?);
         tools.push(offcc);
     }
     // Otherwise the kernel would write the copies out while the hits are timed.
-    rustix::fs::syncfs(fs::File::open(lab.path(""))?)?;
+    rustix::fs::syncfs(fs::File::open(harness.path(""))?)?;
     let case = "Light CUDA, -O2: nothing changed";
-    race(case, &mut contenders, settings.runs)?;
+    time_interleaved(case, &mut commands, options.runs)?;
 
-    let clang = Tool::new(lab, Kind::Clang)?;
+    let clang = Tool::new(harness, Kind::Clang)?;
     clang.compiler(build, &source)?.read()?;
     for (offcc, (size, name)) in tools.iter().zip(SIZES) {
         offcc.check(&clang, build, &source)?;
-        let before = jobs_run(lab, &offcc.cache)?;
+        let before = jobs_run(harness, &offcc.cache)?;
         offcc.compiler(build, &source)?.read()?;
-        ensure!(jobs_run(lab, &offcc.cache)? == before, "with {name}, the compile was not a hit");
+        ensure!(
+            jobs_run(harness, &offcc.cache)? == before,
+            "with {name}, the compile was not a hit"
+        );
         ensure!(entries(&offcc.cache)?.len() >= size, "the cache did not keep its {name}");
     }
-    report.times(case, &contenders);
-    let ratio = contenders[0].timing.wall.median() / contenders[1].timing.wall.median();
-    report.judge("Hit time with 100,000 entries over 1,000", ratio, Target::AtMost(1.1), "x");
+    report.times(case, &commands);
+    let ratio = commands[0].timing.wall.median() / commands[1].timing.wall.median();
+    report.check_target(
+        "Hit time with 100,000 entries over 1,000",
+        ratio,
+        Target::AtMost(1.1),
+        "x",
+    );
     Ok(())
 }
 
 /// How many jobs were not hits, by the cache's statistics.
-fn jobs_run(lab: &Lab, cache: &Path) -> Result<u64> {
-    let json = use_cache(lab.offcc("cache").args(["stats", "--json"]), cache).read()?;
+fn jobs_run(harness: &Harness, cache: &Path) -> Result<u64> {
+    let json = use_cache(harness.offcc("cache").args(["stats", "--json"]), cache).read()?;
     let total = &serde_json::from_str::<serde_json::Value>(&json)?["total"];
     let count = |name: &str| total[name].as_u64().with_context(|| format!("no count of {name}"));
     Ok(count("misses")? + count("uncached")?)
 }
 
 fn fill(cache: &Path, size: usize) -> Result<()> {
-    let mut models = Vec::new();
+    let mut originals = Vec::new();
     for entry in entries(cache)? {
         let mut contents = fs::read(cache.join(&entry))?;
         contents.truncate(LONGEST_COPY);
-        models.push((entry, contents));
+        originals.push((entry, contents));
     }
-    ensure!(!models.is_empty(), "offcc stored nothing in its cache");
+    ensure!(!originals.is_empty(), "offcc stored nothing in its cache");
     let mut random = fastrand::Rng::with_seed(1);
-    for (entry, contents) in models.iter().cycle().take(size.saturating_sub(models.len())) {
+    for (entry, contents) in originals.iter().cycle().take(size.saturating_sub(originals.len())) {
         let copy = cache.join(renamed(entry, &mut random));
         fs::create_dir_all(copy.parent().context("an entry has a folder")?)?;
         fs::write(copy, contents)?;
@@ -101,7 +109,7 @@ fn entries(cache: &Path) -> Result<Vec<PathBuf>> {
     Ok(entries)
 }
 
-/// Gives new digits to each digest in `entry`, and to the short folders that spread entries out.
+/// `entry` with random digits in place of each digest and each two-digit subfolder.
 fn renamed(entry: &Path, random: &mut fastrand::Rng) -> String {
     let mut name = String::new();
     for word in words(&entry.to_string_lossy()) {

@@ -9,32 +9,37 @@ use anyhow::{Result, ensure};
 use rustix::process::{Resource, Rlimit, setrlimit};
 
 use super::BenchOptions;
-use super::race::{Contender, race};
 use super::report::{Report, Target};
-use crate::lab::Lab;
+use super::timing::{TimedCommand, time_interleaved};
+use crate::harness::Harness;
 use crate::process::Run;
 use crate::setup;
 
-pub(super) fn run(lab: &Lab, settings: &BenchOptions, report: &mut Report) -> Result<()> {
+pub(super) fn run(harness: &Harness, options: &BenchOptions, report: &mut Report) -> Result<()> {
     let library = setup::cublas_library();
     let case = format!("libcublasLt, {} MB", fs::metadata(&library)?.len() / 1_000_000);
-    let (mut offcc, mut cuobjdump) = (lab.offcc("inspect"), lab.cuda("cuobjdump"));
+    let (mut offcc, mut cuobjdump) = (harness.offcc("inspect"), harness.cuda("cuobjdump"));
     offcc.arg(&library);
     cuobjdump.arg("-lelf").arg(&library);
-    let mut contenders = [
-        Contender::new(lab, "offcc inspect", offcc)?,
-        Contender::new(lab, "cuobjdump -lelf", cuobjdump)?,
+    let mut commands = [
+        TimedCommand::new(harness, "offcc inspect", offcc)?,
+        TimedCommand::new(harness, "cuobjdump -lelf", cuobjdump)?,
     ];
-    race(&case, &mut contenders, settings.runs)?;
+    time_interleaved(&case, &mut commands, options.runs)?;
 
-    let ours = fs::read_to_string(contenders[0].output("stdout"))?;
-    let nvidias = fs::read_to_string(contenders[1].output("stdout"))?;
+    let ours = fs::read_to_string(commands[0].output("stdout"))?;
+    let nvidias = fs::read_to_string(commands[1].output("stdout"))?;
     let missing: Vec<_> = archs(&nvidias).difference(&archs(&ours)).copied().collect();
     ensure!(missing.is_empty(), "offcc inspect does not list {}", missing.join(", "));
-    report.speed(&case, &contenders, 1.0);
+    report.speed(&case, &commands, 1.0);
 
-    let megabytes = allocation(lab, &library, &ours) as f64;
-    report.judge(&format!("{case}: memory allocated"), megabytes, Target::AtMost(50.0), " MB");
+    let megabytes = allocation(harness, &library, &ours) as f64;
+    report.check_target(
+        &format!("{case}: memory allocated"),
+        megabytes,
+        Target::AtMost(50.0),
+        " MB",
+    );
     Ok(())
 }
 
@@ -45,9 +50,9 @@ fn archs(listing: &str) -> BTreeSet<&str> {
 
 /// The least `RLIMIT_DATA`, in MB, under which offcc prints the same. That limit covers the heap,
 /// thread stacks and every other private writable mapping, but not files mapped for reading.
-fn allocation(lab: &Lab, library: &Path, expected: &str) -> u64 {
+fn allocation(harness: &Harness, library: &Path, expected: &str) -> u64 {
     let works_within = |megabytes: u64| {
-        let mut offcc = lab.offcc("inspect");
+        let mut offcc = harness.offcc("inspect");
         let limit = |bytes| Rlimit { current: Some(bytes), maximum: Some(bytes) };
         let restrict = move || {
             setrlimit(Resource::Core, limit(0))?;

@@ -5,22 +5,22 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use crate::lab::{Lab, cores};
+use crate::harness::{Harness, cores};
 use crate::process::Run;
 
-pub(super) fn describe(lab: &Lab) -> Result<String> {
-    let clang = lab.clang().arg("-dumpversion").read()?;
-    let nvcc = lab.cuda("nvcc").arg("--version").read()?;
+pub(super) fn describe(harness: &Harness) -> Result<String> {
+    let clang = harness.clang().arg("-dumpversion").read()?;
+    let nvcc = harness.cuda("nvcc").arg("--version").read()?;
     let nvcc = nvcc.lines().find_map(|line| Some(line.split_once(", V")?.1)).unwrap_or("unknown");
-    Ok(format!("{}\nClang {}, nvcc {nvcc}.\n", hardware(lab)?, clang.trim()))
+    Ok(format!("{}\nClang {}, nvcc {nvcc}.\n", hardware(harness)?, clang.trim()))
 }
 
-pub(super) fn hardware(lab: &Lab) -> Result<String> {
+pub(super) fn hardware(harness: &Harness) -> Result<String> {
     let processor = proc_field("/proc/cpuinfo", "model name")?;
     let memory = kibibytes(&proc_field("/proc/meminfo", "MemTotal")?) as f64 / (1 << 20) as f64;
     let kernel = fs::read_to_string("/proc/sys/kernel/osrelease")?;
     let load = fs::read_to_string("/proc/loadavg")?;
-    let filesystem = Command::new("df").arg("--output=fstype").arg(lab.path("")).read()?;
+    let filesystem = Command::new("df").arg("--output=fstype").arg(harness.path("")).read()?;
     Ok(format!(
         "{} cores of {processor}, {memory:.0} GiB, Linux {}, {}; load average {} at the start.",
         cores(),

@@ -13,13 +13,13 @@ mod machine;
 mod options;
 mod overhead;
 mod project;
-mod race;
 mod rdc_link;
 mod rebuild;
 mod remote;
 pub(crate) mod replay;
 mod report;
 mod sccache;
+mod timing;
 mod tool;
 
 use std::fs;
@@ -27,7 +27,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::lab::Lab;
+use crate::harness::Harness;
 use crate::setup::{self, Needs};
 use crate::workspace;
 pub(crate) use options::BenchOptions;
@@ -38,7 +38,7 @@ struct Benchmark {
     names: &'static [&'static str],
     title: &'static str,
     needs: &'static Needs,
-    run: fn(&Lab, &BenchOptions, &mut Report) -> Result<()>,
+    run: fn(&Harness, &BenchOptions, &mut Report) -> Result<()>,
 }
 
 const BENCHMARKS: &[Benchmark] = &[
@@ -108,19 +108,19 @@ pub(crate) fn names() -> String {
     BENCHMARKS.iter().flat_map(|benchmark| benchmark.names).copied().collect::<Vec<_>>().join(", ")
 }
 
-pub(crate) fn run(offcc: Option<PathBuf>, settings: &BenchOptions) -> Result<()> {
-    let chosen = choose(settings)?;
+pub(crate) fn run(offcc: Option<PathBuf>, options: &BenchOptions) -> Result<()> {
+    let chosen = choose(options)?;
     setup::ensure(chosen.iter().map(|benchmark| benchmark.needs))?;
     let offcc = workspace::offcc(offcc)?;
-    println!("{}", machine::describe(&Lab::new(&offcc))?);
+    println!("{}", machine::describe(&Harness::new(&offcc))?);
 
     let mut report = Report::default();
     let mut failed = Vec::new();
     for benchmark in chosen {
-        let names = benchmark.names.iter().copied().filter(|name| settings.chose(name));
+        let names = benchmark.names.iter().copied().filter(|name| options.is_selected(name));
         let name = names.collect::<Vec<_>>().join(" ");
         println!("### {} (`{name}`)\n", benchmark.title);
-        let outcome = (benchmark.run)(&Lab::new(&offcc), settings, &mut report);
+        let outcome = (benchmark.run)(&Harness::new(&offcc), options, &mut report);
         report.flush();
         if let Err(error) = outcome {
             eprintln!("xtask: error: {name}: {error:#}\n");
@@ -129,7 +129,7 @@ pub(crate) fn run(offcc: Option<PathBuf>, settings: &BenchOptions) -> Result<()>
     }
     println!("{}", report.summary());
     ensure!(failed.is_empty(), "these benchmarks did not finish: {}", failed.join(", "));
-    if settings.chart {
+    if options.chart {
         let file = workspace::root().join("docs/performance.svg");
         fs::write(&file, report.chart.draw()?).with_context(|| file.display().to_string())?;
         eprintln!("==> Drew {}", file.display());
@@ -137,11 +137,12 @@ pub(crate) fn run(offcc: Option<PathBuf>, settings: &BenchOptions) -> Result<()>
     Ok(())
 }
 
-fn choose(settings: &BenchOptions) -> Result<Vec<&'static Benchmark>> {
-    for name in &settings.names {
+fn choose(options: &BenchOptions) -> Result<Vec<&'static Benchmark>> {
+    for name in &options.names {
         let known = BENCHMARKS.iter().any(|benchmark| benchmark.names.contains(&name.as_str()));
         ensure!(known, "unknown benchmark '{name}'; there are {}", names());
     }
-    let chosen = |benchmark: &&Benchmark| benchmark.names.iter().any(|name| settings.chose(name));
+    let chosen =
+        |benchmark: &&Benchmark| benchmark.names.iter().any(|name| options.is_selected(name));
     Ok(BENCHMARKS.iter().filter(chosen).collect())
 }

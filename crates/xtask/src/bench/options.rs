@@ -35,7 +35,7 @@ impl BenchOptions {
         Ok(())
     }
 
-    pub(super) fn chose(&self, name: &str) -> bool {
+    pub(super) fn is_selected(&self, name: &str) -> bool {
         self.names.is_empty() || self.names.iter().any(|chosen| chosen == name)
     }
 

@@ -7,25 +7,25 @@ use anyhow::{Result, ensure};
 use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 
 use super::BenchOptions;
-use super::race::Samples;
 use super::report::{Report, SIZES};
-use crate::lab::Lab;
+use super::timing::Samples;
+use crate::harness::Harness;
 use crate::language::Language;
 use crate::process::Run;
 use crate::table::Table;
 
-pub(super) fn run(lab: &Lab, settings: &BenchOptions, report: &mut Report) -> Result<()> {
+pub(super) fn run(harness: &Harness, options: &BenchOptions, report: &mut Report) -> Result<()> {
     let mut table = Table::new(&["Empty CUDA files", "Driver's CPU: median (range)", "Runs"]);
     let mut medians = Vec::new();
     for count in SIZES {
         eprintln!("==> Empty CUDA files: {count}");
         let sources: Vec<_> = (0..count).map(|index| format!("empty-{index}.cu")).collect();
-        sources.iter().try_for_each(|source| fs::write(lab.path(source), ""))?;
-        let mut offcc = lab.offcc_clang();
+        sources.iter().try_for_each(|source| fs::write(harness.path(source), ""))?;
+        let mut offcc = harness.offcc_clang();
         offcc.args(Language::Cuda.flags(&["sm_80"])).args(["-nogpuinc", "-nogpulib", "-c"]);
         offcc.args(&sources);
         // A thousand inputs average out their own noise, and take most of a minute.
-        let runs = if count < 1000 { settings.runs } else { settings.runs.div_ceil(3) };
+        let runs = if count < 1000 { options.runs } else { options.runs.div_ceil(3) };
         let cpu = (0..runs).map(|_| own_cpu(&mut offcc)).collect::<Result<Samples>>()?;
         table.row(&[&count.to_string(), &cpu.show(), &runs.to_string()]);
         medians.push(cpu.median());

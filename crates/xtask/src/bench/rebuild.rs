@@ -1,7 +1,8 @@
 //! Compiles one file after an edit, unchanged, and with an empty cache.
 //!
-//! To the peers, an edited file is as much work as a first compile. So each peer compiles a new
-//! text once a round, which gives its time in all those scenarios and Clang's code to check against.
+//! For Clang, nvcc, ccache and sccache (the peers), an edited file is as much work as a first
+//! compile. So each compiles one new version of the file per round, and that time is used for all
+//! these scenarios. Clang's output is also what offcc's is checked against.
 
 use std::fs;
 
@@ -10,10 +11,10 @@ use anyhow::{Context, Result, ensure};
 use super::BenchOptions;
 use super::chart::Row;
 use super::corpus::{self, Build, Edit, Source};
-use super::race::{Timing, race};
 use super::report::{Report, Target};
+use super::timing::{Timing, time_interleaved};
 use super::tool::{self, Kind, Tool};
-use crate::lab::Lab;
+use crate::harness::Harness;
 use crate::language::Language;
 use crate::process::Run;
 
@@ -29,25 +30,31 @@ enum File {
     Templates,
 }
 
-pub(super) fn run(lab: &Lab, settings: &BenchOptions, report: &mut Report) -> Result<()> {
-    tool::print_cache_versions(lab, settings)?;
-    let builds = Build::all(settings, 3);
-    let cuda = builds.iter().filter(|build| build.language == Language::Cuda);
-    let light = builds.iter().map(|&build| (File::Light, build));
-    let thrust = cuda.clone().filter(|_| settings.includes("thrust")).map(|&b| (File::Thrust, b));
-    let templates = cuda.take(settings.includes("templates").into()).map(|&b| (File::Templates, b));
-    for (file, build) in light.chain(thrust).chain(templates) {
-        let mut subject = Subject::new(lab, settings, file, build)?;
-        subject.run(report).with_context(|| subject.name.clone())?;
+pub(super) fn run(harness: &Harness, options: &BenchOptions, report: &mut Report) -> Result<()> {
+    tool::print_cache_versions(harness, options)?;
+    let builds = Build::all(options, 3);
+    let cuda = Vec::from_iter(builds.iter().filter(|build| build.language == Language::Cuda));
+    let mut cases = Vec::from_iter(builds.iter().map(|&build| (File::Light, build)));
+    if options.includes("thrust") {
+        cases.extend(cuda.iter().map(|&&build| (File::Thrust, build)));
+    }
+    if options.includes("templates")
+        && let Some(&&build) = cuda.first()
+    {
+        cases.push((File::Templates, build));
+    }
+    for (file, build) in cases {
+        let mut case = Case::new(harness, options, file, build)?;
+        case.run(report).with_context(|| case.name.clone())?;
         report.flush();
     }
     Ok(())
 }
 
 /// One file with one set of flags.
-struct Subject<'a> {
-    lab: &'a Lab,
-    settings: &'a BenchOptions,
+struct Case<'a> {
+    harness: &'a Harness,
+    options: &'a BenchOptions,
     name: String,
     file: File,
     build: Build,
@@ -57,34 +64,43 @@ struct Subject<'a> {
     peers: Vec<(Tool<'a>, Timing)>,
 }
 
-impl<'a> Subject<'a> {
-    fn new(lab: &'a Lab, settings: &'a BenchOptions, file: File, build: Build) -> Result<Self> {
+impl<'a> Case<'a> {
+    fn new(
+        harness: &'a Harness,
+        options: &'a BenchOptions,
+        file: File,
+        build: Build,
+    ) -> Result<Self> {
         let (name, source, edit) = match file {
             File::Light => {
-                let source = corpus::light_files(lab, build.language, 1)?.remove(0);
+                let source = corpus::light_files(harness, build.language, 1)?.remove(0);
                 (format!("Light {}", build.language.name()), source, Edit::Kernel)
             }
-            File::Thrust => ("Thrust".into(), corpus::copy(lab, "corpus/totals.cu")?, Edit::Host),
-            File::Templates => ("Templates".into(), corpus::copy(lab, "matmul.cu")?, Edit::Host),
+            File::Thrust => {
+                ("Thrust".into(), corpus::copy(harness, "corpus/totals.cu")?, Edit::Host)
+            }
+            File::Templates => {
+                ("Templates".into(), corpus::copy(harness, "matmul.cu")?, Edit::Host)
+            }
         };
         let name = format!("{name}, {}", build.level());
-        let peer = |kind: Kind| Ok((Tool::new(lab, kind)?, Timing::named(kind.name())));
-        let peers = Kind::peers(settings, build.language).into_iter().map(peer);
+        let peer = |kind: Kind| Ok((Tool::new(harness, kind)?, Timing::named(kind.name())));
+        let peers = Kind::peers(options, build.language).into_iter().map(peer);
         let peers = peers.collect::<Result<_>>()?;
-        Ok(Self { lab, settings, name, file, build, source, edit, peers })
+        Ok(Self { harness, options, name, file, build, source, edit, peers })
     }
 
     fn run(&mut self, report: &mut Report) -> Result<()> {
         let edits = if self.edit == Edit::Kernel { "edit-kernel" } else { "edit-host" };
         let [edits, unchanged, one_file] =
-            [edits, "unchanged", "one-file"].map(|name| self.settings.chose(name));
+            [edits, "unchanged", "one-file"].map(|name| self.options.is_selected(name));
         // The offcc whose cache holds the current text.
         let mut warm = None;
         if edits {
             warm = Some(self.edits(report)?);
         } else if unchanged || one_file {
-            for _ in 0..self.settings.runs {
-                self.source.edit(self.lab, self.edit)?;
+            for _ in 0..self.options.runs {
+                self.source.edit(self.harness, self.edit)?;
                 self.time_peers()?;
             }
         }
@@ -92,7 +108,7 @@ impl<'a> Subject<'a> {
             warm = Some(self.empty_cache(report)?);
         }
         if unchanged {
-            self.unchanged(warm.map_or_else(|| Tool::new(self.lab, Kind::Offcc), Ok)?, report)?;
+            self.unchanged(warm.map_or_else(|| Tool::new(self.harness, Kind::Offcc), Ok)?, report)?;
         }
         Ok(())
     }
@@ -101,11 +117,13 @@ impl<'a> Subject<'a> {
         let what = if self.edit == Edit::Kernel { "a kernel" } else { "host code" };
         eprintln!("==> {}: editing {what}", self.name);
         let (mut first, mut later) = (Timing::named("offcc"), Timing::named("offcc"));
-        let offcc = repeat(self.settings.runs, |_| {
-            let offcc = Tool::new(self.lab, Kind::Offcc)?;
+        let offcc = repeat(self.options.runs, |_| {
+            let offcc = Tool::new(self.harness, Kind::Offcc)?;
             offcc.compiler(self.build, &self.source)?.read()?;
             self.time_edit(&offcc, &mut first)?;
-            (0..LATER_EDITS).try_for_each(|_| self.time_edit(&offcc, &mut later))?;
+            for _ in 0..LATER_EDITS {
+                self.time_edit(&offcc, &mut later)?;
+            }
             self.time_peers()?;
             self.check(&offcc)?;
             Ok(offcc)
@@ -113,7 +131,7 @@ impl<'a> Subject<'a> {
 
         for (when, offcc) in [("first edit", &first), ("later edits", &later)] {
             let case = format!("{}: {when} of {what}", self.name);
-            let timings = self.beside_peers(vec![offcc.clone()]);
+            let timings = self.with_peer_timings(vec![offcc.clone()]);
             match self.file {
                 File::Light => report.speed(&case, &timings, 5.0),
                 File::Thrust => report.speed(&case, &timings, 8.0),
@@ -121,7 +139,7 @@ impl<'a> Subject<'a> {
             }
         }
         first.name = "offcc, first edit".into();
-        let timings = self.beside_peers(vec![later, first]);
+        let timings = self.with_peer_timings(vec![later, first]);
         match self.file {
             File::Light => {
                 self.chart(report, Row::Kernel, "Edit a kernel in a light file", timings)
@@ -139,8 +157,8 @@ impl<'a> Subject<'a> {
         eprintln!("==> {case}");
         let kinds = [Kind::Offcc, Kind::OffccWithoutCache];
         let mut timings = kinds.map(|kind| Timing::named(kind.name()));
-        let offcc = repeat(self.settings.runs, |round| {
-            let tools = [Tool::new(self.lab, kinds[0])?, Tool::new(self.lab, kinds[1])?];
+        let offcc = repeat(self.options.runs, |round| {
+            let tools = [Tool::new(self.harness, kinds[0])?, Tool::new(self.harness, kinds[1])?];
             for index in [round % 2, 1 - round % 2] {
                 self.time(&tools[index], &mut timings[index])?;
                 self.check(&tools[index])?;
@@ -150,9 +168,14 @@ impl<'a> Subject<'a> {
         })?;
 
         let ratio = timings[0].wall.median() / timings[1].wall.median();
-        let timings = self.beside_peers(timings.into());
+        let timings = self.with_peer_timings(timings.into());
         report.times(&case, &timings);
-        report.judge(&format!("{case}: time over cache off"), ratio, Target::AtMost(1.1), "x");
+        report.check_target(
+            &format!("{case}: time over cache off"),
+            ratio,
+            Target::AtMost(1.1),
+            "x",
+        );
         if self.file == File::Light {
             self.chart(report, Row::OneFile, "One light file, empty cache", timings);
         }
@@ -161,7 +184,7 @@ impl<'a> Subject<'a> {
 
     fn unchanged(&self, offcc: Tool, report: &mut Report) -> Result<()> {
         let case = format!("{}: nothing changed", self.name);
-        // A cache that stores nothing for this command would only compile it once more.
+        // A cache that gets no hit would only compile again, so its time for an edit is reused.
         let (mut caches, mut others) = (Vec::new(), Vec::new());
         for (tool, timing) in &self.peers {
             if !tool.kind.is_other_cache() {
@@ -174,17 +197,19 @@ impl<'a> Subject<'a> {
         }
         offcc.compiler(self.build, &self.source)?.read()?;
         let tools = [vec![&offcc], caches].concat();
-        let contender = |tool: &&Tool| tool.contender(tool.kind.name(), self.build, &self.source);
-        let mut contenders = tools.iter().map(contender).collect::<Result<Vec<_>>>()?;
-        race(&case, &mut contenders, self.settings.runs)?;
+        let timed = |tool: &&Tool| tool.timed_command(tool.kind.name(), self.build, &self.source);
+        let mut commands = tools.iter().map(timed).collect::<Result<Vec<_>>>()?;
+        time_interleaved(&case, &mut commands, self.options.runs)?;
         self.check(&offcc)?;
 
-        let mut timings: Vec<_> = contenders.into_iter().map(|c| c.timing).collect();
-        tools.iter().zip(&mut timings).for_each(|(tool, timing)| tool.drop_partial_cpu(timing));
+        let mut timings: Vec<_> = commands.into_iter().map(|c| c.timing).collect();
+        for (tool, timing) in tools.iter().zip(&mut timings) {
+            tool.drop_partial_cpu(timing);
+        }
         timings.extend(others);
         report.times(&case, &timings);
         if let Some(ccache) = tools.iter().position(|tool| tool.kind == Kind::Ccache) {
-            report.judge_speed(&case, &timings[0], &timings[ccache], 1.0);
+            report.check_speed(&case, &timings[0], &timings[ccache], 1.0);
         }
         if self.file == File::Light {
             self.chart(report, Row::Unchanged, "Nothing changed in a light file", timings);
@@ -194,7 +219,7 @@ impl<'a> Subject<'a> {
 
     fn time_edit(&self, offcc: &Tool, timing: &mut Timing) -> Result<()> {
         let before = fs::read(offcc.object(&self.source))?;
-        self.source.edit(self.lab, self.edit)?;
+        self.source.edit(self.harness, self.edit)?;
         self.time(offcc, timing)?;
         ensure!(fs::read(offcc.object(&self.source))? != before, "an edit changed no code");
         Ok(())
@@ -223,7 +248,7 @@ impl<'a> Subject<'a> {
         offcc.check(&self.peers[0].0, self.build, &self.source)
     }
 
-    fn beside_peers(&self, mut timings: Vec<Timing>) -> Vec<Timing> {
+    fn with_peer_timings(&self, mut timings: Vec<Timing>) -> Vec<Timing> {
         timings.extend(self.peers.iter().map(|(_, timing)| timing.clone()));
         timings
     }
@@ -237,6 +262,8 @@ impl<'a> Subject<'a> {
 
 /// Returns the last round's result.
 fn repeat<T>(rounds: usize, mut round: impl FnMut(usize) -> Result<T>) -> Result<T> {
-    (0..rounds - 1).try_for_each(|index| round(index).map(drop))?;
+    for index in 0..rounds - 1 {
+        round(index)?;
+    }
     round(rounds - 1)
 }

@@ -1,4 +1,5 @@
-//! What a remote job costs us on loopback, and what a cluster would do for a large build.
+//! Measures offcc's overhead per remote job against a server on loopback, and estimates what a
+//! cluster would gain for a large build.
 
 mod projection;
 
@@ -12,9 +13,9 @@ use serde_json::Value;
 
 use super::BenchOptions;
 use super::corpus::{self, Build, Source};
-use super::race::Samples;
 use super::report::{Report, Target};
-use crate::lab::{Lab, use_cache};
+use super::timing::Samples;
+use crate::harness::{Harness, use_cache};
 use crate::language::Language;
 use crate::process::Run;
 use crate::table::Table;
@@ -30,28 +31,29 @@ const CASES: [(Language, &str); 3] = [
     (Language::Cuda, "--offload-host-only"),
 ];
 
-pub(super) fn run(lab: &Lab, settings: &BenchOptions, report: &mut Report) -> Result<()> {
+pub(super) fn run(harness: &Harness, options: &BenchOptions, report: &mut Report) -> Result<()> {
     let server = Server::start();
     let header =
         ["Job", "Ours: median (range)", "The server's", "Sent", "Received", "Sent at first"];
     let mut table = Table::new(&header);
-    let cache = lab.folder()?;
-    for (language, side) in CASES.into_iter().filter(|(it, _)| settings.includes(it.name())) {
+    let cache = harness.folder()?;
+    for (language, side) in CASES.into_iter().filter(|(it, _)| options.includes(it.name())) {
         eprintln!("==> {} {side}", language.name());
         let build = Build { language, debug: false, archs: language.archs(1) };
         let mut compiles = Vec::new();
-        let sources = corpus::light_files(lab, language, WARM_UP + FILES_PER_RUN * settings.runs)?;
+        let sources =
+            corpus::light_files(harness, language, WARM_UP + FILES_PER_RUN * options.runs)?;
         for source in sources {
             let compiler = || {
-                let mut command = compiler(lab, build, &source);
+                let mut command = compiler(harness, build, &source);
                 command.arg(side);
                 command
             };
-            let mut jobs = traced(lab, serve(&mut compiler(), &server), &cache)?;
+            let mut jobs = traced(harness, use_remote(&mut compiler(), &server), &cache)?;
             jobs.retain(|job| job["args"]["remote"].is_object());
-            let remote_output = fs::read(lab.path("out"))?;
+            let remote_output = fs::read(harness.path("out"))?;
             compiler().read()?;
-            ensure!(remote_output == fs::read(lab.path("out"))?, "the local output differs");
+            ensure!(remote_output == fs::read(harness.path("out"))?, "the local output differs");
             compiles.push(jobs);
         }
         for (position, first) in compiles[0].iter().enumerate() {
@@ -63,11 +65,11 @@ pub(super) fn run(lab: &Lab, settings: &BenchOptions, report: &mut Report) -> Re
             let (sent, received) = (size(sent.median()), size(received.median()));
             table.row(&[&name, &ours.show(), &servers.show_median(), &sent, &received, &first]);
             let what = format!("{name}: our overhead");
-            report.judge(&what, ours.median() * 1000.0, Target::AtMost(25.0), " ms");
+            report.check_target(&what, ours.median() * 1000.0, Target::AtMost(25.0), " ms");
         }
     }
     println!("{table}");
-    projection::run(lab, settings, &server)
+    projection::run(harness, options, &server)
 }
 
 /// Local and server time in seconds, and the bytes sent and received.
@@ -81,24 +83,26 @@ fn measure(jobs: &[&Value]) -> Result<[Samples; 4]> {
         let all = number(if is_pass { &remote["total_us"] } else { &job["dur"] });
         let [wait, sent, received] = ["wait_us", "sent", "received"].map(|it| number(&remote[it]));
         let values = [(all - wait) / 1e6, wait / 1e6, sent, received];
-        samples.iter_mut().zip(values).for_each(|(samples, value)| samples.push(value));
+        for (samples, value) in samples.iter_mut().zip(values) {
+            samples.push(value);
+        }
     }
     Ok(samples)
 }
 
-fn compiler(lab: &Lab, build: Build, source: &Source) -> Command {
-    let mut command = lab.offcc_clang();
+fn compiler(harness: &Harness, build: Build, source: &Source) -> Command {
+    let mut command = harness.offcc_clang();
     command.args(build.clang_flags(source)).args(["-c", &source.path, "-o", "out"]);
     command
 }
 
-fn serve<'a>(command: &'a mut Command, server: &Server) -> &'a mut Command {
+fn use_remote<'a>(command: &'a mut Command, server: &Server) -> &'a mut Command {
     command.env("OFFCC_REMOTE", server.url()).env("OFFCC_REMOTE_FORCE", "1")
 }
 
 /// Runs `command` with this `cache`, and gives the events of its jobs in the order of their starts.
-fn traced(lab: &Lab, command: &mut Command, cache: &Path) -> Result<Vec<Value>> {
-    let trace = lab.folder()?.join("trace.json");
+fn traced(harness: &Harness, command: &mut Command, cache: &Path) -> Result<Vec<Value>> {
+    let trace = harness.folder()?.join("trace.json");
     let finished = Finished::of(use_cache(command, cache).env("OFFCC_TRACE", &trace));
     let (status, stderr) = (finished.output.status, finished.stderr());
     ensure!(

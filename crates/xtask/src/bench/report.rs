@@ -1,12 +1,12 @@
-//! Collects a benchmark's tables, and judges its figures against their targets.
+//! Collects a benchmark's tables, and checks its figures against their targets.
 
 use std::fmt::Write;
 
 use super::chart::Chart;
-use super::race::Timing;
+use super::timing::Timing;
 use crate::table::Table;
 
-/// The sizes that show growth. The first gives the fixed cost.
+/// The input sizes at which growth is measured. The first gives the fixed cost.
 pub(super) const SIZES: [usize; 3] = [1, 100, 1000];
 
 /// Linear growth gives 1 and quadratic growth 10; the margin is for noise.
@@ -23,46 +23,52 @@ pub(super) struct Report {
     times: Option<Table>,
     targets: Option<Table>,
     pub(super) chart: Chart,
-    judged: usize,
+    checked: usize,
     missed: Vec<String>,
 }
 
 impl Report {
-    /// Adds the times of a race. offcc is the first contender.
-    pub(super) fn times(&mut self, case: &str, contenders: &[impl AsRef<Timing>]) {
+    /// Adds a row for each command. offcc must be the first.
+    pub(super) fn times(&mut self, case: &str, commands: &[impl AsRef<Timing>]) {
         let header = ["Case", "Command", "Time: median (range)", "CPU", "Runs", "offcc's speed"];
         let table = self.times.get_or_insert_with(|| Table::new(&header));
-        for (index, contender) in contenders.iter().map(AsRef::as_ref).enumerate() {
-            let speed = format!("{:.2}x", speed(contenders[0].as_ref(), contender));
-            let cpu = (contender.cpu.count() > 0).then(|| contender.cpu.show_median());
+        for (index, timed) in commands.iter().map(AsRef::as_ref).enumerate() {
+            let speed = format!("{:.2}x", speed(commands[0].as_ref(), timed));
+            let cpu = (timed.cpu.count() > 0).then(|| timed.cpu.show_median());
             table.row(&[
                 if index == 0 { case } else { "" },
-                &contender.name,
-                &contender.wall.show(),
+                &timed.name,
+                &timed.wall.show(),
                 &cpu.unwrap_or_default(),
-                &contender.wall.count().to_string(),
+                &timed.wall.count().to_string(),
                 if index == 0 { "" } else { &speed },
             ]);
         }
     }
 
-    /// As [`Self::times`], and wants offcc to be `factor` times as fast as the second contender.
-    pub(super) fn speed(&mut self, case: &str, contenders: &[impl AsRef<Timing>], factor: f64) {
-        self.times(case, contenders);
-        self.judge_speed(case, contenders[0].as_ref(), contenders[1].as_ref(), factor);
+    /// Like [`Self::times`], with the target that offcc is `factor` times as fast as the second
+    /// command.
+    pub(super) fn speed(&mut self, case: &str, commands: &[impl AsRef<Timing>], factor: f64) {
+        self.times(case, commands);
+        self.check_speed(case, commands[0].as_ref(), commands[1].as_ref(), factor);
     }
 
-    pub(super) fn judge_speed(&mut self, case: &str, offcc: &Timing, peer: &Timing, factor: f64) {
+    pub(super) fn check_speed(&mut self, case: &str, offcc: &Timing, peer: &Timing, factor: f64) {
         let what = format!("{case}: speed over {}", peer.name);
-        self.judge(&what, speed(offcc, peer), Target::AtLeast(factor), "x");
+        self.check_target(&what, speed(offcc, peer), Target::AtLeast(factor), "x");
     }
 
-    /// Wants `costs`, one for each of [`SIZES`], to grow linearly.
+    /// Checks the target that `costs`, one for each of [`SIZES`], grow linearly.
     pub(super) fn linear(&mut self, what: &str, costs: &[f64]) {
-        self.judge(&format!("{what}, at 1,000 over that at 100"), growth(costs), LINEAR, "x");
+        self.check_target(
+            &format!("{what}, at 1,000 over that at 100"),
+            growth(costs),
+            LINEAR,
+            "x",
+        );
     }
 
-    pub(super) fn judge(&mut self, what: &str, value: f64, target: Target, unit: &str) {
+    pub(super) fn check_target(&mut self, what: &str, value: f64, target: Target, unit: &str) {
         let (met, wanted) = match target {
             Target::AtLeast(limit) => (value >= limit, format!("at least {limit}{unit}")),
             Target::AtMost(limit) => (value <= limit, format!("at most {limit}{unit}")),
@@ -72,7 +78,7 @@ impl Report {
         let header = ["Figure", "Measured", "Target", "Verdict"];
         let table = self.targets.get_or_insert_with(|| Table::new(&header));
         table.row(&[what, &measured, &wanted, if met { "met" } else { "**missed**" }]);
-        self.judged += 1;
+        self.checked += 1;
         if !met {
             self.missed.push(format!("{what}: {measured}, wanted {wanted}"));
         }
@@ -87,7 +93,7 @@ impl Report {
 
     pub(super) fn summary(&self) -> String {
         let mut text =
-            format!("{} of {} targets met.", self.judged - self.missed.len(), self.judged);
+            format!("{} of {} targets met.", self.checked - self.missed.len(), self.checked);
         for missed in &self.missed {
             write!(text, "\n- Missed: {missed}").expect("writing to a string");
         }
@@ -99,11 +105,11 @@ fn speed(offcc: &Timing, peer: &Timing) -> f64 {
     peer.wall.median() / offcc.wall.median()
 }
 
-/// The cost per added item at the largest size over that at the middle one. Taking off the fixed
-/// cost keeps it from hiding a steep curve.
+/// The cost per added item at the largest size, divided by that at the middle size. The fixed cost
+/// is subtracted first, since it would hide a steep curve.
 fn growth(costs: &[f64]) -> f64 {
     let per_item = |index: usize| (costs[index] - costs[0]) / (SIZES[index] - SIZES[0]) as f64;
-    // Where noise outweighs the added items, there is no figure, and no target is met.
+    // If noise outweighs the added items, return NaN, which meets no target.
     if per_item(1) > 0.0 && per_item(2) > 0.0 { per_item(2) / per_item(1) } else { f64::NAN }
 }
 

@@ -1,4 +1,5 @@
-//! An sccache server that is our own child, so that it meets no other and ends with the run.
+//! A private sccache server. It runs as a child process on its own socket, so that it cannot be
+//! confused with the user's and ends with the benchmark.
 
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::os::unix::process::CommandExt;
@@ -10,7 +11,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use rustix::process::{Signal, set_parent_process_death_signal};
 
-use crate::lab::Lab;
+use crate::harness::Harness;
 
 pub(super) struct Server {
     child: Child,
@@ -20,10 +21,10 @@ pub(super) struct Server {
 }
 
 impl Server {
-    pub(super) fn start(lab: &Lab, program: &Path, cache: &Path) -> Result<Self> {
-        let socket = lab.folder()?.join("socket");
+    pub(super) fn start(harness: &Harness, program: &Path, cache: &Path) -> Result<Self> {
+        let socket = harness.folder()?.join("socket");
         let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
-        let mut command = lab.command(program);
+        let mut command = harness.command(program);
         command.env("SCCACHE_START_SERVER", "1").env("SCCACHE_NO_DAEMON", "1");
         command.env("SCCACHE_DIR", cache).env("SCCACHE_IDLE_TIMEOUT", "0");
         address(&mut command, &socket, port);
@@ -43,7 +44,7 @@ impl Server {
         bail!("sccache's server did not start within 30 seconds")
     }
 
-    pub(super) fn direct(&self, client: &mut Command) {
+    pub(super) fn configure_client(&self, client: &mut Command) {
         address(client, &self.socket, self.port);
     }
 }

@@ -9,9 +9,9 @@ use serde_json::Value;
 
 use super::BenchOptions;
 use super::corpus::{Build, Source};
-use super::race::{Contender, Timing};
 use super::sccache::Server;
-use crate::lab::{self, Lab, cores};
+use super::timing::{TimedCommand, Timing};
+use crate::harness::{self, Harness, cores};
 use crate::language::Language;
 use crate::process::Run;
 use crate::setup;
@@ -28,10 +28,10 @@ pub(super) enum Kind {
 
 impl Kind {
     /// The peers for `language` that the user did not leave out, Clang first.
-    pub(super) fn peers(settings: &BenchOptions, language: Language) -> Vec<Self> {
+    pub(super) fn peers(options: &BenchOptions, language: Language) -> Vec<Self> {
         [Self::Clang, Self::Ccache, Self::Sccache, Self::Nvcc]
             .into_iter()
-            .filter(|kind| settings.includes(kind.name()))
+            .filter(|kind| options.includes(kind.name()))
             .filter(|&kind| kind != Self::Nvcc || language == Language::Cuda)
             .collect()
     }
@@ -52,9 +52,10 @@ impl Kind {
     }
 }
 
-pub(super) fn print_cache_versions(lab: &Lab, settings: &BenchOptions) -> Result<()> {
-    for kind in Kind::peers(settings, Language::Cuda).into_iter().filter(|k| k.is_other_cache()) {
-        let version = lab.command(setup::compiler_cache(kind.name())?).arg("--version").read()?;
+pub(super) fn print_cache_versions(harness: &Harness, options: &BenchOptions) -> Result<()> {
+    for kind in Kind::peers(options, Language::Cuda).into_iter().filter(|k| k.is_other_cache()) {
+        let version =
+            harness.command(setup::compiler_cache(kind.name())?).arg("--version").read()?;
         println!("Peer: {}, launching Clang.\n", version.lines().next().unwrap_or_default());
     }
     Ok(())
@@ -64,34 +65,34 @@ pub(super) struct Tool<'a> {
     pub(super) kind: Kind,
     pub(super) cache: PathBuf,
     pub(super) outputs: PathBuf,
-    lab: &'a Lab,
+    harness: &'a Harness,
     program: PathBuf,
     server: Option<Server>,
 }
 
 impl<'a> Tool<'a> {
     /// The tool starts with an empty cache.
-    pub(super) fn new(lab: &'a Lab, kind: Kind) -> Result<Self> {
+    pub(super) fn new(harness: &'a Harness, kind: Kind) -> Result<Self> {
         let program = match kind {
-            Kind::Offcc | Kind::OffccWithoutCache => lab.offcc_binary().into(),
+            Kind::Offcc | Kind::OffccWithoutCache => harness.offcc_binary().into(),
             Kind::Clang => Llvm::V22.tool("clang++"),
             Kind::Ccache | Kind::Sccache => setup::compiler_cache(kind.name())?,
             Kind::Nvcc => cuda_13().join("bin/nvcc"),
         };
-        let (cache, outputs) = (lab.folder()?, lab.folder()?);
-        let server = (kind == Kind::Sccache).then(|| Server::start(lab, &program, &cache));
-        Ok(Self { kind, cache, outputs, lab, program, server: server.transpose()? })
+        let (cache, outputs) = (harness.folder()?, harness.folder()?);
+        let server = (kind == Kind::Sccache).then(|| Server::start(harness, &program, &cache));
+        Ok(Self { kind, cache, outputs, harness, program, server: server.transpose()? })
     }
 
     /// `program`, with the variables that name this tool's cache.
     pub(super) fn command(&self, program: &Path) -> Command {
-        let mut command = self.lab.command(program);
+        let mut command = self.harness.command(program);
         if self.kind == Kind::Offcc {
-            lab::use_cache(&mut command, &self.cache);
+            harness::use_cache(&mut command, &self.cache);
         } else if self.kind == Kind::Ccache {
             command.env("CCACHE_DIR", &self.cache);
         } else if let Some(server) = &self.server {
-            server.direct(&mut command);
+            server.configure_client(&mut command);
         }
         command
     }
@@ -108,7 +109,7 @@ impl<'a> Tool<'a> {
         }
         let nvcc = self.kind == Kind::Nvcc;
         words.extend(if nvcc { build.nvcc_flags() } else { build.clang_flags(source) });
-        let object = self.lab.relative(&self.object(source))?;
+        let object = self.harness.relative(&self.object(source))?;
         let depfile = format!("{object}.d");
         let files = ["-MD", "-MT", &object, "-MF", &depfile, "-o", &object, "-c", &source.path];
         words.extend(files.map(String::from));
@@ -123,11 +124,16 @@ impl<'a> Tool<'a> {
         Ok(command)
     }
 
-    pub(super) fn contender(&self, name: &str, build: Build, source: &Source) -> Result<Contender> {
-        Ok(Contender::writing_to(self.outputs.clone(), name, self.compiler(build, source)?))
+    pub(super) fn timed_command(
+        &self,
+        name: &str,
+        build: Build,
+        source: &Source,
+    ) -> Result<TimedCommand> {
+        Ok(TimedCommand::writing_to(self.outputs.clone(), name, self.compiler(build, source)?))
     }
 
-    /// Times `command`. Returns false, and says so, if a rival cache cannot do what Clang does.
+    /// Times `command`. If ccache or sccache fails on it, prints the error and returns false.
     pub(super) fn time(&self, case: &str, mut command: Command, into: &mut Timing) -> Result<bool> {
         match into.record(|| command.read().map(drop)) {
             Err(error) if self.kind.is_other_cache() => {
@@ -143,7 +149,7 @@ impl<'a> Tool<'a> {
         }
     }
 
-    /// A client's CPU time leaves out its server's, and would mislead.
+    /// Drops the CPU time of sccache, which would leave out the work of its server.
     pub(super) fn drop_partial_cpu(&self, timing: &mut Timing) {
         if self.server.is_some() {
             timing.cpu = Default::default();
@@ -168,7 +174,7 @@ impl<'a> Tool<'a> {
     /// Fails unless the last compile of `source` made the same device code as `clang`'s.
     pub(super) fn check(&self, clang: &Self, build: Build, source: &Source) -> Result<()> {
         let objects = [&*self.object(source), &*clang.object(source)];
-        let same = build.language.compare(self.lab, objects, build.archs);
+        let same = build.language.compare(self.harness, objects, build.archs);
         same.with_context(|| format!("{}, compiled by {}", source.stem, self.kind.name()))
     }
 }

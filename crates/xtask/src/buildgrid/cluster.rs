@@ -39,7 +39,7 @@ impl Cluster {
     }
 
     /// Makes offcc send this cluster every job that can run remotely.
-    pub(super) fn serve<'a>(&self, offcc: &'a mut Command) -> &'a mut Command {
+    pub(super) fn use_remote<'a>(&self, offcc: &'a mut Command) -> &'a mut Command {
         offcc
             .env("OFFCC_REMOTE", format!("grpc://{}", self.address))
             .env("OFFCC_REMOTE_INSTANCE", INSTANCE)
@@ -47,8 +47,8 @@ impl Cluster {
             .env("OFFCC_REMOTE_FORCE", "on")
     }
 
-    /// How many jobs each worker has completed successfully, by the scheduler's own records. The
-    /// uncached ones only try out a tool, and do not count.
+    /// How many jobs each worker has completed successfully, by the scheduler's own records.
+    /// Actions with `do_not_cache` are offcc's checks that a tool runs there, and do not count.
     pub(super) fn finished_jobs(&self) -> Result<[usize; WORKERS.len()]> {
         let workers =
             self.query("select worker_name from jobs where status_code = 0 and not do_not_cache")?;
@@ -93,7 +93,8 @@ impl Cluster {
         self.add("server", &mut server, |cluster| TcpStream::connect(&cluster.address).is_ok())
     }
 
-    /// It has no sandbox, and runs each action in a folder of another name, unlike the tests' server.
+    /// Unlike the tests' server, this worker has no sandbox and runs each action in a folder with a
+    /// different name.
     fn start_worker(&mut self, name: &str) -> Result<()> {
         let url = format!("http://{}", self.address);
         let socket = self.path(&format!("{name}.socket"));
@@ -153,7 +154,7 @@ impl Cluster {
         psql.read()
     }
 
-    /// Actions inherit their worker's environment, so it is a bare one.
+    /// Clears the environment, because actions inherit that of their worker.
     fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         command.current_dir(&self.folder).env_clear().env("PATH", "/usr/bin:/bin");

@@ -10,7 +10,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use offcc_testkit::Finished;
 
-use crate::lab::{Lab, use_cache};
+use crate::harness::{Harness, use_cache};
 use crate::language::{Language, cuda_runtime};
 use crate::setup;
 use crate::table::Table;
@@ -22,7 +22,7 @@ const ARCHITECTURES: usize = 3;
 pub(crate) fn run(offcc: Option<PathBuf>) -> Result<()> {
     setup::ensure([&setup::BUILDGRID])?;
     let offcc = workspace::debug_offcc(offcc)?;
-    let lab = Lab::new(&offcc);
+    let harness = Harness::new(&offcc);
     eprintln!("==> Starting PostgreSQL, BuildGrid and {} workers", WORKERS.len());
     let cluster = Cluster::start()?;
 
@@ -30,7 +30,7 @@ pub(crate) fn run(offcc: Option<PathBuf>) -> Result<()> {
     let mut table = Table::new(&header);
     for (name, arguments) in builds() {
         eprintln!("==> Building: {name}");
-        let [first, second] = compare(&lab, &cluster, &arguments).context(name)?;
+        let [first, second] = compare(&harness, &cluster, &arguments).context(name)?;
         table.row(&[name, &first.to_string(), &second.to_string(), "0", "identical"]);
     }
     println!("\nJobs that each worker ran, by the scheduler's records:\n\n{table}");
@@ -54,26 +54,31 @@ fn builds() -> [(&'static str, Vec<String>); 3] {
 }
 
 /// Builds here, on the cluster, and on the cluster again. Returns how many jobs each worker ran.
-fn compare(lab: &Lab, cluster: &Cluster, arguments: &[String]) -> Result<[usize; WORKERS.len()]> {
+fn compare(
+    harness: &Harness,
+    cluster: &Cluster,
+    arguments: &[String],
+) -> Result<[usize; WORKERS.len()]> {
     let build = |offcc: &mut Command| {
-        let finished = Finished::of(use_cache(offcc, &lab.folder()?).args(arguments).arg("-oout"));
+        let finished =
+            Finished::of(use_cache(offcc, &harness.folder()?).args(arguments).arg("-oout"));
         // A warning would say that a job fell back to this machine.
         let (status, stderr) = (finished.output.status, finished.stderr());
         ensure!(status.success() && stderr.is_empty(), "offcc ended with {status}:\n{stderr}");
-        let output = fs::read(lab.path("out"))?;
-        fs::remove_file(lab.path("out"))?;
+        let output = fs::read(harness.path("out"))?;
+        fs::remove_file(harness.path("out"))?;
         Ok(output)
     };
-    let local = build(&mut lab.offcc_clang())?;
+    let local = build(&mut harness.offcc_clang())?;
     let remote = || -> Result<[usize; WORKERS.len()]> {
         let before = cluster.finished_jobs()?;
-        let output = build(cluster.serve(&mut lab.offcc_clang()))?;
+        let output = build(cluster.use_remote(&mut harness.offcc_clang()))?;
         ensure!(output == local, "the output differs from the local build's");
         let after = cluster.finished_jobs()?;
         Ok(std::array::from_fn(|worker| after[worker] - before[worker]))
     };
     let (jobs, again) = (remote()?, remote()?.iter().sum::<usize>());
-    ensure!(jobs.iter().sum::<usize>() >= ARCHITECTURES, "too few jobs went out: {jobs:?}");
+    ensure!(jobs.iter().sum::<usize>() >= ARCHITECTURES, "too few jobs ran remotely: {jobs:?}");
     ensure!(again == 0, "{again} jobs ran again, though the cluster had their results");
     Ok(jobs)
 }

@@ -36,7 +36,7 @@ impl Service {
         let mut service = Self { process, log };
         let deadline = Instant::now() + Duration::from_secs(120);
         while !is_ready() {
-            if !service.runs() || Instant::now() > deadline {
+            if !service.is_running() || Instant::now() > deadline {
                 bail!("`{name}` did not start:\n{}", fs::read_to_string(&service.log)?);
             }
             sleep(POLL_INTERVAL);
@@ -44,19 +44,19 @@ impl Service {
         Ok(service)
     }
 
-    fn runs(&mut self) -> bool {
+    fn is_running(&mut self) -> bool {
         matches!(self.process.try_wait(), Ok(None))
     }
 }
 
 impl Drop for Service {
     fn drop(&mut self) {
-        if self.runs() {
+        if self.is_running() {
             // Not SIGTERM, after which PostgreSQL waits for its clients.
             let _ = kill_process(Pid::from_child(&self.process), Signal::INT);
         }
         let deadline = Instant::now() + Duration::from_secs(10);
-        while self.runs() && Instant::now() < deadline {
+        while self.is_running() && Instant::now() < deadline {
             sleep(POLL_INTERVAL);
         }
         let _ = self.process.kill();

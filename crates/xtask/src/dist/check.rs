@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use offcc_testkit::{Finished, Sandbox};
 
 use super::{BASH, FISH, LIBEXEC, MANUAL, ZSH, pack};
-use crate::lab::clear;
+use crate::harness::clear;
 use crate::language::OPENMP_ON_CPU;
 use crate::process::Run;
 use crate::workspace::{cargo, example, root, target_dir};
@@ -82,8 +82,8 @@ fn install(sandbox: &Sandbox, profile: &str) -> Result<PathBuf> {
     Ok(prefix.join("bin/offcc"))
 }
 
-/// Reuses the build of third-party crates. Our own must not be shared: Cargo never looks at
-/// the dates of files in its clones, so it would take any earlier build of them for current.
+/// Reuses the build of third-party crates. offcc's own crates are left out: Cargo ignores the
+/// modification times in a Git source, so it would take any earlier build of them as up to date.
 fn reuse_dependencies(from: &Path, to: &Path) -> Result<()> {
     for folder in [".fingerprint", "build", "deps"] {
         let entries = fs::read_dir(from.join(folder)).into_iter().flatten().flatten();

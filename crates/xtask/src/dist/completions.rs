@@ -6,7 +6,8 @@
 use clap::Command;
 use clap_complete::Shell;
 
-/// Starts the entry point of clap's bash and zsh scripts. Ours takes its name, and calls it.
+/// The first line of the entry point in clap's bash and zsh scripts. That function is renamed to
+/// `_offcc_clap`, and a new `_offcc` calls it.
 const ENTRY_POINT: &str = "_offcc() {";
 
 pub(super) fn bash(program: &Command) -> String {

@@ -64,7 +64,7 @@ fn lay_out(offcc: &Path, prefix: &Path) -> Result<()> {
     fs::write(place(BASH)?, completions::bash(&program))?;
     fs::write(place(ZSH)?, completions::zsh(&program))?;
     fs::write(place(FISH)?, completions::fish(&program))?;
-    // These look a file up by the command's name.
+    // man, bash and fish find these files by the command's name, so `offc++` needs its own.
     symlink("offcc.1", place(&format!("{MANUAL}/offc++.1"))?)?;
     symlink("offcc", place(&BASH.replace("offcc", "offc++"))?)?;
     symlink("offcc.fish", place(&FISH.replace("offcc", "offc++"))?)?;

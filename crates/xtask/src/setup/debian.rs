@@ -20,8 +20,8 @@ pub(super) fn missing(mut packages: Vec<&str>) -> Result<Vec<&str>> {
 }
 
 pub(super) fn update() -> Result<()> {
-    // One unreachable source fails the update, yet may have nothing to do with our packages.
-    // If it has, the next step fails and names them.
+    // `apt-get update` fails if any source is unreachable, even one that our packages do not come
+    // from. If one of ours is affected, the install fails and names it.
     let status = apt_as_root().arg("update").status().context("cannot run apt-get as root")?;
     if !status.success() {
         eprintln!("xtask: warning: apt-get update failed; going on with the lists there are");
@@ -92,7 +92,7 @@ fn extract(archives: &Path, folder: &Path) -> Result<()> {
 }
 
 fn apt_as_root() -> Command {
-    // Both take variables ahead of the program.
+    // `env` and `sudo` both accept `NAME=VALUE` before the program.
     let mut command =
         Command::new(if rustix::process::geteuid().is_root() { "env" } else { "sudo" });
     command.args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]);

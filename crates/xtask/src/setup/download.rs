@@ -17,8 +17,8 @@ pub(super) struct Download {
     pub(super) source: Source,
     /// Rearranges the unpacked files.
     pub(super) finish: Option<fn(&Path) -> Result<()>>,
-    /// A file that the finished folder holds.
-    pub(super) landmark: &'static str,
+    /// A file whose presence shows that the install is complete.
+    pub(super) marker_file: &'static str,
 }
 
 pub(super) enum Source {
@@ -43,8 +43,8 @@ impl Download {
         parent.join(self.folder)
     }
 
-    pub(super) fn landmark(&self, parent: &Path) -> PathBuf {
-        parent.join(self.folder).join(self.landmark)
+    pub(super) fn marker_file(&self, parent: &Path) -> PathBuf {
+        parent.join(self.folder).join(self.marker_file)
     }
 
     pub(super) fn uses_pip(&self) -> bool {
@@ -61,7 +61,7 @@ impl Download {
         let has_wheel = |wheel: &&str| {
             folder.join(wheel.replace('-', "_").replace("==", "-") + ".dist-info").exists()
         };
-        self.landmark(parent).exists()
+        self.marker_file(parent).exists()
             && match self.source {
                 Source::Wheels(wheels) => wheels.iter().all(has_wheel),
                 Source::Packages(_) | Source::Testing(_) | Source::Conda(_) => true,
@@ -98,7 +98,7 @@ impl Download {
         let lock = File::open(parent)?;
         lock.lock()?;
         if self.is_in(parent) {
-            // Another set-up was quicker.
+            // Another `cargo xtask setup` installed it while this one waited for the lock.
             return Ok(());
         }
         let staging = parent.join(".unfinished");
@@ -108,7 +108,9 @@ impl Download {
         let (draft, folder) = (staging.join("new"), parent.join(self.folder));
         fs::create_dir_all(&draft)?;
         fetch(&draft)?;
-        self.finish.map_or(Ok(()), |finish| finish(&draft))?;
+        if let Some(finish) = self.finish {
+            finish(&draft)?;
+        }
         if folder.exists() {
             fs::rename(&folder, staging.join("old"))?;
         }
@@ -133,12 +135,12 @@ mod tests {
         folder: "tool",
         source: Source::Wheels(&["some-tool==2.0"]),
         finish: None,
-        landmark: "landmark",
+        marker_file: "marker_file",
     };
 
     fn unpack(folder: &Path, version: &str) -> Result<()> {
         fs::create_dir_all(folder.join(format!("some_tool-{version}.dist-info")))?;
-        Ok(fs::write(folder.join("landmark"), version)?)
+        Ok(fs::write(folder.join("marker_file"), version)?)
     }
 
     #[test]
@@ -165,6 +167,6 @@ mod tests {
 
         TOOL.install_with(parent.path(), |draft| unpack(draft, "2.0")).unwrap();
         TOOL.install_with(parent.path(), |_| bail!("fetched twice")).unwrap();
-        assert_eq!(fs::read(parent.path().join("tool/landmark")).unwrap(), b"2.0");
+        assert_eq!(fs::read(parent.path().join("tool/marker_file")).unwrap(), b"2.0");
     }
 }

@@ -81,10 +81,11 @@ pub(crate) fn ensure<'a>(needs: impl IntoIterator<Item = &'a Needs>) -> Result<(
 
 /// The library that holds most of cuBLAS's kernels.
 pub(crate) fn cublas_library() -> PathBuf {
-    CUBLAS.landmark(&install_dir())
+    CUBLAS.marker_file(&install_dir())
 }
 
-/// The Python that has BuildGrid. Its scripts name a folder that is gone, so it must run them.
+/// The Python that has BuildGrid. Run its scripts through this: their `#!` lines name the staging
+/// folder, which has been renamed.
 pub(crate) fn buildgrid_python() -> PathBuf {
     catalogue::BUILDGRID.folder(&install_dir()).join("env/bin/python")
 }
@@ -119,7 +120,7 @@ pub(crate) fn compiler_cache(name: &str) -> Result<PathBuf> {
     if let Some(found) = which::which_all(name)?.find(is_other) {
         return Ok(std::path::absolute(found)?);
     }
-    let condas = CACHES.landmark(&install_dir()).with_file_name(name);
+    let condas = CACHES.marker_file(&install_dir()).with_file_name(name);
     let use_conda = condas.exists() || which::which("micromamba").is_ok();
     let (program, needs) = if use_conda { (condas, &CONDA) } else { (debians, &DEBIAN) };
     if !program.exists() {
@@ -138,7 +139,8 @@ impl Missing {
     fn find(needs: &[&Needs]) -> Result<Self> {
         let mut downloads = distinct(needs.iter().flat_map(|needs| needs.downloads.to_vec()));
         let cargo_tools = needs.iter().any(|needs| needs.cargo_tools);
-        // Building nextest takes longer than it saves, so without micromamba the tests do without.
+        // Building nextest from source takes longer than it saves, so without micromamba the tests
+        // use `cargo test`.
         if cargo_tools && !has_subcommand("nextest") && which::which("micromamba").is_ok() {
             downloads.push(&NEXTEST);
         }

@@ -15,7 +15,7 @@ const OFFLOADING: [&str; 3] = ["--offload-arch", "--cuda-gpu-arch", "-fopenmp-ta
 const OUTPUTS: [&str; 5] = ["-o", "-MF", "-MJ", "--output", "--serialize-diagnostics"];
 
 /// Prefixes of the flags that may write elsewhere than beside the object.
-const STRAY_WRITERS: [&str; 15] = [
+const OTHER_OUTPUT_FLAGS: [&str; 15] = [
     "--save-stats",
     "--save-temps",
     "-Wp,-M",
@@ -71,7 +71,7 @@ fn entry(item: &Value, index: usize) -> Result<Option<Entry>> {
     {
         return Ok(None);
     }
-    if let Some(flag) = STRAY_WRITERS.into_iter().find(|flag| has(flag)) {
+    if let Some(flag) = OTHER_OUTPUT_FLAGS.into_iter().find(|flag| has(flag)) {
         bail!("{flag} could write into the project");
     }
     let cuid = (is_cuda_or_hip && !has("-cuid=")).then(|| format!("-cuid=replay{index}"));
@@ -114,7 +114,7 @@ fn without_outputs(mut words: impl Iterator<Item = String>) -> Vec<String> {
         if OUTPUTS.contains(&word.as_str()) {
             words.next();
         } else if word.starts_with("-X") || word == "-mllvm" {
-            // The next word is another tool's.
+            // The next word is a flag for another tool, even if it starts with `-o`.
             kept.push(word);
             kept.extend(words.next());
         } else if !OUTPUTS.iter().any(|flag| word.starts_with(flag)) {

@@ -14,9 +14,9 @@ use anyhow::{Context, Result, ensure};
 use object::{Object, ObjectSection};
 
 use super::machine;
-use super::race::Timing;
 use super::report::Report;
-use crate::lab::{self, Lab};
+use super::timing::Timing;
+use crate::harness::{self, Harness};
 use crate::process::Run;
 use crate::workspace;
 use database::Entry;
@@ -34,13 +34,13 @@ pub(crate) fn run(
     let entries = database::read(database).with_context(|| database.display().to_string())?;
     let total = entries.len();
     let entries = evenly_spaced(entries, files.unwrap_or(total));
-    let lab = Lab::new(&workspace::offcc(offcc)?);
-    let replay = Replay { lab: &lab, entries: &entries, jobs };
+    let harness = Harness::new(&workspace::offcc(offcc)?);
+    let replay = Replay { harness: &harness, entries: &entries, jobs };
     let version = replay.command(&entries[0], &entries[0].compiler).arg("--version").read()?;
-    println!("{}\n{}\n", machine::hardware(&lab)?, version.lines().next().unwrap_or_default());
+    println!("{}\n{}\n", machine::hardware(&harness)?, version.lines().next().unwrap_or_default());
 
-    // The outputs keep one name throughout, as a project's do.
-    let (outputs, clangs, cache) = (lab.folder()?, lab.folder()?, lab.folder()?);
+    // Every build writes to the same paths, as a project's would. Clang's outputs are moved aside.
+    let (outputs, clangs, cache) = (harness.folder()?, harness.folder()?, harness.folder()?);
     let clang = replay.build("Clang", None, &outputs)?;
     fs::rename(&outputs, &clangs)?;
     let mut report = Report::default();
@@ -67,7 +67,7 @@ pub(crate) fn run(
 }
 
 struct Replay<'a> {
-    lab: &'a Lab,
+    harness: &'a Harness,
     entries: &'a [Entry],
     jobs: usize,
 }
@@ -76,7 +76,7 @@ impl Replay<'_> {
     /// Compiles every entry into `outputs`; through offcc, if there is a `cache`.
     fn build(&self, name: &str, cache: Option<&Path>, outputs: &Path) -> Result<Timing> {
         eprintln!("==> Compiling {} files with {name}", self.entries.len());
-        lab::clear(outputs)?;
+        harness::clear(outputs)?;
         let next = AtomicUsize::new(0);
         let work = || -> Result<()> {
             loop {
@@ -102,8 +102,8 @@ impl Replay<'_> {
     fn compile(&self, entry: &Entry, cache: Option<&Path>, object: &Path) -> Result<()> {
         let mut command = self.command(entry, &entry.compiler);
         if let Some(cache) = cache {
-            command = self.command(entry, self.lab.offcc_binary());
-            lab::use_cache(&mut command, cache).arg(&entry.compiler);
+            command = self.command(entry, self.harness.offcc_binary());
+            harness::use_cache(&mut command, cache).arg(&entry.compiler);
         }
         command.arg("-o").arg(object).args(&entry.arguments);
         command.read().map(drop).context(entry.file.clone())
@@ -117,7 +117,7 @@ impl Replay<'_> {
                 command.env_remove(name);
             }
         }
-        command.env("XDG_RUNTIME_DIR", self.lab.path("")).current_dir(&entry.directory);
+        command.env("XDG_RUNTIME_DIR", self.harness.path("")).current_dir(&entry.directory);
         command
     }
 }

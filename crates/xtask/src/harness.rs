@@ -1,4 +1,5 @@
-//! A scratch folder in which offcc and its peers run under the same conditions.
+//! A scratch folder and a clean environment, so that offcc and the tools that it is compared with
+//! run under the same conditions.
 
 use std::ffi::{OsStr, OsString};
 use std::fs;
@@ -10,12 +11,12 @@ use std::thread;
 use anyhow::Result;
 use offcc_testkit::{Llvm, Sandbox, cuda_13};
 
-pub(crate) struct Lab {
+pub(crate) struct Harness {
     sandbox: Sandbox,
     offcc: PathBuf,
 }
 
-impl Lab {
+impl Harness {
     pub(crate) fn new(offcc: &Path) -> Self {
         Self { sandbox: Sandbox::default(), offcc: offcc.to_owned() }
     }
@@ -24,12 +25,12 @@ impl Lab {
         self.sandbox.path(name)
     }
 
-    /// A new, empty folder that lasts as long as the lab.
+    /// A new, empty folder, which is removed with the harness.
     pub(crate) fn folder(&self) -> Result<PathBuf> {
         Ok(tempfile::Builder::new().prefix("run-").tempdir_in(self.path(""))?.keep())
     }
 
-    /// How commands that run in the lab name `path`.
+    /// `path` relative to the folder in which commands run.
     pub(crate) fn relative(&self, path: &Path) -> Result<String> {
         Ok(path.strip_prefix(self.path(""))?.display().to_string())
     }

@@ -8,14 +8,15 @@ use std::time::Instant;
 
 use anyhow::Result;
 
-use crate::lab::{self, Lab};
+use crate::harness::{self, Harness};
 use crate::process::Run;
 
-/// A first round longer than this many seconds counts: a cold page cache hardly affects it.
-const LONGEST_WARM_UP: f64 = 10.0;
+/// The first round is discarded as a warm-up, unless it takes more seconds than this. A cold page
+/// cache hardly affects so long a run.
+const MAX_WARM_UP_SECONDS: f64 = 10.0;
 
 /// Quick commands are noisy, so they repeat for about this many seconds, up to a limit.
-const SHORTEST_RACE: f64 = 3.0;
+const MIN_TOTAL_SECONDS: f64 = 3.0;
 const MOST_EXTRA_ROUNDS: usize = 30;
 
 /// What the runs of one command took.
@@ -48,27 +49,27 @@ impl AsRef<Timing> for Timing {
 }
 
 /// A command that writes into a folder of its own, which is emptied before each run.
-pub(super) struct Contender {
+pub(super) struct TimedCommand {
     pub(super) timing: Timing,
     command: Command,
     folder: PathBuf,
 }
 
-impl AsRef<Timing> for Contender {
+impl AsRef<Timing> for TimedCommand {
     fn as_ref(&self) -> &Timing {
         &self.timing
     }
 }
 
-impl Contender {
+impl TimedCommand {
     /// The command runs in its folder.
-    pub(super) fn new(lab: &Lab, name: &str, mut command: Command) -> Result<Self> {
-        let folder = lab.folder()?;
+    pub(super) fn new(harness: &Harness, name: &str, mut command: Command) -> Result<Self> {
+        let folder = harness.folder()?;
         command.current_dir(&folder);
         Ok(Self::writing_to(folder, name, command))
     }
 
-    /// The command runs where it says, and names its outputs in `folder`.
+    /// For a command that sets its own working folder and writes its outputs to `folder`.
     pub(super) fn writing_to(folder: PathBuf, name: &str, command: Command) -> Self {
         Self { timing: Timing::named(name), command, folder }
     }
@@ -84,27 +85,31 @@ impl Contender {
     }
 
     fn run(&mut self) -> Result<()> {
-        lab::clear(&self.folder)?;
+        harness::clear(&self.folder)?;
         self.command.stdout(File::create(self.output("stdout"))?);
         self.timing.record(|| self.command.read().map(drop))
     }
 }
 
-/// Warms up, then runs each contender at least `runs` times.
-pub(super) fn race(case: &str, contenders: &mut [Contender], runs: usize) -> Result<()> {
+/// Warms up, then runs each command at least `runs` times. The order rotates from round to round.
+pub(super) fn time_interleaved(
+    case: &str,
+    commands: &mut [TimedCommand],
+    runs: usize,
+) -> Result<()> {
     eprintln!("==> {case}");
     let start = Instant::now();
-    contenders.iter_mut().try_for_each(Contender::run)?;
+    commands.iter_mut().try_for_each(TimedCommand::run)?;
     let seconds = start.elapsed().as_secs_f64();
-    if seconds <= LONGEST_WARM_UP {
-        for contender in &mut *contenders {
-            contender.timing = Timing::named(&contender.timing.name);
+    if seconds <= MAX_WARM_UP_SECONDS {
+        for timed in &mut *commands {
+            timed.timing = Timing::named(&timed.timing.name);
         }
     }
-    let rounds = runs.max(((SHORTEST_RACE / seconds) as usize).min(MOST_EXTRA_ROUNDS));
-    for round in contenders[0].timing.wall.count()..rounds {
-        for turn in 0..contenders.len() {
-            contenders[(round + turn) % contenders.len()].run()?;
+    let rounds = runs.max(((MIN_TOTAL_SECONDS / seconds) as usize).min(MOST_EXTRA_ROUNDS));
+    for round in commands[0].timing.wall.count()..rounds {
+        for turn in 0..commands.len() {
+            commands[(round + turn) % commands.len()].run()?;
         }
     }
     Ok(())
