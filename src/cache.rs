@@ -1,6 +1,5 @@
 //! `offcc cache`: statistics, cleaning and explanations.
 
-pub(crate) mod explain;
 mod stats;
 
 use std::ffi::OsString;
@@ -9,8 +8,9 @@ use std::io::{self, Write};
 use anyhow::{Context, Result, bail};
 use offcc_cli::{commands, is_help};
 
-use crate::compiler::Compiler;
-use crate::{console, dispatch, driver};
+use crate::execute::Goal;
+use crate::front_end::FrontEnd;
+use crate::{console, dispatch};
 
 pub(crate) fn run(args: &[OsString]) -> Result<()> {
     let args = match args {
@@ -18,8 +18,8 @@ pub(crate) fn run(args: &[OsString]) -> Result<()> {
         [_, rest @ ..] if is_help(rest) => rest,
         // clap must not read the compiler's arguments, in which even `--` has a meaning.
         [first, rest @ ..] if first == "explain" && !rest.is_empty() => {
-            let (compiler, args) = Compiler::select("offcc", rest)?;
-            return driver::explain(&compiler, args);
+            let (front_end, args) = FrontEnd::select("offcc", rest)?;
+            return front_end.run(Goal::Explain, args);
         }
         _ => args,
     };
@@ -31,7 +31,7 @@ pub(crate) fn run(args: &[OsString]) -> Result<()> {
         Some(("stats", flags)) if flags.get_flag("json") => stats::json(&cache),
         Some(("stats", _)) => stats::table(&cache),
         Some(("clean", _)) => {
-            let folder = cache.settings().folder.display();
+            let folder = cache.config().folder.display();
             let (size, _) = cache.measure();
             cache.clean().with_context(|| format!("cannot clean '{folder}'"))?;
             format!("Removed {} from {folder}\n", console::size(size))

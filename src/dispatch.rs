@@ -1,24 +1,22 @@
 //! Sends each job by way of the cache: a hit is replayed in this process, and a miss goes to a
 //! worker, which is this program again.
 
-use std::env;
-use std::ffi::OsString;
-use std::io::{self, Write};
 use std::num::NonZeroUsize;
-use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
-use std::process::{self, Command, Output};
-use std::sync::{Mutex, PoisonError};
+use std::process::{Command, Output};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use anyhow::{Context, Result, bail};
+use anyhow::Result;
 use offcc_cache::{Cache, CacheConfig};
 use offcc_exec::{Call, Dispatch, Runner, Start};
-use offcc_job::Role;
-use offcc_shortcuts::{Options, Order, Scope};
+use offcc_job::{Job, Role};
+use offcc_remote::RemoteConfig;
+use offcc_worker::{Reply, Request, ResolvedJob};
 
 use crate::console::{self, Live};
-use crate::trace::{self, Trace};
-use crate::{remote, site};
+use crate::environment;
+use crate::trace::Trace;
 
 pub(crate) const WORKER: &str = "cached-job";
 /// The runner puts a longer command into a response file, which the key would not see into.
@@ -43,42 +41,40 @@ fn traced_runner(max_jobs: Option<NonZeroUsize>, trace: Option<Trace>) -> Result
     if is_enabled()?
         && let Some(cache) = open()?
     {
-        let (offcc, verifies) = (site::own_path()?, options()?.verifies);
-        let (cache, has_server) = (Mutex::new(cache), remote::attach(&mut runner)?);
-        runner.set_dispatch(Box::new(Cached { cache, offcc, verifies, has_server, trace }));
+        // A mistake in these variables is reported once, here, and not by each worker.
+        RemoteConfig::from_environment()?;
+        runner.set_dispatch(Box::new(Cached {
+            cache: Mutex::new(cache),
+            offcc: environment::own_path()?,
+            verifies: environment::is_switched_on("OFFCC_VERIFY"),
+            has_warned_of_server: AtomicBool::new(false),
+            trace,
+        }));
     }
     Ok(runner)
 }
 
 pub(crate) fn is_enabled() -> Result<bool> {
-    Ok(CacheConfig::is_enabled()? && !site::is_switched_on("OFFCC_PLAIN"))
+    Ok(CacheConfig::is_enabled()? && !environment::is_switched_on("OFFCC_PLAIN"))
 }
 
 /// `None` if there is no folder for a cache.
 pub(crate) fn open() -> Result<Option<Cache>> {
-    let working_dir = site::working_dir()?;
-    let base_dir = site::base_dir(&working_dir);
+    let working_dir = environment::working_dir()?;
+    let base_dir = environment::base_dir(&working_dir);
     Ok(CacheConfig::from_environment(working_dir, base_dir)?.map(Cache::new))
 }
 
-fn options() -> Result<Options> {
-    let preambles = match &*env::var_os("OFFCC_PREAMBLE").unwrap_or_default().to_string_lossy() {
-        "" | "all" => Scope::All,
-        "system" => Scope::System,
-        "off" => Scope::Off,
-        other => bail!("invalid value '{other}' in OFFCC_PREAMBLE; expected all, system or off"),
-    };
-    Ok(Options { preambles, verifies: site::is_switched_on("OFFCC_VERIFY") })
-}
-
 /// The job as the cache sees it, or why it is not cached, as a clause.
-pub(crate) fn order_of(call: &Call<'_>) -> Result<Order, &'static str> {
+pub(crate) fn resolve(call: &Call<'_>) -> Result<ResolvedJob, &'static str> {
     let Call { job, args, inputs, outputs, private_folder } = call;
-    let role = job.role.ok_or("a link always runs, and caches its device links itself")?;
-    if role == Role::Verification {
-        return Err("it checks other jobs");
+    if job.policy.cache.is_none() {
+        return Err(match job.subject.role {
+            Role::Verification => "it checks other jobs",
+            _ => "a link always runs, and caches its device links itself",
+        });
     }
-    if job.stdin.is_some() {
+    if job.command.stdin.is_some() {
         return Err("it reads standard input");
     }
     if !outputs.iter().all(|path| path.starts_with(private_folder)) {
@@ -89,18 +85,20 @@ pub(crate) fn order_of(call: &Call<'_>) -> Result<Order, &'static str> {
     if lengths.clone().sum::<usize>() > LONGEST_COMMAND || lengths.max() > Some(LONGEST_ARGUMENT) {
         return Err("its command is too long");
     }
-    Ok(Order {
-        role,
-        label: job.label.clone(),
-        private: private_folder.into(),
+    let mut program = job.command.program.clone();
+    if program.parent() == Some("".as_ref()) {
+        // Which of several on `PATH` runs must be part of the key.
+        program = which::which(&program).unwrap_or(program);
+    }
+    Ok(ResolvedJob {
+        subject: job.subject.clone(),
+        policy: job.policy.clone(),
+        strategy: job.strategy.clone(),
+        program,
+        args: args.clone(),
         inputs: inputs.clone(),
         outputs: outputs.clone(),
-        // Which of several on `PATH` runs is then part of the key.
-        program: which::which(&job.program)
-            .ok()
-            .filter(|_| job.program.parent() == Some("".as_ref()))
-            .unwrap_or(job.program.clone()),
-        args: args.clone(),
+        private: private_folder.into(),
     })
 }
 
@@ -108,74 +106,76 @@ struct Cached {
     cache: Mutex<Cache>,
     offcc: PathBuf,
     verifies: bool,
-    has_server: bool,
+    has_warned_of_server: AtomicBool,
     trace: Option<Trace>,
+}
+
+impl Cached {
+    fn cache(&self) -> MutexGuard<'_, Cache> {
+        self.cache.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 impl Dispatch for Cached {
     fn start(&self, call: Call<'_>) -> Start {
-        let mut cache = self.cache.lock().unwrap_or_else(PoisonError::into_inner);
-        let order = match order_of(&call) {
-            Ok(order) => order,
+        let mut cache = self.cache();
+        let job = match resolve(&call) {
+            Ok(job) => job,
             Err(reason) => {
-                call.job.role.inspect(|role| cache.count_uncached(role.name(), reason));
+                let role = call.job.subject.role;
+                if role != Role::Link {
+                    cache.count_uncached(role.name(), reason);
+                }
                 return Start::Run(call.command());
             }
         };
-        let traced = self.trace.as_ref().map(|trace| (trace, cache.time_saved()));
+        let saved_before = cache.time_saved();
         if !self.verifies
-            && let Some(output) = offcc_shortcuts::replay(&mut cache, &order)
+            && let Some(output) = offcc_worker::replay(&mut cache, &job)
         {
-            traced
-                .inspect(|(trace, before)| trace.note_hit(call.job, cache.time_saved() - *before));
+            if let Some(trace) = &self.trace {
+                trace.note_hit(call.job, cache.time_saved() - saved_before);
+            }
             return Start::Done(output);
         }
-        let mut worker = Command::new(&self.offcc);
-        worker.arg(WORKER).args(order.to_words());
-        traced.inspect(|(trace, _)| trace.note_miss(call.job, &mut worker, call.private_folder));
-        if self.has_server && offcc_shortcuts::is_shared(order.role) {
-            return Start::RunWithLeave(worker);
+        if let Some(trace) = &self.trace {
+            trace.note_miss(call.job);
         }
-        Start::Run(worker)
+        let mut command = Command::new(&self.offcc);
+        command.arg(WORKER);
+        let request = borsh::to_vec(&Request { job, verifies: self.verifies });
+        Start::Worker { command, request: request.expect("writing to memory succeeds") }
+    }
+
+    fn finish(&self, job: &Job, reply: &[u8]) -> Option<Output> {
+        let reply: Reply = borsh::from_slice(reply).ok()?;
+        if let Some(warning) = reply.remote.as_ref().and_then(|remote| remote.warning.as_ref())
+            && !self.has_warned_of_server.swap(true, Ordering::Relaxed)
+        {
+            console::say("warning", warning);
+        }
+        if let Some(trace) = &self.trace {
+            trace.note_reply(job, &reply);
+        }
+        Some(reply.into_output())
     }
 
     fn finish_all(&self, calls: &mut dyn Iterator<Item = Option<Call<'_>>>) -> Option<Vec<Output>> {
         if self.verifies {
             return None;
         }
-        let orders = calls.map(|call| call.and_then(|it| Some((it.job, order_of(&it).ok()?))));
-        let (jobs, orders): (Vec<_>, Vec<_>) = orders.collect::<Option<_>>()?;
-        let mut cache = self.cache.lock().unwrap_or_else(PoisonError::into_inner);
-        let results = offcc_shortcuts::replay_all(&mut cache, &orders)?;
-        let note_hit = |(job, (output, saved))| {
-            self.trace.as_ref().inspect(|trace| trace.note_hit(job, saved));
-            output
-        };
-        Some(jobs.into_iter().zip(results).map(note_hit).collect())
+        let (mut planned, mut resolved) = (Vec::new(), Vec::new());
+        for call in calls {
+            let call = call?;
+            resolved.push(resolve(&call).ok()?);
+            planned.push(call.job);
+        }
+        let results = offcc_worker::replay_all(&mut self.cache(), &resolved)?;
+        if let Some(trace) = &self.trace {
+            for (job, (_, saved)) in planned.iter().zip(&results) {
+                trace.note_hit(job, *saved);
+            }
+        }
+        Some(results.into_iter().map(|(output, _)| output).collect())
     }
-}
-
-/// The worker. It prints and ends as its tool did.
-pub(crate) fn work(args: &[OsString]) -> Result<()> {
-    let order = Order::from_words(args).context("this subcommand is for offcc's own use")?;
-    // Tools print elsewhere, but inherit this: the runner knows by its closing that all have ended.
-    let _leash = rustix::io::dup(io::stdout());
-    let mut cache = open()?.context("there is no folder for the cache")?;
-    let cluster = remote::cluster_for(&order)?;
-    let output = offcc_shortcuts::work(&mut cache, &order, options()?, cluster.as_ref())?;
-    let account = cluster.map(|it| remote::finish(it, &mut cache, &order, output.status.success()));
-    trace::tell(cache.time_saved(), account.map(|it| remote::describe(&it, &order)));
-    drop(cache);
-    end_as(&output)
-}
-
-/// Prints what a tool printed, and ends this process as the tool ended.
-pub(crate) fn end_as(output: &Output) -> Result<()> {
-    console::to_stderr(&output.stderr);
-    let mut stdout = io::stdout().lock();
-    stdout.write_all(&output.stdout).and_then(|()| stdout.flush())?;
-    if let Some(signal) = output.status.signal() {
-        offcc_exec::die_of(signal);
-    }
-    process::exit(output.status.code().unwrap_or(1))
 }

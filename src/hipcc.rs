@@ -9,8 +9,8 @@ use anyhow::{Context, Result, ensure};
 use offcc_options::{Hipcc, Invocation, expand_response_files};
 use offcc_toolchain::{Clang, DeviceLibraries, Hip};
 
-use crate::compiler::Compiler;
-use crate::driver;
+use crate::clang::ClangDriver;
+use crate::execute::Goal;
 
 /// The device of AMD's kernel driver, without which there is no GPU to ask about.
 const AMD_DRIVER: &str = "/dev/kfd";
@@ -59,7 +59,7 @@ pub(crate) fn run(args: &[OsString]) -> Result<()> {
         verbosity: variable("HIPCC_VERBOSE"),
     };
     let command = hipcc.translate(&words)?;
-    let compiler = Compiler::default_one(clang, true);
+    let compiler = ClangDriver::new(clang, true);
     if command.verbosity & 2 != 0 {
         print_paths(&command.words, &compiler.clang)?;
     }
@@ -82,7 +82,7 @@ pub(crate) fn run(args: &[OsString]) -> Result<()> {
     }
     match command.printed_flags {
         Some(flags) => print_words("", &flags),
-        None => driver::run(&compiler, &command.words),
+        None => compiler.run(Goal::Build, &command.words),
     }
 }
 

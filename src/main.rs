@@ -1,20 +1,21 @@
 //! The `offcc` binary: connects the stages, and is the only code that prints or picks an exit code.
 
 mod cache;
-mod compiler;
+mod clang;
 mod console;
-mod discover;
 mod dispatch;
 mod doctor;
-mod driver;
+mod environment;
+mod execute;
+mod explain;
+mod front_end;
+mod hand_over;
 mod hipcc;
-mod link;
+mod link_wrapper;
 mod merge_depfiles;
-mod remote;
-mod site;
 mod subcommand;
-mod suggest;
 mod trace;
+mod worker;
 
 use std::env;
 use std::ffi::OsString;
@@ -23,12 +24,13 @@ use std::process::ExitCode;
 use anyhow::Result;
 use offcc_exec::Interrupted;
 
-use compiler::Compiler;
 use console::Reported;
+use execute::Goal;
+use front_end::FrontEnd;
 
 fn main() -> ExitCode {
     let mut args = env::args_os();
-    let name = compiler::file_name(&args.next().unwrap_or_default());
+    let name = front_end::file_name(&args.next().unwrap_or_default());
     let Err(error) = run(&name, &args.collect::<Vec<_>>()) else { return ExitCode::SUCCESS };
     if let Some(interrupted) = error.downcast_ref::<Interrupted>() {
         interrupted.reraise();
@@ -44,10 +46,10 @@ fn run(name: &str, args: &[OsString]) -> Result<()> {
         return subcommand(args);
     }
     if let Some((first, rest)) = args.split_first()
-        && compiler::is_offcc(first)
+        && front_end::is_offcc(first)
     {
-        return run(&compiler::file_name(first), rest);
+        return run(&front_end::file_name(first), rest);
     }
-    let (compiler, args) = Compiler::select(name, args)?;
-    driver::run(&compiler, args)
+    let (front_end, args) = FrontEnd::select(name, args)?;
+    front_end.run(Goal::Build, args)
 }

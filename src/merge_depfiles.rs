@@ -18,7 +18,7 @@ pub(crate) fn run(args: &[OsString]) -> Result<()> {
         fs::read(path).with_context(|| format!("cannot read '{}'", path.display()))
     };
     let depfiles = inputs.iter().map(read).collect::<Result<Vec<_>>>()?;
-    let merged = offcc_plan::merge_depfiles(depfiles.iter().map(Vec::as_slice), sorts);
+    let merged = offcc_depfile::merge(depfiles.iter().map(Vec::as_slice), sorts);
     let written = if output == Path::new("-") {
         io::stdout().write_all(&merged)
     } else {

@@ -32,12 +32,12 @@ fn named(name: &str) -> Option<Run> {
         "bundler" => |args| tool(offcc_tools::bundler, args),
         "packager" => |args| tool(packager, args),
         "hipcc" => crate::hipcc::run,
-        "link-wrapper" => crate::link::wrapper,
+        "link-wrapper" => crate::link_wrapper::run,
         // The rest are steps that offcc runs itself.
-        crate::dispatch::WORKER => crate::dispatch::work,
+        crate::dispatch::WORKER => crate::worker::serve,
         "embed" => |args| tool(offcc_tools::embed, args),
         "merge-depfiles" => crate::merge_depfiles::run,
-        "verify-outputs" => crate::driver::verify::outputs,
+        "verify-outputs" => crate::worker::verify_outputs,
         _ => return None,
     })
 }

@@ -4,26 +4,21 @@ mod file;
 pub(crate) mod report;
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
-use std::{env, fs, mem, ptr};
+use std::{env, mem, ptr};
 
 use anyhow::Result;
 use offcc_exec::{Ended, Outcome, Watch};
-use offcc_job::Job;
+use offcc_job::{Job, Target};
+use offcc_worker::{RemoteReport, Reply};
 use serde_json::{Value, json};
 
 use crate::console;
 use file::TraceFile;
 
-/// Names the file in which a worker tells what its shortcuts saved, and what a server did.
-const SAVINGS_VARIABLE: &str = "OFFCC_INTERNAL_SAVINGS";
 const COMMAND: &str = "command";
 const LINK_WRAPPER: &str = "link-wrapper";
-/// The category of a job that has no role.
-const LINK: &str = "link";
 
 /// Its events are written when the last clone is dropped.
 #[derive(Clone)]
@@ -38,9 +33,17 @@ struct Recording {
     jobs: Vec<Value>,
 }
 
-enum CacheUse {
-    Hit { saved: Duration },
-    Miss { savings: PathBuf },
+/// The trace's fields of the same names.
+struct CacheUse {
+    cache: &'static str,
+    saved_ms: u64,
+    remote: Value,
+}
+
+impl CacheUse {
+    fn new(cache: &'static str, saved: Duration) -> Self {
+        Self { cache, saved_ms: saved.as_millis() as u64, remote: Value::Null }
+    }
 }
 
 impl Trace {
@@ -55,13 +58,23 @@ impl Trace {
     }
 
     pub(crate) fn note_hit(&self, job: &Job, saved: Duration) {
-        self.recording().cache_uses.insert(address(job), CacheUse::Hit { saved });
+        self.note(job, CacheUse::new("hit", saved));
     }
 
-    pub(crate) fn note_miss(&self, job: &Job, worker: &mut Command, private_folder: &Path) {
-        let savings = private_folder.join(format!(".savings-{}", address(job)));
-        worker.env(SAVINGS_VARIABLE, &savings);
-        self.recording().cache_uses.insert(address(job), CacheUse::Miss { savings });
+    pub(crate) fn note_miss(&self, job: &Job) {
+        self.note(job, CacheUse::new("miss", Duration::ZERO));
+    }
+
+    /// Completes a miss with what the worker's shortcuts and its server did.
+    pub(crate) fn note_reply(&self, job: &Job, reply: &Reply) {
+        let remote = reply.remote.as_ref();
+        let cache = if remote.is_some_and(RemoteReport::is_hit) { "hit" } else { "miss" };
+        let remote = remote.map_or(Value::Null, remote_fields);
+        self.note(job, CacheUse { cache, saved_ms: reply.saved_ms, remote });
+    }
+
+    fn note(&self, job: &Job, cache_use: CacheUse) {
+        self.recording().cache_uses.insert(address(job), cache_use);
     }
 
     fn recording(&self) -> MutexGuard<'_, Recording> {
@@ -69,11 +82,16 @@ impl Trace {
     }
 }
 
-/// The worker's side of [`Trace::note_miss`].
-pub(crate) fn tell(saved: Duration, remote: Option<Value>) {
-    if let Some(path) = env::var_os(SAVINGS_VARIABLE) {
-        let _ = fs::write(path, json!([saved.as_millis() as u64, remote]).to_string());
-    }
+fn remote_fields(report: &RemoteReport) -> Value {
+    json!({
+        "result": report.result,
+        "worker": report.worker,
+        "run_us": report.run_us,
+        "wait_us": report.wait_us,
+        "total_us": report.total_us,
+        "sent": report.sent,
+        "received": report.received,
+    })
 }
 
 fn address(job: &Job) -> usize {
@@ -83,36 +101,26 @@ fn address(job: &Job) -> usize {
 impl Watch for Trace {
     fn ended(&self, &Ended { job, started, outcome, usage }: &Ended<'_>) {
         let mut recording = self.recording();
-        let mut remote = Value::Null;
-        let (cache, saved) = match recording.cache_uses.remove(&address(job)) {
-            Some(CacheUse::Hit { saved }) => ("hit", saved.as_millis() as u64),
-            Some(CacheUse::Miss { savings }) => {
-                let text = fs::read_to_string(&savings).unwrap_or_default();
-                let _ = fs::remove_file(savings);
-                let saved;
-                (saved, remote) = serde_json::from_str(&text).unwrap_or_default();
-                (if remote["result"] == "fetched" { "hit" } else { "miss" }, saved)
-            }
-            None => ("unused", 0),
-        };
-        let (subject, usage) = (job.subject(), usage.unwrap_or_default());
+        let cache_use = recording.cache_uses.remove(&address(job));
+        let CacheUse { cache, saved_ms, remote } =
+            cache_use.unwrap_or(CacheUse::new("unused", Duration::ZERO));
+        let (subject, usage) = (&job.subject, usage.unwrap_or_default());
         let args = json!({
-            "file": subject.source.filter(|_| !recording.is_link_wrapper),
-            "target": subject.target.map(|target| target.trim_start_matches("the ")),
+            "file": subject.source.as_ref().filter(|_| !recording.is_link_wrapper),
+            "target": subject.target.as_ref().map(Target::name),
             "outcome": match outcome {
                 Outcome::Succeeded => "succeeded",
                 Outcome::Failed => "failed",
-                Outcome::Crowded => "retried",
+                Outcome::Retried => "retried",
                 Outcome::Stopped => "stopped",
             },
             "cache": cache,
-            "saved_ms": saved,
+            "saved_ms": saved_ms,
             "cpu_ms": usage.processor_time.as_millis() as u64,
             "peak_memory": usage.peak_memory,
             "remote": remote,
         });
-        let event =
-            recording.span(&job.label, job.role.map_or(LINK, |it| it.name()), started, args);
+        let event = recording.span(&subject.to_string(), subject.role.name(), started, args);
         recording.jobs.push(event);
     }
 }

@@ -17,7 +17,7 @@ fn seconds_saved(counts: &Counts) -> f64 {
 }
 
 pub(super) fn table(cache: &Cache) -> String {
-    let (stats, (bytes, results), settings) = (cache.stats(), cache.measure(), cache.settings());
+    let (stats, (bytes, results), settings) = (cache.stats(), cache.measure(), cache.config());
     let (folder, used, limit) = (settings.folder.display(), size(bytes), size(settings.size_limit));
     let mut text = format!("Folder: {folder}\nSize:   {used} of {limit}, in {results} results\n\n");
     text += &format!(
@@ -57,7 +57,7 @@ fn remote_json(Usage { kinds, traffic }: Usage) -> Value {
 }
 
 pub(super) fn json(cache: &Cache) -> String {
-    let (stats, (bytes, results), settings) = (cache.stats(), cache.measure(), cache.settings());
+    let (stats, (bytes, results), settings) = (cache.stats(), cache.measure(), cache.config());
     let describe = |counts: &Counts| {
         let Counts { hits, misses, uncached, .. } = counts;
         json!({"hits": hits, "misses": misses, "uncached": uncached, "seconds_saved": seconds_saved(counts)})

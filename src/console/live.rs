@@ -38,8 +38,8 @@ impl Watch for Live {
     }
 
     fn ended(&self, ended: &Ended<'_>) {
-        if ended.outcome == Outcome::Crowded {
-            let label = &ended.job.label;
+        if ended.outcome == Outcome::Retried {
+            let label = &ended.job.subject;
             super::say(
                 "note",
                 format_args!("{label} was killed (out of memory?); it will run again alone"),
@@ -66,18 +66,19 @@ fn has_the_terminal() -> bool {
 fn line(jobs: &[(&Job, Instant)]) -> String {
     let mut previous = None;
     let entries = jobs.iter().map(|(job, started)| {
-        let (subject, seconds) = (job.subject(), started.elapsed().as_secs());
-        let (Some(role), Some(target)) = (job.role, subject.target) else {
+        let (subject, seconds) = (&job.subject, started.elapsed().as_secs());
+        let Some(target) = subject.target.as_ref().filter(|_| subject.role != Role::Link) else {
             previous = None;
-            return format!("{} {seconds}s", job.label);
+            return format!("{subject} {seconds}s");
         };
-        let source = subject.source.filter(|source| previous.replace(*source) != Some(source));
+        let source =
+            subject.source.as_deref().filter(|source| previous.replace(*source) != Some(source));
         let name =
             source.map_or(String::new(), |it| format!("{}: ", it.rsplit('/').next().unwrap_or(it)));
-        match role {
+        match subject.role {
             Role::HostPass => format!("{name}host {seconds}s"),
             Role::DevicePass => format!("{name}{target} {seconds}s"),
-            _ => format!("{name}{} {target} {seconds}s", role.name()),
+            _ => format!("{name}{} {target} {seconds}s", subject.role.name()),
         }
     });
     format!("offcc: {}", Vec::from_iter(entries).join(", "))

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use anyhow::{Context, Result};
 use offcc_exec::Report;
-use offcc_job::{Job, Plan};
+use offcc_job::Plan;
 
 use super::merge::{Pass, merge};
 use super::{live, to_stderr};
@@ -33,13 +33,13 @@ impl Relay {
     /// With `-v`, each pass's own words follow its command.
     pub(crate) fn merging(plan: &Plan, verbose: bool) -> Self {
         let mut relay = Self::new(verbose);
-        for job in plan.jobs().iter().filter(|job| job.is_pass() && !verbose) {
-            *relay.awaited.entry(job.subject().source.unwrap_or_default().into()).or_default() += 1;
+        for job in plan.jobs().iter().filter(|job| job.subject.is_pass() && !verbose) {
+            *relay.awaited.entry(job.subject.source.clone().unwrap_or_default()).or_default() += 1;
         }
         relay
     }
 
-    pub(crate) fn show(&mut self, report: &Report<'_>) {
+    fn show_alone(&mut self, report: &Report<'_>) {
         if self.verbose {
             to_stderr(&offcc_job::verbose_line(report.command));
         }
@@ -47,12 +47,12 @@ impl Relay {
         self.pass_on(report.stdout);
     }
 
-    pub(crate) fn show_job(&mut self, job: &Job, report: &Report<'_>) {
-        let subject = job.subject();
-        let (name, target) =
-            (subject.source.unwrap_or_default(), subject.target.unwrap_or_default());
-        let Some(left @ 1..) = self.awaited.get_mut(name).filter(|_| job.is_pass()) else {
-            return self.show(report);
+    pub(crate) fn show(&mut self, report: &Report<'_>) {
+        let subject = report.subject;
+        let name = subject.source.as_deref().unwrap_or_default();
+        let target = subject.target.as_ref().map(ToString::to_string).unwrap_or_default();
+        let Some(left @ 1..) = self.awaited.get_mut(name).filter(|_| subject.is_pass()) else {
+            return self.show_alone(report);
         };
         *left -= 1;
         let is_ours = |held: &Held| matches!(held, Held::Passes { source, .. } if source == name);
@@ -65,7 +65,7 @@ impl Relay {
             *all_succeeded &= report.succeeded;
             match passes.iter_mut().find(|pass| pass.target == target) {
                 Some(pass) => pass.printed.extend(report.stderr),
-                None => passes.push(Pass { target: target.into(), printed: report.stderr.into() }),
+                None => passes.push(Pass { target, printed: report.stderr.into() }),
             }
         }
         self.pass_on(report.stdout);

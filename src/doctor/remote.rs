@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use offcc_cache::Cache;
-use offcc_cluster::{Cluster, Errand, Tool};
+use offcc_cluster::{Cluster, RemoteAction, Tool};
 use offcc_exec::Interrupted;
 use offcc_remote::{Blob, Client, Mode, RemoteConfig};
 
@@ -38,7 +38,7 @@ pub(super) fn check(
         Mode::Cache | Mode::Read => Ok(()),
     });
     match result {
-        Ok(()) => cluster.end_rest(&cache),
+        Ok(()) => cluster.clear_backoff(&cache),
         Err(error) if error.is::<Interrupted>() => return Err(error),
         Err(error) => findings.add(Kind::Problem, format_args!("{}: {error:#}", settings.server)),
     }
@@ -81,13 +81,14 @@ fn try_job(
     let tool = Tool::of(cache, &clang, folder).with_context(|| {
         format!("'{}' cannot run remotely: it does not use glibc's dynamic loader", clang.display())
     })?;
-    let errand = Errand {
+    let action = RemoteAction {
         args: COMPILE.map(String::from).into(),
         inputs: [(INPUT.into(), Blob::bytes(SOURCE))].into(),
         outputs: [OUTPUT.into()].into(),
-        ..Errand::default()
+        ..RemoteAction::default()
     };
-    let remote = cluster.try_out(&tool, errand).map_err(|why| anyhow!("no test job ran: {why}"))?;
+    let remote =
+        cluster.run_uncached(&tool, action).map_err(|why| anyhow!("no test job ran: {why}"))?;
     fs::write(folder.join(INPUT), SOURCE)?;
     let mut command = Command::new(clang);
     command.args(COMPILE).current_dir(folder);

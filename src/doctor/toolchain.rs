@@ -11,7 +11,7 @@ use offcc_options::{ArchChange, Invocation, SdkFlags, expand_response_files};
 use offcc_toolchain::{Answer, Clang};
 
 use super::findings::{Findings, Kind};
-use crate::{compiler, site};
+use crate::{environment, front_end};
 
 pub(super) struct Toolchain {
     pub(super) clang: Clang,
@@ -64,7 +64,7 @@ impl KnownError {
 
 impl Toolchain {
     pub(super) fn new(args: &[OsString]) -> Result<Self> {
-        let named = args.first().map(|first| compiler::launched(first)).transpose()?.flatten();
+        let named = args.first().map(|first| front_end::launched(first)).transpose()?.flatten();
         let (clang, origin, args) = match named {
             Some(clang) => (clang, "from the command line".into(), &args[1..]),
             None => Clang::search(false).map(|(clang, why)| (clang, why.to_string(), args))?,
@@ -145,7 +145,7 @@ impl Toolchain {
         let source = self.runner.temp_dir().join(test.file);
         fs::write(&source, test.source)
             .with_context(|| format!("cannot write '{}'", source.display()))?;
-        let mut command = Command::new(site::own_path()?);
+        let mut command = Command::new(environment::own_path()?);
         command.arg0("offc++");
         command.env("OFFCC_CLANG", self.clang.path()).env("OFFCC_CACHE", "off");
         command.args(["-O2", "-Qunused-arguments"]).args(&test.flags).args(&self.flags).args(added);

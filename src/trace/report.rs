@@ -9,9 +9,10 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, bail, ensure};
 use offcc_cli::{commands, is_help};
+use offcc_job::Role;
 use serde_json::Value;
 
-use super::{COMMAND, LINK, LINK_WRAPPER};
+use super::{COMMAND, LINK_WRAPPER};
 use crate::console::size;
 
 const ROWS: usize = 10;
@@ -49,7 +50,7 @@ fn of_file(path: &Path) -> Result<String> {
     text += &table("Slowest files (the sum of their jobs)", by_file(&processes, &jobs), ROWS);
 
     // The jobs within a link are in the trace themselves.
-    let jobs = Vec::from_iter(jobs.iter().filter(|job| job.category != LINK));
+    let jobs = Vec::from_iter(jobs.iter().filter(|job| job.category != Role::Link.name()));
     let passes = jobs.iter().map(|job| (job.name.to_owned(), job.length));
     text += &table("Slowest passes", passes.collect(), ROWS);
     let targets =

@@ -2,7 +2,7 @@
 
 use offcc_testkit::Finished;
 
-use crate::project::{CUDA, HOST, OFFCC, PTX, Project};
+use crate::project::{CUDA, HOST, OFFCC, OPENMP, PTX, Project};
 use crate::trap::padded;
 
 #[test]
@@ -24,6 +24,20 @@ fn explain_stats_and_clean() {
     cache(&["clean"], vec![]);
     assert_eq!(project.stats()["results"], 0);
     assert!(project.path("../cache/other").exists());
+}
+
+#[test]
+fn explain_names_the_edited_source_of_an_openmp_compile() {
+    let project = Project::new();
+    let line = format!("{OPENMP} a.cu");
+    project.write("a.cu", "int a;");
+    project.build(&line);
+    project.write("a.cu", "int b;");
+    let mut explain = project.start(OFFCC);
+    explain.args(["cache", "explain"]).args(project.words(&line));
+    let said = Finished::of(&mut explain).ok().stdout();
+    assert!(said.starts_with("the compile for the host of a.cu: miss: 'a.cu' changed\n"), "{said}");
+    assert!(said.contains("code generation for the host of a.cu: waits for"), "{said}");
 }
 
 #[test]

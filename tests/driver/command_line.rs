@@ -243,6 +243,20 @@ fn the_plain_plan_still_has_standard_input_when_a_shortcut_fails() {
 }
 
 #[test]
+fn a_source_that_includes_standard_input_gets_the_users_text() {
+    let project = Project::new(Llvm::V22);
+    project.write("b.hip", "#include \"/dev/stdin\"\n");
+    project.write("text.h", "int from_stdin = 1;\n");
+    for cache in ["on", "off"] {
+        let mut command = project.offcc_command("--offload-arch=gfx90a -c b.hip");
+        command.env("OFFCC_CACHE", cache).stdin(File::open(project.path("text.h")).unwrap());
+        assert_eq!(Finished::of(&mut command).ok().stderr(), "");
+        assert!(project.run("nm", ["b.o"]).ok().stdout().contains("from_stdin"));
+        project.assert_no_litter();
+    }
+}
+
+#[test]
 fn passes_do_not_race_for_a_source_that_may_be_a_pipe() {
     let said = Project::new(Llvm::V22).offcc("-v -fsyntax-only -x hip /dev/fd/63").stderr();
     assert!(said.contains("offcc does not plan '/dev/fd/63'"), "{said}");

@@ -176,7 +176,8 @@ fn the_search_starts_no_process() {
     machine.link("venv/bin/python3", "/usr/bin/true");
     machine.write("venv/pyvenv.cfg", "");
     // A command that offcc does not plan shows the search alone.
-    machine.script("clang", "echo \"$@\"");
+    // It is no script, because offcc runs a wrapper script once to learn its flags.
+    std::fs::copy("/bin/echo", machine.path("clang")).unwrap();
     let mut command = machine.command(program("strace"));
     command.args(["-f", "-qq", "-e", "trace=clone,clone3,fork,vfork", "-o", "trace", OFFCC]);
     command.args(["./clang", "-time", "-c", "a.cu"]).env("PATH", machine.path("venv/bin"));

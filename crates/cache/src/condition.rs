@@ -74,21 +74,21 @@ impl Condition {
 
 /// What one or more runs depended on.
 #[derive(Clone, Debug, Default)]
-pub struct Evidence {
+pub struct Observations {
     /// In the order in which they were first looked at.
     pub conditions: Vec<Condition>,
     /// Why the result must not be stored.
-    pub flaw: Option<String>,
+    pub uncacheable: Option<String>,
 }
 
-impl Evidence {
+impl Observations {
     /// A path that was seen in two states keeps both, so that the result never holds.
     pub fn add(&mut self, other: &Self) {
         let known: HashSet<_> = self.conditions.iter().collect();
         let new = other.conditions.iter().filter(|condition| !known.contains(condition));
         let new: Vec<_> = new.cloned().collect();
         self.conditions.extend(new);
-        self.flaw = self.flaw.take().or_else(|| other.flaw.clone());
+        self.uncacheable = self.uncacheable.take().or_else(|| other.uncacheable.clone());
     }
 
     /// The files that were read as data.

@@ -10,30 +10,6 @@ use bytesize::ByteSize;
 
 const DEFAULT_SIZE: ByteSize = ByteSize::gib(10);
 
-/// Starts of the names of variables that compilers, their helpers or the loader read.
-const READ_BY_TOOLS: [&str; 20] = [
-    "AMD",
-    "CLANG_",
-    "COMPILER_PATH",
-    "COMPRESSED_BUNDLE_",
-    "CPATH",
-    "CPLUS_INCLUDE_PATH",
-    "CUDA",
-    "C_INCLUDE_PATH",
-    "GCC_",
-    "HIP",
-    "LD_",
-    "LIBRARY_PATH",
-    "LLD_",
-    "LLVM_",
-    "NVLINK",
-    "NVVM",
-    "OFFLOAD_BUNDLER_",
-    "PTX",
-    "ROCM",
-    "SOURCE_DATE_EPOCH",
-];
-
 #[derive(Clone, Debug)]
 pub struct CacheConfig {
     pub folder: PathBuf,
@@ -44,8 +20,6 @@ pub struct CacheConfig {
     pub(crate) logical_dir: PathBuf,
     /// The checkout, whose own path does not count unless it reaches a result.
     pub base_dir: Option<PathBuf>,
-    /// Each as `NAME=value`, sorted.
-    pub(crate) variables: Vec<OsString>,
 }
 
 impl CacheConfig {
@@ -71,20 +45,11 @@ impl CacheConfig {
         let Some(folder) = variable("OFFCC_CACHE_DIR").map(PathBuf::from).or_else(standard) else {
             return Ok(None);
         };
-        // A fixed date is cached, and is told in UTC, but with the time zone's leap seconds.
-        let has_fixed_date = env::var_os("SOURCE_DATE_EPOCH").is_some();
-        let counts = |name: &OsStr| {
-            is_read_by_tools(name) || has_fixed_date && (name == "TZ" || name == "TZDIR")
-        };
-        let mut variables: Vec<_> = (env::vars_os().filter(|(name, _)| counts(name)))
-            .map(|(name, value)| [name, value].join("=".as_ref()))
-            .collect();
-        variables.sort();
         let base_dir =
             Some(base_dir.unwrap_or(working_dir.clone())).filter(|it| is_spelled_plainly(it));
         let folder = path::absolute(folder)?;
         let logical_dir = pwd_of(&working_dir).unwrap_or(working_dir.clone());
-        Ok(Some(Self { folder, size_limit, working_dir, logical_dir, base_dir, variables }))
+        Ok(Some(Self { folder, size_limit, working_dir, logical_dir, base_dir }))
     }
 
     #[cfg(test)]
@@ -95,7 +60,6 @@ impl CacheConfig {
             working_dir: working_dir.into(),
             logical_dir: working_dir.into(),
             base_dir: None,
-            variables: Vec::new(),
         }
     }
 }
@@ -116,11 +80,6 @@ fn parse_size(text: OsString) -> Result<ByteSize> {
     text.parse().ok().with_context(|| {
         format!("invalid value '{text}' in OFFCC_CACHE_SIZE; expected a size such as 500M or 20G")
     })
-}
-
-fn is_read_by_tools(name: &OsStr) -> bool {
-    let name = name.to_string_lossy();
-    READ_BY_TOOLS.iter().any(|start| name.starts_with(start)) && !name.ends_with("_VISIBLE_DEVICES")
 }
 
 /// Only a path that no format escapes can be searched for in outputs.

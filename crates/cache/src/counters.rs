@@ -126,7 +126,7 @@ impl Cache {
         // folder, a busy build would only get busier.
         let Some(size) = size else { return };
         if growth > 0
-            && size.is_none_or(|size| size > self.settings.size_limit)
+            && size.is_none_or(|size| size > self.config.size_limit)
             && let Some(left) = self.evict()
         {
             self.update(|stats| {
@@ -194,7 +194,7 @@ mod tests {
         open(folder.path()).remember(Digest::of("old"), &1);
         let overfill = |name: &str| {
             let mut cache = open(folder.path());
-            cache.settings.size_limit = 1;
+            cache.config.size_limit = 1;
             cache.remember(Digest::of(name), &1);
         };
         let has_old = || open(folder.path()).recall::<i32>(Digest::of("old")).is_some();

@@ -14,7 +14,7 @@ use crate::grounds::Grounds;
 use crate::key::Key;
 use crate::marks::{Base, Marks, bytes_of};
 use crate::store::Shelf;
-use crate::{Cache, CacheConfig, Digest, Evidence, Miss, Task};
+use crate::{Cache, CacheConfig, Digest, Miss, Observations, Task};
 
 /// How many results one key can have, for different headers and tools.
 pub(crate) const VARIANTS: u8 = 8;
@@ -40,8 +40,8 @@ pub(crate) struct Product {
 }
 
 impl Entry {
-    pub fn evidence(&self) -> Evidence {
-        Evidence { conditions: self.grounds.conditions.clone(), flaw: None }
+    pub fn observations(&self) -> Observations {
+        Observations { conditions: self.grounds.conditions.clone(), uncacheable: None }
     }
 
     /// How long the work took.
@@ -153,7 +153,7 @@ impl Cache {
 
     /// A stored list of paths, as it reads in this checkout.
     pub(crate) fn path_list(&self, blob: Digest) -> Option<Vec<u8>> {
-        Some(Base::new(&self.settings).fill(&self.store.read_blob(blob)?).into_owned())
+        Some(Base::new(&self.config).fill(&self.store.read_blob(blob)?).into_owned())
     }
 
     /// The cache's own copy of an output, checked, for a reader that can bear its going away.
@@ -161,20 +161,20 @@ impl Cache {
         self.store.checked_blob(entry.product.outputs.get(number)?.as_ref()?.0)
     }
 
-    /// Stores a result that succeeded, and counts it as a miss or, with a flaw, as uncached.
+    /// Stores a result that succeeded, and counts it as a miss or, with a uncacheable, as uncached.
     ///
     /// `is_local` says that the checkout's path may have changed it in a way that a search of the
     /// outputs would not show.
-    pub fn keep(
+    pub fn store_result(
         &mut self,
         task: &Task,
         output: &Output,
-        evidence: &Evidence,
+        observations: &Observations,
         time: Duration,
         is_local: bool,
     ) {
-        let flaw = evidence.flaw.clone().or_else(|| {
-            let grounds = self.grounds_for(evidence.conditions.clone());
+        let uncacheable = observations.uncacheable.clone().or_else(|| {
+            let grounds = self.grounds_for(observations.conditions.clone());
             let product = Product {
                 names: None,
                 outputs: Vec::new(),
@@ -185,8 +185,8 @@ impl Cache {
             let error = self.add(task, grounds, product, is_local).err()?;
             Some(format!("its result could not be stored: {error}"))
         });
-        self.note_attempt(task, flaw.as_deref());
-        match flaw {
+        self.note_attempt(task, uncacheable.as_deref());
+        match uncacheable {
             Some(reason) => self.count_uncached(task.kind, &reason),
             None => self.count_miss(task.kind),
         }
@@ -200,8 +200,8 @@ impl Cache {
         mut is_local: bool,
     ) -> io::Result<()> {
         let key = self.key(task).map_err(|_| io::Error::other("an input is no regular file"))?;
-        let (base, names) = (Base::new(&self.settings), Marks::new(task).names());
-        let CacheConfig { base_dir, working_dir, logical_dir, .. } = &self.settings;
+        let (base, names) = (Base::new(&self.config), Marks::new(task).names());
+        let CacheConfig { base_dir, working_dir, logical_dir, .. } = &self.config;
         let folders = base_dir.iter().chain([working_dir, logical_dir]);
         let mut folders: Vec<_> = folders.map(|folder| bytes_of(folder)).collect();
         folders.dedup();

@@ -24,7 +24,7 @@ impl Cache {
         let _lock = self.try_lock(Digest::of("eviction"))?;
         let mut files = stored_files(&self.store.root);
         let mut size: u64 = files.iter().map(|file| file.size).sum();
-        let limit = self.settings.size_limit;
+        let limit = self.config.size_limit;
         // The margin lets many results in before the next listing.
         let goal = if size > limit { limit - limit / 10 } else { limit };
         files.sort_by_key(|file| file.last_use);

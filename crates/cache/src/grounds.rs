@@ -77,13 +77,13 @@ impl Cache {
 
     /// Fills in the checkout's path as well.
     pub(crate) fn check_grounds(&mut self, grounds: &mut Grounds) -> Result<(), Miss> {
-        let base = Base::new(&self.settings);
+        let base = Base::new(&self.config);
         for condition in grounds.conditions.iter_mut().filter(|it| it.path.starts_with(b"\0")) {
             condition.path = base.fill(&condition.path).into_owned();
         }
         let statuses = self.statuses(&grounds.conditions);
         let is_outside = |path: &Path| {
-            path.is_absolute() && !self.settings.base_dir.iter().any(|it| path.starts_with(it))
+            path.is_absolute() && !self.config.base_dir.iter().any(|it| path.starts_with(it))
         };
         grounds.has_old_stamps = grounds.conditions.iter_mut().zip(&statuses).any(|(it, now)| {
             let differs = |(old, now): (&mut Option<Stamp>, &Status)| {

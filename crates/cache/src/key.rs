@@ -38,14 +38,14 @@ impl Cache {
         task: &'t Task,
         known: impl Fn(&Path) -> Option<Digest>,
     ) -> Result<Key, &'t Path> {
-        let (marks, base) = (Marks::new(task), Base::new(&self.settings));
+        let (marks, base) = (Marks::new(task), Base::new(&self.config));
         let mark = |word: &[u8]| base.put(&marks.put(word)).into_owned();
         let mut inputs = Vec::new();
         for path in &task.inputs {
             let digest = known(path).or_else(|| self.fresh_digest_of(path));
             inputs.push((mark(bytes_of(path)), digest.ok_or(path.as_path())?));
         }
-        let variables = self.settings.variables.iter().map(|it| it.as_encoded_bytes().to_vec());
+        let variables = task.variables.iter().map(|it| it.as_encoded_bytes().to_vec());
         Ok(Key {
             words: task.words.iter().map(|word| mark(word.as_encoded_bytes())).collect(),
             variables: variables.collect(),
@@ -55,8 +55,8 @@ impl Cache {
 
     /// Names what belongs to `name` in this checkout and working folder alone, as spelled now.
     pub fn local_name(&self, name: Digest) -> Digest {
-        let base = self.settings.base_dir.as_deref().map(bytes_of);
-        let folders = [&self.settings.working_dir, &self.settings.logical_dir];
+        let base = self.config.base_dir.as_deref().map(bytes_of);
+        let folders = [&self.config.working_dir, &self.config.logical_dir];
         Digest::of_value(&(name, folders.map(|folder| bytes_of(folder)), base))
     }
 }

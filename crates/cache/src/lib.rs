@@ -23,16 +23,16 @@ mod share;
 mod store;
 mod task;
 
-pub use condition::{Condition, Evidence};
+pub use condition::{Condition, Observations};
 pub use config::CacheConfig;
 pub use counters::{Counters, Counts, Stats};
 pub use digest::Digest;
 pub use entry::Entry;
 pub use miss::Miss;
-pub use observe::{Checkpoint, Run};
-pub use share::Parcel;
+pub use observe::{Checkpoint, Paused, Progress, Run};
+pub use share::SharedResult;
 pub use store::Lock;
-pub use task::{Rules, Task};
+pub use task::{Rules, Task, variables_where};
 
 use std::mem;
 use std::path::Path;
@@ -45,7 +45,7 @@ use store::{Shelf, Store};
 
 /// One process's view of the cache. What it counted is saved when it is dropped.
 pub struct Cache {
-    settings: CacheConfig,
+    config: CacheConfig,
     store: Store,
     files: Files,
     /// Nothing in `files` was hashed before this.
@@ -55,14 +55,14 @@ pub struct Cache {
 
 impl Cache {
     /// Touches no file.
-    pub fn new(settings: CacheConfig) -> Self {
-        let store = Store::new(&settings.folder);
+    pub fn new(config: CacheConfig) -> Self {
+        let store = Store::new(&config.folder);
         let opened = SystemTime::now();
-        Self { settings, store, files: Files::default(), opened, counted: Stats::default() }
+        Self { config, store, files: Files::default(), opened, counted: Stats::default() }
     }
 
-    pub fn settings(&self) -> &CacheConfig {
-        &self.settings
+    pub fn config(&self) -> &CacheConfig {
+        &self.config
     }
 
     /// Keeps a small value, until it is replaced or evicted.

@@ -71,8 +71,8 @@ impl<'a> Marks<'a> {
 pub(crate) struct Base(Option<Vec<u8>>);
 
 impl Base {
-    pub(crate) fn new(settings: &CacheConfig) -> Self {
-        Self(settings.base_dir.as_deref().map(|folder| bytes_of(folder).to_vec()))
+    pub(crate) fn new(config: &CacheConfig) -> Self {
+        Self(config.base_dir.as_deref().map(|folder| bytes_of(folder).to_vec()))
     }
 
     /// Marks a path or a flag that ends with one.

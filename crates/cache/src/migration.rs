@@ -25,7 +25,7 @@ type OldStats = (BTreeMap<String, Counts>, BTreeMap<String, u64>, Option<u64>);
 impl Cache {
     /// `None` if there is none. A folder of that name that is no cache is the user's own.
     pub(crate) fn old_folder(&self) -> Option<PathBuf> {
-        let folder = Some(self.settings.folder.join(OLD_FORMAT)).filter(|it| it.is_dir())?;
+        let folder = Some(self.config.folder.join(OLD_FORMAT)).filter(|it| it.is_dir())?;
         let is_tagged = fs::read(folder.join("CACHEDIR.TAG")).is_ok_and(|it| it == TAG.as_bytes());
         let has_stats = || decode::<OldStats>(&read(&File::open(folder.join(OLD_STATS)).ok()?)?);
         (is_tagged || has_stats().is_some()).then_some(folder)
@@ -76,7 +76,7 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::{CacheConfig, Evidence, Task};
+    use crate::{CacheConfig, Observations, Task};
 
     /// Written by offcc 0.1.0. It holds a result of the task below, which has no conditions.
     const RELEASED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/v1");
@@ -92,14 +92,14 @@ mod tests {
         let open = || Cache::new(CacheConfig::for_test(root.path(), Path::new("/project")));
         let private = root.path().join("private");
         let (words, outputs) = (vec!["tool".into()], vec![private.join("out")]);
-        let task = Task { kind: "device pass", words, private, outputs, ..Task::default() };
+        let task = Task { words, outputs, ..Task::new("device pass", &private, Vec::new()) };
 
         let mut cache = open();
         assert!(cache.find(&task).is_err());
-        let names = cache.parcel_names(&task).unwrap().map(|name| name.to_string());
+        let names = cache.shared_result_names(&task).unwrap().map(|name| name.to_string());
         assert!(!names.contains(&RELEASED_PARCEL.into()));
         let output = Output { status: Default::default(), stdout: vec![], stderr: vec![] };
-        cache.keep(&task, &output, &Evidence::default(), Duration::ZERO, false);
+        cache.store_result(&task, &output, &Observations::default(), Duration::ZERO, false);
         drop(cache);
         assert!(open().find(&task).is_ok() && !root.path().join("v1").exists());
         let stats = open().stats();

@@ -23,15 +23,18 @@ pub enum Miss {
 #[derive(BorshSerialize, BorshDeserialize)]
 struct Attempt {
     key: Key,
-    flaw: Option<String>,
+    uncacheable: Option<String>,
 }
 
 impl Cache {
-    pub(crate) fn note_attempt(&mut self, task: &Task, flaw: Option<&str>) {
+    pub(crate) fn note_attempt(&mut self, task: &Task, uncacheable: Option<&str>) {
         if !task.label.is_empty()
             && let Ok(key) = self.key(task)
         {
-            self.remember(self.attempt_name(task), &Attempt { key, flaw: flaw.map(String::from) });
+            self.remember(
+                self.attempt_name(task),
+                &Attempt { key, uncacheable: uncacheable.map(String::from) },
+            );
         }
     }
 
@@ -68,7 +71,7 @@ impl Cache {
 
     fn compare_with_latest(&mut self, task: &Task) -> String {
         let latest = self.recall::<Attempt>(self.attempt_name(task));
-        let (Some(Attempt { key: then, flaw }), Ok(now)) = (latest, self.key(task)) else {
+        let (Some(Attempt { key: then, uncacheable }), Ok(now)) = (latest, self.key(task)) else {
             return "it has not run in this folder before".into();
         };
         let mut changes = differences("the variable", &then.variables, &now.variables);
@@ -82,7 +85,7 @@ impl Cache {
             }
         }
         changes.dedup();
-        match flaw {
+        match uncacheable {
             Some(reason) if changes.is_empty() => format!("it cannot be cached: {reason}"),
             _ if now == then => "its result was evicted".into(),
             _ if changes.is_empty() => "its arguments are in another order".into(),

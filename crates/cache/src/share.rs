@@ -12,8 +12,8 @@ use crate::{Cache, Digest, Entry, Task};
 const EDITION: &str = "parcel 2";
 
 /// A result with nothing in it that holds only on this machine.
-pub struct Parcel {
-    /// One of [`Cache::parcel_names`].
+pub struct SharedResult {
+    /// One of [`Cache::shared_result_names`].
     pub name: Digest,
     pub entry: Vec<u8>,
     pub outputs: Vec<Vec<u8>>,
@@ -21,12 +21,12 @@ pub struct Parcel {
 
 impl Cache {
     /// The names under which results of `task` travel. They reveal nothing of it.
-    pub fn parcel_names(&mut self, task: &Task) -> Option<[Digest; 2]> {
+    pub fn shared_result_names(&mut self, task: &Task) -> Option<[Digest; 2]> {
         Some(self.entry_names(task)?.map(parcel_name))
     }
 
     /// The stored result of `task`, unless it goes by inode numbers.
-    pub fn pack(&mut self, task: &Task) -> Option<Parcel> {
+    pub fn pack(&mut self, task: &Task) -> Option<SharedResult> {
         let names = self.entry_names(task)?;
         let mut places = (0..VARIANTS).flat_map(|it| names.map(|name| (name, Shelf::Entry(it))));
         let (name, mut entry) = places.find_map(|(name, shelf)| {
@@ -37,7 +37,7 @@ impl Cache {
         let outputs =
             entry.product.outputs.iter().flatten().map(|(it, _)| self.store.read_blob(*it));
         let (outputs, entry) = (outputs.collect::<Option<_>>()?, borsh::to_vec(&entry).ok()?);
-        Some(Parcel { name: parcel_name(name), entry, outputs })
+        Some(SharedResult { name: parcel_name(name), entry, outputs })
     }
 
     /// Stores a parcel as a result of `task`, if its conditions hold for the files here. Only then
@@ -58,7 +58,7 @@ impl Cache {
         }
         self.check(task, &entry).ok()?;
         // With this machine's stamps, later hits need not hash the files.
-        let base = Base::new(&self.settings);
+        let base = Base::new(&self.config);
         for condition in &mut Arc::make_mut(&mut entry.grounds).conditions {
             let mut filled = condition.clone();
             filled.path = base.fill(&condition.path).into_owned();

@@ -1,4 +1,4 @@
-//! Decides from its last run whether a piece of work repays the round trip.
+//! Decides from its last run whether work takes long enough to be worth remote execution.
 
 use std::time::Duration;
 
@@ -7,38 +7,39 @@ use offcc_remote::Mode;
 
 use crate::Cluster;
 
-/// Work that could go out.
-pub struct Work {
+/// Work that could run remotely.
+pub struct Workload {
     /// Stays the same when its sources are edited.
     pub name: Digest,
-    /// It stays here if it took less the last time.
+    /// It runs locally if it took less the last time.
     pub least_time: Duration,
-    pub goes_if_new: bool,
+    /// Whether it runs remotely when no earlier time is known.
+    pub is_remote_at_first: bool,
 }
 
 impl Cluster {
-    /// Whether jobs may go out at all.
+    /// Whether jobs may run remotely at all.
     pub fn executes(&self) -> bool {
-        self.settings.mode == Mode::Execute
+        self.config.mode == Mode::Execute
     }
 
-    pub fn wants(&self, cache: &Cache, work: &Work) -> bool {
-        let repays = || {
+    pub fn should_execute(&self, cache: &Cache, work: &Workload) -> bool {
+        let takes_long = || {
             let last = cache.recall(note_name(cache, work)).map(Duration::from_millis);
-            last.map_or(work.goes_if_new, |time| time >= work.least_time)
+            last.map_or(work.is_remote_at_first, |time| time >= work.least_time)
         };
         self.executes()
-            && !self.stays.get()
-            && (self.settings.force || repays())
+            && !self.is_local_only.get()
+            && (self.config.force || takes_long())
             && self.is_up(cache)
     }
 
-    /// Notes how long `work` took, here or there.
-    pub fn note_time(&self, cache: &Cache, work: &Work, time: Duration) {
+    /// Notes how long `work` took, locally or remotely.
+    pub fn note_time(&self, cache: &Cache, work: &Workload, time: Duration) {
         cache.remember(note_name(cache, work), &(time.as_millis() as u64));
     }
 }
 
-fn note_name(cache: &Cache, work: &Work) -> Digest {
+fn note_name(cache: &Cache, work: &Workload) -> Digest {
     cache.local_name(Digest::of_value(&("time", work.name)))
 }

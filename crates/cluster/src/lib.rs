@@ -1,95 +1,101 @@
-//! One job's dealings with a Remote Execution API server: results that others have shared, and runs
-//! on its workers.
+//! One job's use of a Remote Execution API server: fetching and publishing results, and running
+//! tools on its workers.
 //!
-//! This crate knows nothing of GPUs or flags. No fault of the server is an error: the job is told
-//! nothing came of it, and runs here. `docs/remote.md` has the rules.
+//! This crate knows nothing of GPUs or flags. No fault of the server is an error: the job gets no
+//! result, and runs locally. `docs/remote.md` has the rules.
 
-mod account;
 mod blobs;
-mod errand;
+mod execute;
 mod health;
 mod history;
 mod shared;
+mod stats;
 mod tool;
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 
 use offcc_cache::{Cache, Digest, Task};
-use offcc_exec::Leave;
+use offcc_exec::SlotLease;
 use offcc_remote::{Client, RemoteConfig};
 
-pub use account::{Account, Event, Trip, Usage};
 pub use blobs::blob_of;
-pub use errand::Errand;
-pub use history::Work;
+pub use execute::RemoteAction;
+pub use history::Workload;
+pub use stats::{Event, RemoteRun, RemoteStats, Usage};
 pub use tool::Tool;
 
 use health::Health;
 
 pub struct Cluster {
-    settings: RemoteConfig,
+    config: RemoteConfig,
     client: Client,
-    leave: RefCell<Option<Leave>>,
+    lease: RefCell<Option<SlotLease>>,
     health: Cell<Health>,
-    /// By parcel name, what the server had when we looked.
+    /// For each shared name, the variants that the server had.
     variants: RefCell<HashMap<Digest, Vec<Vec<u8>>>>,
     to_publish: RefCell<Vec<Task>>,
-    /// Whether the job has been out, or has found that it cannot go.
-    stays: Cell<bool>,
-    /// What to warn of if the job then succeeds here.
-    doubt: RefCell<Option<String>>,
-    account: RefCell<Account>,
+    /// Whether the job has given up on remote execution.
+    is_local_only: Cell<bool>,
+    /// Why the server's result was not used. It is a warning if the job then succeeds locally.
+    rejection: RefCell<Option<String>>,
+    stats: RefCell<RemoteStats>,
 }
 
 impl Cluster {
     /// Connects to nothing yet.
-    pub fn new(settings: RemoteConfig, leave: Option<Leave>) -> Self {
+    pub fn new(config: RemoteConfig, lease: Option<SlotLease>) -> Self {
         Self {
-            client: Client::new(&settings),
-            settings,
-            leave: leave.into(),
+            client: Client::new(&config),
+            config,
+            lease: lease.into(),
             health: Cell::default(),
             variants: RefCell::default(),
             to_publish: RefCell::default(),
-            stays: Cell::new(false),
-            doubt: RefCell::default(),
-            account: RefCell::default(),
+            is_local_only: Cell::new(false),
+            rejection: RefCell::default(),
+            stats: RefCell::default(),
         }
     }
 
-    /// Waits for a local slot, if the job has given its own up, and keeps the job here.
-    pub fn stay(&self) {
-        self.stays.set(true);
-        self.leave.borrow_mut().as_mut().map(Leave::come_back);
+    /// Waits for a local slot, if the job has released its own, and rules out remote execution.
+    pub fn fall_back_to_local(&self) {
+        self.is_local_only.set(true);
+        self.lease.borrow_mut().as_mut().map(SlotLease::acquire);
     }
 
-    /// Says why the server's result is not used. If the job fails here too, that goes unsaid.
-    pub fn refuse(&self, reason: String) {
-        self.doubt.replace(Some(reason));
+    /// Says why the server's result is not used. That is not reported if the job fails locally too.
+    pub fn reject_result(&self, reason: String) {
+        self.rejection.replace(Some(reason));
     }
 
-    /// Publishes what the job has [offered](Self::offer), and adds to the cache's statistics.
-    pub fn finish(self, cache: &mut Cache, job: &str, kind: &'static str, is_ok: bool) -> Account {
-        if self.account.borrow().events.contains(&(kind, Event::Fetched)) {
-            // Or the runner would learn that the job needs next to no memory.
-            self.give_up_slot();
+    /// Publishes what the job has [asked for](Self::publish_later), and adds to the cache's statistics.
+    pub fn finish(
+        self,
+        cache: &mut Cache,
+        job: &str,
+        kind: &'static str,
+        is_ok: bool,
+    ) -> RemoteStats {
+        if self.stats.borrow().events.contains(&(kind, Event::Fetched)) {
+            // This tells the runner not to learn from the peak memory of a job that never ran.
+            self.release_slot();
         }
         self.publish(cache);
-        let mut account = self.account.into_inner();
-        if let Some(reason) = self.doubt.into_inner().filter(|_| is_ok) {
-            account.warning.get_or_insert(format!("{job} ran here, because {reason}"));
+        let mut stats = self.stats.into_inner();
+        if let Some(reason) = self.rejection.into_inner().filter(|_| is_ok) {
+            stats.warning.get_or_insert(format!("{job} ran here, because {reason}"));
         }
-        let has_failed = account.warning.is_some() || self.health.get() == Health::Down;
-        if has_failed && account.events.iter().all(|(_, event)| *event == Event::Published) {
-            account.events.push((kind, Event::FellBack));
+        let has_failed = stats.warning.is_some() || self.health.get() == Health::Down;
+        if has_failed && stats.events.iter().all(|(_, event)| *event == Event::Published) {
+            stats.events.push((kind, Event::FellBack));
         }
-        account.traffic = self.client.traffic();
-        account.save(cache);
-        account
+        stats.traffic = self.client.traffic();
+        stats.save(cache);
+        stats
     }
 
-    fn give_up_slot(&self) {
-        self.leave.borrow_mut().as_mut().map(Leave::go);
+    fn release_slot(&self) {
+        self.lease.borrow_mut().as_mut().map(SlotLease::release);
     }
 }

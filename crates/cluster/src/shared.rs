@@ -1,6 +1,6 @@
 //! The server as a shared cache.
 //!
-//! Each parcel name has one record. It lists the latest variants, for different headers and tools,
+//! Each shared name has one record. It lists the latest variants, for different headers and tools,
 //! and the outputs of the newest, which makes the server keep those.
 
 use std::collections::BTreeMap;
@@ -8,7 +8,7 @@ use std::time::Instant;
 use std::{panic, thread};
 
 use borsh::{BorshDeserialize, BorshSerialize};
-use offcc_cache::{Cache, Digest, Parcel, Task};
+use offcc_cache::{Cache, Digest, SharedResult, Task};
 use offcc_remote::{Blob, Client, ErrorKind, Mode};
 
 use crate::{Cluster, Event};
@@ -28,20 +28,20 @@ impl Cluster {
     pub fn fetch(&self, cache: &mut Cache, task: &Task) -> bool {
         let started = Instant::now();
         let is_found = self.try_fetch(cache, task).is_some();
-        let mut account = self.account.borrow_mut();
-        account.events.extend(is_found.then_some((task.kind, Event::Fetched)));
-        account.time += started.elapsed();
+        let mut stats = self.stats.borrow_mut();
+        stats.events.extend(is_found.then_some((task.kind, Event::Fetched)));
+        stats.time += started.elapsed();
         is_found
     }
 
     fn try_fetch(&self, cache: &mut Cache, task: &Task) -> Option<()> {
-        let names = cache.parcel_names(task).filter(|_| !task.rules.uses_inodes)?;
+        let names = cache.shared_result_names(task).filter(|_| !task.rules.uses_inodes)?;
         if self.variants.borrow().contains_key(&names[0]) || !self.is_up(cache) {
             return None;
         }
         let client = &self.client;
         let found = at_once(&names, |name| variants_of(client, *name));
-        let found = self.judge(cache, found.into_iter().collect::<Result<Vec<_>, _>>())?;
+        let found = self.record_result(cache, found.into_iter().collect::<Result<Vec<_>, _>>())?;
         self.variants.borrow_mut().extend(names.into_iter().zip(found.clone()));
         for (name, variants) in names.into_iter().zip(found) {
             for variant in variants.iter().filter_map(|it| Variant::try_from_slice(it).ok()) {
@@ -52,15 +52,15 @@ impl Cluster {
                 if cache.unpack(task, name, &variant.entry, outputs).is_some() {
                     return Some(());
                 }
-                self.judge(cache, fault.map_or(Ok(()), Err))?;
+                self.record_result(cache, fault.map_or(Ok(()), Err))?;
             }
         }
         None
     }
 
     /// Shares the stored result of `task` when the job [finishes](Self::finish).
-    pub fn offer(&self, task: &Task) {
-        if self.settings.mode != Mode::Read {
+    pub fn publish_later(&self, task: &Task) {
+        if self.config.mode != Mode::Read {
             self.to_publish.borrow_mut().push(task.clone());
         }
     }
@@ -68,27 +68,27 @@ impl Cluster {
     pub(crate) fn publish(&self, cache: &mut Cache) {
         let (started, tasks) = (Instant::now(), self.to_publish.take());
         let records = tasks.iter().filter_map(|task| {
-            let parcel = cache.pack(task)?;
-            let older = self.variants.borrow_mut().remove(&parcel.name)?;
-            Some((task.kind, parcel.name, record(parcel, older)))
+            let result = cache.pack(task)?;
+            let older = self.variants.borrow_mut().remove(&result.name)?;
+            Some((task.kind, result.name, record(result, older)))
         });
         let records = Vec::from_iter(records);
         if records.is_empty() || !self.is_up(cache) {
             return;
         }
-        if let Some(leave) = self.leave.take() {
-            leave.retire();
+        if let Some(lease) = self.lease.take() {
+            lease.release_for_good();
         }
         let client = &self.client;
         let results = at_once(&records, |(_, name, record)| client.put(&name.0, record));
         for ((kind, ..), result) in records.iter().zip(results) {
             // Many clusters let only their workers write, and those have stored what they ran.
             let is_refused = result.as_ref().is_err_and(|it| it.kind() == ErrorKind::Request);
-            if !(is_refused && self.executes()) && self.judge(cache, result).is_some() {
-                self.account.borrow_mut().events.push((kind, Event::Published));
+            if !(is_refused && self.executes()) && self.record_result(cache, result).is_some() {
+                self.stats.borrow_mut().events.push((kind, Event::Published));
             }
         }
-        self.account.borrow_mut().time += started.elapsed();
+        self.stats.borrow_mut().time += started.elapsed();
     }
 }
 
@@ -100,10 +100,10 @@ fn variants_of(client: &Client, name: Digest) -> offcc_remote::Result<Vec<Vec<u8
     Ok(client.download(&digests)?.unwrap_or_default())
 }
 
-fn record(parcel: Parcel, mut older: Vec<Vec<u8>>) -> BTreeMap<String, Blob> {
-    let blobs = Vec::from_iter(parcel.outputs.into_iter().map(Blob::bytes));
+fn record(result: SharedResult, mut older: Vec<Vec<u8>>) -> BTreeMap<String, Blob> {
+    let blobs = Vec::from_iter(result.outputs.into_iter().map(Blob::bytes));
     let outputs = blobs.iter().map(|blob| (blob.digest().sha256, blob.digest().size)).collect();
-    let newest = borsh::to_vec(&Variant { entry: parcel.entry, outputs });
+    let newest = borsh::to_vec(&Variant { entry: result.entry, outputs });
     let newest = newest.expect("writing to memory succeeds");
     older.retain(|variant| *variant != newest);
     let variants = [newest].into_iter().chain(older).take(MOST_VARIANTS).map(Blob::bytes);
@@ -112,7 +112,7 @@ fn record(parcel: Parcel, mut older: Vec<Vec<u8>>) -> BTreeMap<String, Blob> {
     variants.enumerate().map(named(VARIANT)).chain(outputs).collect()
 }
 
-/// So that the round trips overlap. An item that gets no thread waits its turn.
+/// Works on `items` in parallel, so that the round trips overlap. An item that gets no thread waits its turn.
 fn at_once<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
     thread::scope(|scope| {
         let work = &work;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::Command;
 
-use offcc_cache::{Cache, Digest, Evidence, Task};
+use offcc_cache::{Cache, Digest, Observations, Task, variables_where};
 use offcc_remote::{Action, Input};
 
 use crate::blob_of;
@@ -16,7 +16,7 @@ const PROGRAMS: &str = ".tool/bin";
 
 pub struct Tool {
     /// What the loader looked at, as it does in every run here.
-    pub evidence: Evidence,
+    pub observations: Observations,
     pub(crate) name: String,
     files: BTreeMap<String, Input>,
 }
@@ -24,7 +24,7 @@ pub struct Tool {
 impl Tool {
     /// `None` unless `program` is one that the GNU C library's loader starts.
     pub fn of(cache: &mut Cache, program: &Path, private: &Path) -> Option<Self> {
-        let (listing, evidence) = list_libraries(cache, program, private)?;
+        let (listing, observations) = list_libraries(cache, program, private)?;
         let name = program.file_name()?.to_str()?.to_owned();
         let mut paths = BTreeMap::from([(format!("{PROGRAMS}/{name}"), program)]);
         // `NAME => PATH (ADDRESS)`; the loader, `PATH (ADDRESS)`; the kernel's own, `NAME (ADDRESS)`.
@@ -47,7 +47,7 @@ impl Tool {
             let (blob, is_executable) = (blob_of(cache, path, digest)?, place == LOADER);
             Some((place, Input { blob, is_executable }))
         });
-        Some(Self { evidence, name, files: files.collect::<Option<_>>()? })
+        Some(Self { observations, name, files: files.collect::<Option<_>>()? })
     }
 
     pub(crate) fn identity(&self) -> Digest {
@@ -74,20 +74,21 @@ fn list_libraries(
     cache: &mut Cache,
     program: &Path,
     private: &Path,
-) -> Option<(Vec<u8>, Evidence)> {
+) -> Option<(Vec<u8>, Observations)> {
     const ASKS_LOADER: &str = "LD_TRACE_LOADED_OBJECTS";
     let words = vec![program.into(), ASKS_LOADER.into()];
-    let task = Task { kind: "library list", words, private: private.into(), ..Task::default() };
+    let variables = variables_where(|name| name.as_encoded_bytes().starts_with(b"LD_"));
+    let task = Task { words, ..Task::new("library list", private, variables) };
     if let Ok(entry) = cache.find(&task) {
         cache.count_hit(task.kind, entry.time());
-        return Some((cache.replay(&task, &entry)?.stdout, entry.evidence()));
+        return Some((cache.replay(&task, &entry)?.stdout, entry.observations()));
     }
     let mut command = Command::new(program);
     command.env(ASKS_LOADER, "1");
-    let run = cache.observe(&task, command, None).ok()?;
-    if !run.output.status.success() || run.evidence.flaw.is_some() {
+    let run = cache.observe(&task, command).ok()?;
+    if !run.output.status.success() || run.observations.uncacheable.is_some() {
         return None;
     }
-    cache.keep(&task, &run.output, &run.evidence, run.time, false);
-    Some((run.output.stdout, run.evidence))
+    cache.store_result(&task, &run.output, &run.observations, run.time, false);
+    Some((run.output.stdout, run.observations))
 }

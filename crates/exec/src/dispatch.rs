@@ -18,14 +18,22 @@ pub struct Call<'a> {
 
 pub enum Start {
     Run(Command),
-    /// The command reads no input, and may give up its slot through a [`Leave`](crate::Leave).
-    RunWithLeave(Command),
+    /// The process reads `request` from its [`WorkerChannel`](crate::WorkerChannel), and replies.
+    Worker {
+        command: Command,
+        request: Vec<u8>,
+    },
     /// The outputs are written already.
     Done(Output),
 }
 
 pub trait Dispatch: Send + Sync {
     fn start(&self, call: Call<'_>) -> Start;
+
+    /// The job's output, given the `reply` of its worker. `None` if the reply is not whole.
+    fn finish(&self, _job: &Job, _reply: &[u8]) -> Option<Output> {
+        None
+    }
 
     /// Does all of a plan's jobs at once, or none of them. It need not write what one of them reads.
     fn finish_all(
@@ -47,9 +55,9 @@ impl Dispatch for Plainly {
 
 impl Call<'_> {
     pub fn command(&self) -> Command {
-        let mut command = Command::new(&self.job.program);
+        let mut command = Command::new(&self.job.command.program);
         command.args(&self.args);
-        for name in self.job.unset_variables {
+        for name in self.job.command.unset_variables {
             command.env_remove(name);
         }
         command

@@ -17,7 +17,7 @@ pub struct JobFailed {
 
 impl JobFailed {
     pub(crate) fn to_start(index: usize, job: &Job, cause: &io::Error) -> Self {
-        let (program, label) = (job.program.display(), &job.label);
+        let (program, label) = (job.command.program.display(), &job.subject);
         Self { job: index, message: format!("unable to execute '{program}' ({label}): {cause}") }
     }
 
@@ -28,7 +28,7 @@ impl JobFailed {
             Some((number, None)) => format!("was killed by signal {number}"),
             None => format!("failed with exit code {}", status.code().unwrap_or_default()),
         };
-        Self { job: index, message: format!("{} {ending}", job.label) }
+        Self { job: index, message: format!("{} {ending}", job.subject) }
     }
 }
 

@@ -73,8 +73,9 @@ impl<'a> Files<'a> {
     }
 
     pub(crate) fn command(&self, job: &Job) -> Vec<OsString> {
-        let args = job.args.iter().map(|arg| arg.resolve(&|id, access| self.path(id, access)));
-        [job.program.clone().into()].into_iter().chain(args).collect()
+        let args =
+            job.command.args.iter().map(|arg| arg.resolve(&|id, access| self.path(id, access)));
+        [job.command.program.clone().into()].into_iter().chain(args).collect()
     }
 
     pub(crate) fn call<'j>(&self, job: &'j Job) -> Call<'j>
@@ -144,7 +145,7 @@ impl<'a> Files<'a> {
                 _ => {
                     File::open(&staged)
                         .and_then(|mut file| file.read_to_end(stdout))
-                        .with_context(|| format!("unable to read the output of {}", job.label))?;
+                        .with_context(|| format!("unable to read the output of {}", job.subject))?;
                 }
             }
             self.finish_use(id);

@@ -3,16 +3,16 @@
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
-use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use offcc_options::move_to_response_files;
+use offcc_job::move_to_response_files;
 use rustix::process::{Pid, Signal, getpgid, kill_process};
 
+use crate::channel::{RunnerChannel, empty_input};
 use crate::folder::PrivateFolder;
 use crate::group::Group;
 use crate::process::Process;
@@ -25,7 +25,8 @@ const GRACE: Duration = Duration::from_millis(500);
 pub(crate) enum Stdin<'a> {
     Nothing,
     File(&'a Path),
-    Socket(&'a OwnedFd),
+    /// A worker's request.
+    Request(&'a [u8]),
 }
 
 pub(crate) struct Launcher {
@@ -53,26 +54,34 @@ impl Launcher {
         stdin: Stdin<'_>,
         folder: &PrivateFolder,
     ) -> io::Result<Process> {
+        let (channel, input) = match stdin {
+            Stdin::Nothing => (RunnerChannel::default(), empty_input()?),
+            Stdin::File(path) => (RunnerChannel::default(), File::open(path)?.into()),
+            Stdin::Request(_) => RunnerChannel::open()?,
+        };
         let spawn = |command: &mut Command| {
             command
                 .envs(self.environment.iter().map(|(name, value)| (name, value)))
                 .env("TMPDIR", folder.path())
                 .process_group(self.group()?.as_raw_pid())
-                .stdin(match stdin {
-                    Stdin::Nothing => Stdio::null(),
-                    Stdin::File(path) => File::open(path)?.into(),
-                    Stdin::Socket(socket) => socket.try_clone()?.into(),
-                })
+                .stdin(input.try_clone()?)
                 .stdout(Stdio::piped())
                 .stderr(Stdio::piped())
                 .spawn()
         };
-        Process::new(match spawn(&mut command) {
+        let mut process = Process::new(match spawn(&mut command) {
             Err(error) if error.kind() == ErrorKind::ArgumentListTooLong => {
                 spawn(&mut with_response_files(&command, folder)?)?
             }
             other => other?,
-        })
+        })?;
+        // Only the child may hold its end, or sending to a dead one would wait forever.
+        drop((command, input));
+        process.channel = channel;
+        if let Stdin::Request(request) = stdin {
+            process.channel.send(request)?;
+        }
+        Ok(process)
     }
 
     /// Ends `processes` and all that they started, politely at first.

@@ -3,6 +3,7 @@
 //! This crate knows nothing of GPUs or flags, and never prints. However a run ends, it leaves no
 //! child, temporary, partial output or borrowed slot. `docs/scheduling.md` has the rules.
 
+mod channel;
 mod destination;
 mod dispatch;
 mod error;
@@ -10,12 +11,11 @@ mod files;
 mod folder;
 mod group;
 mod launcher;
-mod leave;
 mod memory;
-mod order;
 mod process;
+mod ready_queue;
 mod schedule;
-mod seat;
+mod semaphore;
 mod signals;
 mod slots;
 mod watch;
@@ -28,18 +28,19 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
 use anyhow::{Context, Result};
-use offcc_job::{Job, Plan};
+use offcc_job::{Job, Plan, Subject};
 
+pub use channel::{SlotLease, WorkerChannel};
 pub use dispatch::{Call, Dispatch, Start};
 pub use error::JobFailed;
-pub use leave::Leave;
-pub use seat::Seat;
+pub use semaphore::Semaphore;
 pub use signals::{Interrupted, die_of};
 pub use watch::{Ended, Outcome, Usage, Watch};
 
 use files::Files;
 use folder::PrivateFolder;
 use launcher::{Launcher, Stdin};
+use process::Process;
 use schedule::Schedule;
 use signals::{Deferral, Waiter};
 use slots::Slots;
@@ -62,7 +63,7 @@ pub struct Runner {
 pub struct Report<'a> {
     /// The position in [`Plan::jobs`].
     pub job: usize,
-    pub label: &'a str,
+    pub subject: &'a Subject,
     /// The program and its arguments, also those that went through a response file.
     pub command: &'a [OsString],
     /// What the job printed, followed by its `Stdout` artifacts.
@@ -98,14 +99,14 @@ impl Runner {
 
     /// Runs a query with no standard input. Its exit status is for the caller to judge.
     pub fn capture(&self, command: Command) -> Result<Output> {
-        self.capture_with_usage(command).map(|(output, _)| output)
+        self.run_to_end(command, Stdin::Nothing).map(|(output, _)| output)
     }
 
-    fn capture_with_usage(&self, command: Command) -> Result<(Output, Option<Usage>)> {
+    fn run_to_end(&self, command: Command, stdin: Stdin) -> Result<(Output, Process)> {
         let program = Path::new(command.get_program()).to_owned();
         let mut waiter = Waiter::new()?;
         signals::check()?;
-        let mut process = (self.launcher.spawn(command, Stdin::Nothing, &self.folder))
+        let mut process = (self.launcher.spawn(command, stdin, &self.folder))
             .with_context(|| format!("unable to execute '{}'", program.display()))?;
         loop {
             waiter.wait(process.open_pipes(), None)?;
@@ -114,21 +115,25 @@ impl Runner {
                 return Err(interrupted.into());
             }
             if let Some(output) = process.try_finish()? {
-                return Ok((output, Some(process.usage)));
+                return Ok((output, process));
             }
         }
     }
 
     /// The same for a job with no artifacts, which the dispatch may answer.
     pub fn ask(&self, job: &Job) -> Result<Output> {
-        let args = job.args.iter().map(|arg| arg.resolve(&|_, _| unreachable!("no artifacts")));
+        let args =
+            job.command.args.iter().map(|arg| arg.resolve(&|_, _| unreachable!("no artifacts")));
         let (inputs, outputs, private_folder) = (Vec::new(), Vec::new(), self.temp_dir());
         let call = Call { job, args: args.collect(), inputs, outputs, private_folder };
         let started = Instant::now();
+        let run = |command, stdin: Stdin| {
+            let (own, process) = self.run_to_end(command, stdin)?;
+            anyhow::Ok((process.job_output(job, own, &*self.dispatch), Some(process.usage)))
+        };
         let (output, usage) = match self.dispatch.start(call) {
-            Start::Run(command) | Start::RunWithLeave(command) => {
-                self.capture_with_usage(command)?
-            }
+            Start::Run(command) => run(command, Stdin::Nothing)?,
+            Start::Worker { command, request } => run(command, Stdin::Request(&request))?,
             Start::Done(output) => (output, None),
         };
         let outcome = if output.status.success() { Outcome::Succeeded } else { Outcome::Failed };
@@ -137,7 +142,7 @@ impl Runner {
     }
 
     /// Shows `visit` each job of `plan` as it would start. Runs none, and publishes no output.
-    pub fn rehearse(&self, plan: &Plan, visit: &mut dyn FnMut(Call<'_>)) -> Result<()> {
+    pub fn dry_run(&self, plan: &Plan, visit: &mut dyn FnMut(Call<'_>)) -> Result<()> {
         let files = Files::new(plan, &self.folder)?;
         plan.jobs().iter().try_for_each(|job| files.prepare(job).map(|()| visit(files.call(job))))
     }

@@ -7,15 +7,18 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::process::{Child, Output};
 use std::time::Duration;
 
+use offcc_job::Job;
 use rustix::process::Pid;
 
-use crate::Usage;
+use crate::channel::RunnerChannel;
+use crate::{Dispatch, Usage};
 
 /// A child that has started. Dropping it kills the child if need be.
 pub(crate) struct Process {
     child: Child,
     stdout: Capture,
     stderr: Capture,
+    pub(crate) channel: RunnerChannel,
     /// Known once the child has exited.
     pub(crate) usage: Usage,
 }
@@ -24,7 +27,13 @@ impl Process {
     pub(crate) fn new(mut child: Child) -> io::Result<Self> {
         let stdout = Capture::new(child.stdout.take().expect("piped").into())?;
         let stderr = Capture::new(child.stderr.take().expect("piped").into())?;
-        Ok(Self { child, stdout, stderr, usage: Usage::default() })
+        Ok(Self {
+            child,
+            stdout,
+            stderr,
+            channel: RunnerChannel::default(),
+            usage: Usage::default(),
+        })
     }
 
     pub(crate) fn id(&self) -> Pid {
@@ -36,7 +45,8 @@ impl Process {
     }
 
     pub(crate) fn open_pipes(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        self.stdout.pipe.iter().chain(&self.stderr.pipe).map(File::as_fd)
+        let pipes = self.stdout.pipe.iter().chain(&self.stderr.pipe);
+        pipes.map(File::as_fd).chain(self.channel.socket())
     }
 
     /// Reads what the child has printed so far, and hands it all over if the child has exited.
@@ -51,11 +61,19 @@ impl Process {
         };
         self.stdout.read_available()?;
         self.stderr.read_available()?;
+        self.channel.receive();
         Ok(status.map(|status| Output {
             status,
             stdout: mem::take(&mut self.stdout.bytes),
             stderr: mem::take(&mut self.stderr.bytes),
         }))
+    }
+
+    /// The output of `job`, given this process's own. A worker that has not replied has failed or
+    /// was killed, and its own output says how.
+    pub(crate) fn job_output(&self, job: &Job, own: Output, dispatch: &dyn Dispatch) -> Output {
+        let reply = self.channel.reply.as_deref().filter(|_| own.status.success());
+        reply.and_then(|reply| dispatch.finish(job, reply)).unwrap_or(own)
     }
 
     /// Grandchildren share the pipes, so those close when the last of them has ended.

@@ -1,6 +1,6 @@
 //! The loop that owns the state of every job of one plan.
 
-mod away;
+mod leases;
 mod start;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -12,13 +12,13 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use offcc_job::Plan;
 
+use crate::channel::SlotState;
 use crate::files::Files;
 use crate::folder::PrivateFolder;
 use crate::launcher::Launcher;
-use crate::leave::{Door, Whereabouts};
 use crate::memory::Memory;
-use crate::order::Order;
 use crate::process::Process;
+use crate::ready_queue::ReadyQueue;
 use crate::signals::{self, Waiter};
 use crate::slots::Slots;
 use crate::{Dispatch, Ended, JobFailed, Outcome, Report, Runner, Usage, Watch};
@@ -38,7 +38,7 @@ pub(crate) struct Schedule<'a> {
     waiter: Waiter,
     next_tick: Instant,
     files: Files<'a>,
-    order: Order,
+    queue: ReadyQueue,
     /// Later jobs wait behind it, or small ones would keep a large one out.
     short_of_memory: Option<Prepared>,
     retries: VecDeque<Retry>,
@@ -50,7 +50,6 @@ pub(crate) struct Schedule<'a> {
 
 struct Running {
     process: Process,
-    door: Door,
     started: Instant,
     is_retry: bool,
 }
@@ -77,7 +76,7 @@ impl<'a> Schedule<'a> {
             memory: Memory::new(),
             waiter: Waiter::new()?,
             next_tick: Instant::now() + TICK,
-            order: Order::new(plan, &files),
+            queue: ReadyQueue::new(plan, &files),
             files,
             short_of_memory: None,
             retries: VecDeque::new(),
@@ -129,11 +128,10 @@ impl<'a> Schedule<'a> {
                 self.running.iter().map(|(&index, it)| (&self.plan.jobs()[index], it.started));
             self.watch.running(&Vec::from_iter(jobs));
         }
-        let wants_slot = self.has_unstarted() || self.first_returning().is_some();
+        let wants_slot = self.has_unstarted() || self.first_slot_request().is_some();
         let vacancy = self.slots.vacancy_notice().filter(|_| wants_slot);
-        let doors = self.running.values().filter_map(|job| job.door.notice());
         let pipes = self.running.values().flat_map(|job| job.process.open_pipes());
-        Ok(self.waiter.wait(pipes.chain(doors).chain(vacancy), Some(self.next_tick - now))?)
+        Ok(self.waiter.wait(pipes.chain(vacancy), Some(self.next_tick - now))?)
     }
 
     /// Deals with every job that has exited, and returns the earliest one's error.
@@ -145,20 +143,20 @@ impl<'a> Schedule<'a> {
         }
         let mut first_error = Ok(());
         for (index, output) in exited {
-            let Running { process, mut door, started, is_retry } =
+            let Running { process, started, is_retry } =
                 self.running.remove(&index).expect("it ran");
-            door.listen();
-            let did_all = output.status.success() && door.whereabouts != Whereabouts::Away;
+            let job = &self.plan.jobs()[index];
+            let output = process.job_output(job, output, self.dispatch);
+            let did_all = output.status.success() && process.channel.slot != SlotState::Released;
             let peak_memory = self.memory.release(index, process.usage.peak_memory, did_all);
             let usage = Some(Usage { peak_memory, ..process.usage });
             if was_killed(output.status)
                 && !is_retry
                 && (had_company || self.memory.others_have_jobs())
             {
-                let job = &self.plan.jobs()[index];
                 self.files.reset(job);
                 self.retries.push_back(Retry { index, peak_memory, waiting_since: None });
-                self.watch.ended(&Ended { job, started, outcome: Outcome::Crowded, usage });
+                self.watch.ended(&Ended { job, started, outcome: Outcome::Retried, usage });
             } else {
                 first_error = first_error.and(self.finish(index, output, started, usage));
             }
@@ -180,7 +178,7 @@ impl<'a> Schedule<'a> {
             Err(JobFailed::with_status(index, job, output.status).into())
         };
         match result {
-            Ok(()) => self.order.mark_done(index),
+            Ok(()) => self.queue.mark_done(index),
             Err(_) => self.files.discard(job),
         }
         let outcome = if result.is_ok() { Outcome::Succeeded } else { Outcome::Failed };
@@ -206,7 +204,7 @@ impl<'a> Schedule<'a> {
         }
         report(Report {
             job: index,
-            label: &job.label,
+            subject: &job.subject,
             command: &self.files.command(job),
             stdout: &finished.stdout,
             stderr: &finished.stderr,

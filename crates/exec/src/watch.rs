@@ -23,7 +23,7 @@ pub enum Outcome {
     Succeeded,
     Failed,
     /// It was killed while other jobs ran, and will run again alone.
-    Crowded,
+    Retried,
     /// Another job failed, or a signal arrived.
     Stopped,
 }

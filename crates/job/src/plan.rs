@@ -2,7 +2,37 @@
 
 use std::ffi::{OsStr, OsString};
 
-use crate::{Artifact, ArtifactId, Job};
+use crate::{Artifact, ArtifactId, Command, Policy, Strategy, Subject};
+
+/// One run of one program.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Job {
+    pub subject: Subject,
+    pub command: Command,
+    pub policy: Policy,
+    pub strategy: Strategy,
+    /// A guess at the running time in milliseconds. Only the order of the guesses matters.
+    pub cost: u64,
+}
+
+impl Job {
+    /// A job that always runs, as its command says.
+    pub fn new(subject: Subject, command: Command) -> Self {
+        Self { subject, command, policy: Policy::default(), strategy: Strategy::Tool, cost: 1 }
+    }
+
+    pub fn with_cost(self, cost: u64) -> Self {
+        Self { cost, ..self }
+    }
+
+    pub fn inputs(&self) -> Vec<ArtifactId> {
+        self.command.inputs()
+    }
+
+    pub fn outputs(&self) -> Vec<ArtifactId> {
+        self.command.outputs()
+    }
+}
 
 /// Jobs in an order in which they could run one after another.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -39,12 +69,12 @@ impl Plan {
     pub fn add_job(&mut self, job: Job) {
         for input in job.inputs() {
             let available = !self.needs_producer(input) || self.producer(input).is_some();
-            assert!(available, "{} reads {:?} too early", job.label, self.artifact(input));
+            assert!(available, "{} reads {:?} too early", job.subject, self.artifact(input));
         }
         for output in job.outputs() {
             let earlier = self.producers[output.0].replace(self.jobs.len());
             let writable = self.needs_producer(output) && earlier.is_none();
-            assert!(writable, "{} may not write {:?}", job.label, self.artifact(output));
+            assert!(writable, "{} may not write {:?}", job.subject, self.artifact(output));
         }
         self.jobs.push(job);
     }
@@ -91,7 +121,11 @@ impl Plan {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Arg;
+    use crate::{Arg, Role};
+
+    fn job(arg: Arg) -> Job {
+        Job::new(Subject::new(Role::Link, "the link"), Command::new("ld", vec![arg]))
+    }
 
     #[test]
     fn temporaries_get_distinct_plain_names() {
@@ -107,7 +141,7 @@ mod tests {
     fn a_job_cannot_read_what_nothing_wrote() {
         let mut plan = Plan::default();
         let object = plan.add_temporary("a.o");
-        plan.add_job(Job::new("link", "ld", vec![Arg::Reads(object)]));
+        plan.add_job(job(Arg::Reads(object)));
     }
 
     #[test]
@@ -115,7 +149,7 @@ mod tests {
     fn an_artifact_has_one_producer() {
         let mut plan = Plan::default();
         let object = plan.add_temporary("a.o");
-        plan.add_job(Job::new("first", "cc", vec![Arg::Writes(object)]));
-        plan.add_job(Job::new("second", "cc", vec![Arg::Writes(object)]));
+        plan.add_job(job(Arg::Writes(object)));
+        plan.add_job(job(Arg::Writes(object)));
     }
 }

@@ -56,8 +56,8 @@ impl Plan {
             Artifact::Stdin | Artifact::Stdout => PathBuf::from("-"),
         };
         let lines = self.jobs().iter().flat_map(|job| {
-            let args = job.args.iter().map(|arg| arg.resolve(&path));
-            shell_line([job.program.clone().into()].into_iter().chain(args))
+            let args = job.command.args.iter().map(|arg| arg.resolve(&path));
+            shell_line([job.command.program.clone().into()].into_iter().chain(args))
         });
         lines.collect()
     }

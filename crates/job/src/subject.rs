@@ -1,48 +1,108 @@
-//! What a job works on, as its label says: `STEP[ for TARGET][ of SOURCE]`.
+//! What a job does, for which target and to which source.
 
-use crate::{Job, Role};
+use std::fmt::{self, Display};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Subject<'a> {
-    /// An architecture, a triple or `the host`.
-    pub target: Option<&'a str>,
-    pub source: Option<&'a str>,
+use borsh::{BorshDeserialize, BorshSerialize};
+
+/// It displays as the job's label, such as `ptxas for sm_80 of a.cu`. Nothing parses that text.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, BorshSerialize, BorshDeserialize)]
+pub struct Subject {
+    pub role: Role,
+    /// A noun phrase that tells the job from the others for its target and source.
+    pub step: String,
+    pub target: Option<Target>,
+    /// The name of the source as the user spelled it, or of a link's output.
+    pub source: Option<String>,
 }
 
-impl Job {
-    pub fn subject(&self) -> Subject<'_> {
-        // A source's name may hold either word, so the first one counts.
-        let (step, source) = match self.label.split_once(" of ") {
-            Some((step, source)) => (step, Some(source)),
-            None => (&*self.label, None),
-        };
-        let target = step.split_once(" for ").map(|(_, target)| target);
-        if step.contains(" to ") { Subject::default() } else { Subject { target, source } }
+#[derive(Clone, Debug, PartialEq, Eq, Hash, BorshSerialize, BorshDeserialize)]
+pub enum Target {
+    Host,
+    /// An architecture, or else a triple.
+    Device(String),
+}
+
+/// The kind of job, by which statistics and traces group it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, BorshSerialize, BorshDeserialize)]
+pub enum Role {
+    /// Asking the compiler's driver for the commands that it would run.
+    Query,
+    HostPass,
+    DevicePass,
+    Ptxas,
+    Assembler,
+    DeviceLink,
+    /// Bundling, embedding, merging depfiles and the like.
+    Packaging,
+    /// A pass of the plain plan that checks earlier jobs.
+    Verification,
+    /// The host link, a step of it, or the link wrapper that runs it.
+    Link,
+}
+
+impl Subject {
+    pub fn new(role: Role, step: impl Into<String>) -> Self {
+        Self { role, step: step.into(), target: None, source: None }
+    }
+
+    pub fn for_device(self, target: impl Display) -> Self {
+        Self { target: Some(Target::Device(target.to_string())), ..self }
+    }
+
+    pub fn of(self, source: impl Display) -> Self {
+        Self { source: Some(source.to_string()), ..self }
     }
 
     pub fn is_pass(&self) -> bool {
-        matches!(self.role, Some(Role::HostPass | Role::DevicePass))
+        matches!(self.role, Role::HostPass | Role::DevicePass)
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+impl Display for Subject {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.step)?;
+        if let Some(target) = &self.target {
+            write!(out, " for {target}")?;
+        }
+        if let Some(source) = &self.source {
+            write!(out, " of {source}")?;
+        }
+        Ok(())
+    }
+}
 
-    #[test]
-    fn words_in_a_file_name_do_not_split_it() {
-        for (label, target, source) in [
-            (
-                "ptxas for sm_80 of a of b for c to d.cu",
-                Some("sm_80"),
-                Some("a of b for c to d.cu"),
-            ),
-            ("fatbinary of a for b.cu", None, Some("a for b.cu")),
-            ("device link for gfx90a:xnack+", Some("gfx90a:xnack+"), None),
-            ("writing the dependencies to a for b of c.d", None, None),
-        ] {
-            let job = Job::new(label, "tool", Vec::new()).with_role(Role::Packaging);
-            assert_eq!(job.subject(), Subject { target, source });
+impl Target {
+    /// The short form, for tables and traces.
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Host => "host",
+            Self::Device(name) => name,
+        }
+    }
+}
+
+impl Display for Target {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Host => out.write_str("the host"),
+            Self::Device(name) => out.write_str(name),
+        }
+    }
+}
+
+impl Role {
+    /// Its name in statistics and traces. Users' scripts read these, so they do not change.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Query => "settings",
+            Self::HostPass => "host pass",
+            Self::DevicePass => "device pass",
+            Self::Ptxas => "ptxas",
+            Self::Assembler => "assembler",
+            Self::DeviceLink => "device link",
+            Self::Packaging => "packaging",
+            Self::Verification => "verification",
+            Self::Link => "link",
         }
     }
 }

@@ -52,9 +52,9 @@ pub(crate) fn undefined_symbol(stderr: &[u8], group: &Group, inputs: &Inputs) ->
     };
     let mut message = format!("undefined device symbol '{name}' for {}", group.target);
     let mut symbols = group
-        .pieces
+        .device_files
         .iter()
-        .flat_map(|(object, piece)| piece.symbols().iter().map(move |it| (object, it)));
+        .flat_map(|(object, device_file)| device_file.symbols().iter().map(move |it| (object, it)));
     if let Some((object, symbol)) =
         symbols.find(|(_, symbol)| !symbol.defined && is_reported(symbol))
     {
@@ -67,9 +67,9 @@ pub(crate) fn undefined_symbol(stderr: &[u8], group: &Group, inputs: &Inputs) ->
 }
 
 fn defined_elsewhere(object: &Object, name: &[u8]) -> Option<String> {
-    let defining = object.pieces().iter().filter(|piece| {
-        piece.symbols().iter().any(|symbol| symbol.is_exported() && symbol.name == name)
+    let defining = object.device_files().iter().filter(|device_file| {
+        device_file.symbols().iter().any(|symbol| symbol.is_exported() && symbol.name == name)
     });
-    let targets = list(defining.map(|piece| &piece.target));
+    let targets = list(defining.map(|device_file| &device_file.target));
     (!targets.is_empty()).then(|| format!("; '{}' defines it only for {targets}", object.name))
 }

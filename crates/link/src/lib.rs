@@ -3,17 +3,18 @@
 //! A link scans its inputs into plain data, selects the code for each image, asks Clang for the
 //! tools' settings, and plans jobs from all that. `docs/linking.md` has the rules.
 
-mod ask;
 mod diagnostics;
+mod dry_run;
 mod host_line;
 mod nvidia;
 mod plan;
 mod registration;
 mod request;
+mod runtime_flags;
 mod scan;
 mod select;
-mod survey;
 mod target;
+mod unlinked_code;
 
 use std::ffi::OsString;
 use std::fs;
@@ -25,14 +26,14 @@ use offcc_job::Plan;
 use offcc_options::joined;
 use typed_arena::Arena;
 
-pub use plan::HOST_LINK;
+pub use plan::is_host_link;
 pub use request::{HELP, Request};
-pub use survey::{Survey, survey};
+pub use runtime_flags::runtime_flags;
 
-use ask::LinkTools;
 use host_line::{HostLine, Item, Linker};
+use plan::LinkTools;
 use plan::{Extracted, Files, Link};
-use scan::{Inputs, Kind, Scheme, Store};
+use scan::{Inputs, Kind, OffloadDriver, Store};
 use select::{Named, Selection};
 use target::Family;
 
@@ -64,7 +65,8 @@ pub fn link(
     let scratch =
         tempfile::tempdir_in(runner.temp_dir()).context("cannot make a temporary folder")?;
     let libraries = cpu_libraries(request, &line, &inputs);
-    let settings = ask::ask(request, &selection.groups, &libraries, runner, scratch.path())?;
+    let settings =
+        dry_run::link_tools(request, &selection.groups, &libraries, runner, scratch.path())?;
     let device_libraries = Arena::new();
     let nvidia = selection.groups.iter().zip(&settings.lines).map(|(group, lines)| {
         let find = || nvidia::find(group, lines, &settings, &store, &device_libraries);
@@ -79,13 +81,17 @@ pub fn link(
     run(&plan, &extracted, selection, inputs, runner, report)
 }
 
-/// As with Clang, an archive gets linked device code only for HIP of the bundle scheme, whose
+/// As with Clang, an archive gets linked device code only for HIP from the old driver, whose
 /// objects refer to it. Nothing would pull any other registration object out of the archive.
 fn defer_device_links(inputs: &mut Inputs) {
-    let mut pieces = inputs.objects.iter().flat_map(|object| object.pieces());
-    let links_hip = !pieces.any(|it| (it.kind, it.scheme) == (Some(Kind::Hip), Scheme::Package));
+    let mut device_files = inputs.objects.iter().flat_map(|object| object.device_files());
+    let links_hip =
+        !device_files.any(|it| (it.kind, it.driver) == (Some(Kind::Hip), OffloadDriver::New));
     for object in &mut inputs.objects {
-        object.contents.pieces.retain(|piece| links_hip && piece.kind == Some(Kind::Hip));
+        object
+            .contents
+            .device_files
+            .retain(|device_file| links_hip && device_file.kind == Some(Kind::Hip));
     }
 }
 
@@ -134,7 +140,7 @@ fn run(
 ) -> Result<()> {
     let mut cause = None;
     let result = runner.run(plan, &mut |job| {
-        let group = selection.groups.iter().find(|group| job.label == plan::link_label(group));
+        let group = selection.groups.iter().find(|group| *job.subject == plan::link_subject(group));
         if let Some(group) = group.filter(|_| !job.succeeded) {
             cause = diagnostics::undefined_symbol(job.stderr, group, inputs);
         }

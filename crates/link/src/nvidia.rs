@@ -23,8 +23,8 @@ pub(crate) fn find<'o, 'a>(
     let line = NvlinkLine::parse(wrapper, &settings.placeholders, cubin.with_context(no_link)?);
     let nvlink = find_nvlink(&line, Path::new(&ptxas[0]))?;
     let libraries = libraries.alloc(scan_libraries(&line, group, store)?);
-    let pieces = select::with_libraries(group, libraries);
-    Ok(NvidiaTools { line, ptxas, nvlink, pieces })
+    let device_files = select::with_libraries(group, libraries);
+    Ok(NvidiaTools { line, ptxas, nvlink, device_files })
 }
 
 fn find_nvlink(line: &NvlinkLine, ptxas: &Path) -> Result<PathBuf> {

@@ -1,10 +1,10 @@
 //! `@file` arguments, read the way LLVM's tools read them on Unix.
 
 use std::ffi::{OsStr, OsString};
-use std::io::{self, ErrorKind};
+use std::io::ErrorKind;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::{fs, mem};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -19,40 +19,6 @@ pub fn expand_response_files(args: &[OsString]) -> Result<Vec<OsString>> {
     let mut expansion = Expansion::default();
     expansion.add(args.to_vec())?;
     Ok(expansion.args)
-}
-
-/// A short command line that expands to `args`. `save` writes one response file, and returns its
-/// path. Such a file cannot hold an empty argument, so those stay on the line between the files.
-pub fn move_to_response_files(
-    args: &[impl AsRef<OsStr>],
-    mut save: impl FnMut(&[u8]) -> io::Result<PathBuf>,
-) -> io::Result<Vec<OsString>> {
-    let mut short = Vec::new();
-    for (at, chunk) in args.split(|arg| arg.as_ref().is_empty()).enumerate() {
-        if at > 0 {
-            short.push(OsString::new());
-        }
-        if !chunk.is_empty() {
-            short.push(crate::joined("@", save(&response_file_text(chunk))?));
-        }
-    }
-    Ok(short)
-}
-
-/// The contents of a response file that expands to `args`.
-fn response_file_text(args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Vec<u8> {
-    let mut text = Vec::new();
-    for arg in args {
-        text.push(b'"');
-        for &byte in arg.as_ref().as_bytes() {
-            if matches!(byte, b'"' | b'\\') {
-                text.push(b'\\');
-            }
-            text.push(byte);
-        }
-        text.extend(b"\"\n");
-    }
-    text
 }
 
 #[derive(Default)]
@@ -145,15 +111,14 @@ mod tests {
     }
 
     #[test]
-    fn empty_arguments_stay_between_the_files() {
-        let save = |text: &[u8]| Ok(split(text).join(OsStr::new("+")).into());
-        let short = move_to_response_files(&["", "a", "b", "", "", "c", ""], save).unwrap();
-        assert_eq!(short, ["", "@a+b", "", "", "@c", ""]);
-    }
-
-    #[test]
-    fn written_text_reads_back() {
+    fn the_files_that_offcc_writes_read_back() {
         let args = [OsStr::from_bytes(b"a \"b\" \\ 'c'\n\xff"), OsStr::new("-o")];
-        assert_eq!(split(&response_file_text(args)), args);
+        let mut read_back = Vec::new();
+        let save = |text: &[u8]| {
+            read_back = split(text);
+            Ok("file".into())
+        };
+        offcc_job::move_to_response_files(&args, save).unwrap();
+        assert_eq!(read_back, args);
     }
 }

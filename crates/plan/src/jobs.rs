@@ -12,9 +12,11 @@ mod tools;
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use offcc_job::{Arg, Artifact, ArtifactId, Job, Plan, Role};
+use offcc_job::{
+    Arg, Artifact, ArtifactId, Command, Job, Plan, PreambleScope, Role, Subject, Target,
+};
 use offcc_options::FileType;
-use offcc_toolchain::{Tool, ToolCommand};
+use offcc_toolchain::{Tool, ToolCommand, jobs};
 
 use crate::offloading::Scheme;
 use crate::steps::{File, Name, Step};
@@ -46,6 +48,7 @@ pub struct PlanningContext {
     pub prefix_maps: Vec<(PathBuf, std::ffi::OsString)>,
     /// The size of each input, as a hint to its compile time.
     pub input_sizes: Vec<u64>,
+    pub preambles: PreambleScope,
 }
 
 /// Whether Clang gives the command's plain sources the settings of its CUDA or HIP sources, so
@@ -88,7 +91,7 @@ pub fn plan_jobs(
     matcher.finish()?;
     planner.merge_depfiles();
     // A side file could show the placeholder, or be added to again by the fallback to this plan.
-    let has_side_files = |job: &Job| job.is_pass() && job.may_write_side_files();
+    let has_side_files = |job: &Job| job.subject.is_pass() && job.policy.may_write_side_files;
     if order != HostOrder::Plain && planner.plan.jobs().iter().any(has_side_files) {
         return plan_jobs(steps, settings, host_settings, context, HostOrder::Plain);
     }
@@ -162,13 +165,19 @@ impl<'a> Planner<'a> {
         Ok(())
     }
 
-    fn own_job(&self, label: String, subcommand: &str, args: impl IntoIterator<Item = Arg>) -> Job {
-        Job::new(
-            label,
-            &self.context.offcc,
-            [Arg::text(subcommand)].into_iter().chain(args).collect(),
-        )
-        .with_role(Role::Packaging)
+    /// A packaging job that one of offcc's subcommands does.
+    fn own_job(
+        &self,
+        subject: Subject,
+        subcommand: &str,
+        args: impl IntoIterator<Item = Arg>,
+    ) -> Job {
+        jobs::own_tool(subject, self.own_command(subcommand, args))
+    }
+
+    fn own_command(&self, subcommand: &str, args: impl IntoIterator<Item = Arg>) -> Command {
+        let args = [Arg::text(subcommand)].into_iter().chain(args);
+        Command::new(&self.context.offcc, args.collect())
     }
 
     fn add_job(&mut self, step: &Step, mut job: Job) {
@@ -176,23 +185,21 @@ impl<'a> Planner<'a> {
         let is_stdin =
             |file: &File| matches!(*file, File::Input(source) if inputs[source].is_stdin());
         if step.inputs.iter().any(is_stdin) {
-            job.stdin = Some(self.plan.add_artifact(Artifact::Stdin));
+            job.command.stdin = Some(self.plan.add_artifact(Artifact::Stdin));
         }
         self.plan.add_job(job);
     }
 
-    /// As in `ptxas for sm_80 of a.cu`.
-    fn label(&self, name: &str, step: &Step) -> String {
+    /// The subject of a job that does `step` or a part of it.
+    fn subject(&self, role: Role, name: &str, step: &Step) -> Subject {
         let source = &self.offloading.invocation.inputs[self.steps.action_of(step).source].name;
-        let target = &step.place.target;
-        let arch = target.arch.as_deref().filter(|arch| !arch.is_empty());
-        let is_pass = matches!(step.tool, Tool::Compiler | Tool::Ptxas);
-        let side = match arch {
-            _ if !step.place.is_device() => if is_pass { " for the host" } else { "" }.to_owned(),
-            Some(arch) => format!(" for {arch}"),
-            None if is_pass => format!(" for {}", target.triple),
-            None => String::new(),
+        let arch = step.place.target.arch.as_deref().filter(|arch| !arch.is_empty());
+        let always_names_target = matches!(step.tool, Tool::Compiler | Tool::Ptxas);
+        let target = match arch {
+            _ if !step.place.is_device() => always_names_target.then_some(Target::Host),
+            Some(arch) => Some(Target::Device(arch.into())),
+            None => always_names_target.then(|| Target::Device(step.place.target.triple.clone())),
         };
-        format!("{name}{side} of {}", source.display())
+        Subject { target, ..Subject::new(role, name).of(source.display()) }
     }
 }

@@ -11,14 +11,12 @@
 //! | [`plan_jobs`] | steps with their tools' settings | `-###` |
 
 mod actions;
-mod depfile;
 mod jobs;
 mod offloading;
 mod steps;
 mod targets;
 
 pub use actions::Actions;
-pub use depfile::{extend_depfile, merge_depfiles};
 pub use jobs::{HostOrder, PlanningContext, needs_host_settings, plan_jobs};
-pub use offloading::{Offloading, Unplanned, may_offload, offloads_openmp};
+pub use offloading::{Offloading, Unplanned};
 pub use steps::Steps;

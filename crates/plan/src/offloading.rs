@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use offcc_options::{ArchChange, ArchScope, FileType, Invocation, Phase};
+use offcc_options::{FileType, Invocation, Phase};
 use offcc_toolchain::{Answer, Dialect};
 
 use crate::targets::{self, Target};
@@ -70,25 +70,9 @@ pub struct Offloading<'a> {
     pub(crate) named_archs: Vec<String>,
 }
 
-/// Whether the flags or the sources ask for offloading.
-pub fn may_offload(invocation: &Invocation) -> bool {
-    let links_device_code = invocation.offload_link && invocation.last_phase() == Phase::Link;
-    !requested_kinds(invocation).is_empty() || links_device_code
-}
-
-pub fn offloads_openmp(invocation: &Invocation) -> bool {
-    requested_kinds(invocation).contains(&OffloadKind::OpenMp)
-}
-
 fn requested_kinds(invocation: &Invocation) -> Vec<OffloadKind> {
-    let has_source =
-        |kind: OffloadKind| invocation.inputs.iter().any(|input| kind.covers(input.file_type));
-    let cuda = has_source(OffloadKind::Cuda);
-    let hip = has_source(OffloadKind::Hip) || invocation.hip_link;
-    let mut changes = invocation.arch_changes.iter();
-    let names_archs = changes.any(|change| matches!(change, (ArchScope::All, ArchChange::Add(_))));
-    let openmp = invocation.openmp
-        && (!invocation.target_lists.is_empty() || (names_archs && !cuda && !hip));
+    let (cuda, hip) = (invocation.offloads_cuda(), invocation.offloads_hip());
+    let openmp = invocation.offloads_openmp();
     let kinds = [(cuda, OffloadKind::Cuda), (hip, OffloadKind::Hip), (openmp, OffloadKind::OpenMp)];
     kinds.into_iter().filter_map(|(wanted, kind)| wanted.then_some(kind)).collect()
 }

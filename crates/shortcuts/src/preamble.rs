@@ -29,11 +29,11 @@ use std::time::Duration;
 use std::{fs, io};
 
 use bstr::ByteSlice;
-use offcc_cache::{Cache, Digest, Evidence, Run};
+use offcc_cache::{Cache, Digest, Observations, Run};
+use offcc_cc1::Meaning;
 use offcc_formats::{Region, bitcode};
 
 pub(crate) use finder::Finder;
-pub use finder::Scope;
 
 use crate::ir::Ir;
 use crate::pass::{Pass, is_bitcode};
@@ -62,7 +62,7 @@ pub(crate) struct Preamble {
     file: PathBuf,
     prefix: Prefix,
     facts: Facts,
-    evidence: Evidence,
+    observations: Observations,
     /// Names the note of undefined symbols that plain passes have shown to be no errors.
     note: Digest,
     suspects: BTreeSet<Vec<u8>>,
@@ -159,38 +159,38 @@ impl Preamble {
         printed.is_empty()
             || !printed.contains_str(build::NO_FILE)
                 && !NOT_AS_PLAIN.iter().any(|part| printed.contains_str(part))
-                && !self.evidence.data_files().any(|file| is_named(file.path()))
+                && !self.observations.data_files().any(|file| is_named(file.path()))
                 && (self.facts.warnings.is_empty() || warnings::come_after(&self.prefix, printed))
     }
 
     /// Whether the pass met the very includes that the preamble was chosen for, and lost no warning.
     pub(crate) fn was_used_rightly(&self, pass: &Pass, run: &Run) -> bool {
         let is_later_header = |path: &&Path| {
-            !is_bitcode(path) && self.evidence.data_files().all(|file| file.path() != *path)
+            !is_bitcode(path) && self.observations.data_files().all(|file| file.path() != *path)
         };
         let mut later_headers =
-            run.evidence.data_files().map(|it| it.path()).filter(is_later_header);
+            run.observations.data_files().map(|it| it.path()).filter(is_later_header);
         let read: HashSet<_> = run
-            .evidence
+            .observations
             .data_files()
             .map(|file| (file.path().as_os_str(), file.data().map(|it| it.0)))
             .collect();
         let was_read =
             |(path, digest): &(PathBuf, Digest)| read.contains(&(path.as_os_str(), Some(*digest)));
-        run.evidence.flaw.is_none()
+        run.observations.uncacheable.is_none()
             && self.prefix.includers.iter().chain(&self.prefix.own_headers).all(was_read)
             && self.prints_as_plain(&run.output.stderr)
             && !later_headers.any(|path| self.facts.is_ruled_out_by(pass, path))
     }
 
-    pub(crate) fn evidence(&self) -> &Evidence {
-        &self.evidence
+    pub(crate) fn observations(&self) -> &Observations {
+        &self.observations
     }
 
     /// Puts its own conditions first, where a plain pass has them.
-    pub(crate) fn add_evidence(&self, evidence: &mut Evidence) {
-        let of_body = std::mem::replace(evidence, self.evidence.clone());
-        evidence.add(&of_body);
+    pub(crate) fn add_observations(&self, observations: &mut Observations) {
+        let of_body = std::mem::replace(observations, self.observations.clone());
+        observations.add(&of_body);
     }
 
     /// What a plain pass prints, given what the pass from this preamble did.
@@ -201,10 +201,10 @@ impl Preamble {
     /// Clang lists a precompiled header's sources, but not the files that it only asked after.
     pub(crate) fn complete_depfile(&self, pass: &Pass) -> io::Result<()> {
         let Some(path) = pass.depfile else { return Ok(()) };
-        let (own, phony) = (fs::read(path)?, pass.order.has("-MP"));
+        let (own, phony) = (fs::read(path)?, pass.has(Meaning::DepfilePhonyTargets));
         fs::write(
             path,
-            offcc_plan::extend_depfile(
+            offcc_depfile::extend(
                 &own,
                 &self.facts.depfile,
                 build::NO_FILE,

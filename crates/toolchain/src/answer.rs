@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 
-use crate::settings::{Extractor, has_stand_in};
+use crate::tool_command::{Extractor, has_stand_in};
 use crate::{Dialect, Tool, ToolCommand};
 
 /// Starts of the lines with which Clang describes itself, after the version line.

@@ -7,12 +7,14 @@ mod answer;
 mod clang;
 mod config;
 mod dialect;
+pub mod jobs;
 mod sdk;
-mod settings;
+pub mod sdk_flags;
+mod tool_command;
 mod wrapper;
 
 pub use answer::{Answer, parse_commands};
 pub use clang::Clang;
 pub use dialect::Dialect;
 pub use sdk::{Cuda, DeviceLibraries, Hip, Origin, cuda_12_wheels};
-pub use settings::{Emit, Pass, Tool, ToolCommand, Word};
+pub use tool_command::{Emit, Pass, Tool, ToolCommand, Word};

@@ -59,9 +59,9 @@ impl History {
 
     fn keys(&self, job: &Job) -> [u64; 2] {
         // A device link has no source, so the size of its input tells it from others.
-        let work = job.subject().source.ok_or(job.cost.checked_ilog2());
-        let kind = hash((&self.working_dir, job.role.map(|role| role.name()), work));
-        [hash((kind, &job.label)), kind]
+        let work = job.subject.source.as_ref().ok_or(job.cost.checked_ilog2());
+        let kind = hash((&self.working_dir, job.subject.role, work));
+        [hash((kind, &job.subject)), kind]
     }
 }
 

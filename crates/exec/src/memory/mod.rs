@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::Path;
 
-use offcc_job::{Job, Role};
+use offcc_job::Job;
 use rustix::process::Pid;
 
 use crate::folder::{ensure_private, runtime_folders};
@@ -53,17 +53,11 @@ impl<'a> Memory<'a> {
         Self { gauge: LazyCell::new(Gauge::new), shared, tenants: BTreeMap::new() }
     }
 
-    /// A job without a role counts for nothing: the costly ones are offcc, which counts its own.
+    /// A job without a guess counts for nothing: the costly ones are offcc, which counts its own.
     pub(crate) fn estimate(&self, job: &Job) -> u64 {
-        let Some(role) = job.role else { return 0 };
-        let guess = match role {
-            Role::HostPass | Role::DevicePass | Role::Verification => 1024 * MIB,
-            Role::Ptxas | Role::DeviceLink => 1024 * MIB,
-            Role::Assembler => 256 * MIB,
-            Role::Settings | Role::Packaging => 64 * MIB,
-        };
+        let Some(guess) = job.policy.memory_guess else { return 0 };
         let is_alike = |it: &&Tenant| {
-            it.job.role == job.role && it.job.subject().source == job.subject().source
+            it.job.subject.role == job.subject.role && it.job.subject.source == job.subject.source
         };
         let surprises = self.tenants.values().filter(|it| it.outgrew_estimate).filter(is_alike);
         let known = self.shared.history.recall(job).map_or(guess, with_margin);
@@ -91,7 +85,7 @@ impl<'a> Memory<'a> {
     }
 
     pub(crate) fn admit(&mut self, index: usize, job: &'a Job, pid: Pid, expected: u64) {
-        if job.role.is_some() {
+        if job.policy.memory_guess.is_some() {
             let tenant =
                 Tenant { job, pid, expected, resident: 0, largest: 0, outgrew_estimate: false };
             self.tenants.insert(index, tenant);

@@ -8,7 +8,6 @@ use offcc_job::{Access, Artifact};
 
 use super::{Finished, Running, Schedule};
 use crate::launcher::Stdin;
-use crate::leave::Door;
 use crate::{JobFailed, Start, signals};
 
 /// How long a retry waits for other runs, which may be paused or may never let up.
@@ -18,7 +17,8 @@ const PATIENCE: Duration = Duration::from_secs(60);
 pub(super) struct Prepared {
     index: usize,
     command: Command,
-    may_leave: bool,
+    /// `None` unless the command is a worker.
+    request: Option<Vec<u8>>,
 }
 
 /// A job that was killed while others ran.
@@ -30,16 +30,16 @@ pub(super) struct Retry {
 
 impl Schedule<'_> {
     pub(super) fn has_unstarted(&self) -> bool {
-        self.order.has_ready() || self.short_of_memory.is_some() || !self.retries.is_empty()
+        self.queue.has_ready() || self.short_of_memory.is_some() || !self.retries.is_empty()
     }
 
     pub(super) fn start_ready(&mut self) -> Result<()> {
-        if self.attend_doors() {
+        if self.update_leases() {
             while self.has_unstarted() && self.start_next()? {}
         }
-        let present = self.present();
-        self.slots.release_beyond(present);
-        self.slots.set_idle(present == 0 && !self.running.is_empty());
+        let held = self.slots_held();
+        self.slots.release_beyond(held);
+        self.slots.set_idle(held == 0 && !self.running.is_empty());
         Ok(())
     }
 
@@ -50,23 +50,23 @@ impl Schedule<'_> {
             self.slots.stop_asking();
             return Ok(self.running.is_empty() && self.retry()?);
         }
-        let (present, doors) =
-            (self.present(), self.running.values().filter_map(|job| job.door.notice()).count());
-        if !self.slots.has_descriptors_for(self.running.len() + 1 + doors.div_ceil(2))
-            || !self.slots.reserve(present + 1)
+        let held = self.slots_held();
+        let sockets = self.running.values().filter_map(|job| job.process.channel.socket()).count();
+        if !self.slots.has_descriptors_for(self.running.len() + 1 + sockets.div_ceil(2))
+            || !self.slots.reserve(held + 1)
         {
             return Ok(false);
         }
         let prepared = match self.short_of_memory.take() {
             Some(prepared) => Some(prepared),
             None => {
-                let index = self.order.take_ready().expect("a job is ready");
+                let index = self.queue.take_ready().expect("a job is ready");
                 self.prepare(index)?
             }
         };
         let Some(prepared) = prepared else { return Ok(true) };
         let bytes = self.memory.estimate(&self.plan.jobs()[prepared.index]);
-        if present > 0 && !self.memory.claim(bytes) {
+        if held > 0 && !self.memory.claim(bytes) {
             self.short_of_memory = Some(prepared);
             return Ok(false);
         }
@@ -113,23 +113,23 @@ impl Schedule<'_> {
         }
         self.files.prepare(job)?;
         match self.dispatch.start(self.files.call(job)) {
-            Start::Run(command) => Ok(Some(Prepared { index, command, may_leave: false })),
-            Start::RunWithLeave(command) => Ok(Some(Prepared { index, command, may_leave: true })),
+            Start::Run(command) => Ok(Some(Prepared { index, command, request: None })),
+            Start::Worker { command, request } => {
+                Ok(Some(Prepared { index, command, request: Some(request) }))
+            }
             Start::Done(output) => self.finish(index, output, started, None).map(|()| None),
         }
     }
 
     fn spawn(&mut self, prepared: Prepared, bytes: u64, is_retry: bool) -> Result<()> {
-        let Prepared { index, command, may_leave } = prepared;
+        let Prepared { index, command, request } = prepared;
         let (job, started) = (&self.plan.jobs()[index], Instant::now());
-        let file = job.stdin.map(|id| self.files.path(id, Access::Read));
-        let (door, socket) = may_leave.then(Door::open).transpose()?.unzip();
-        let stdin = file.as_deref().map(Stdin::File).or(socket.as_ref().map(Stdin::Socket));
+        let file = job.command.stdin.map(|id| self.files.path(id, Access::Read));
+        let stdin = file.as_deref().map(Stdin::File).or(request.as_deref().map(Stdin::Request));
         match self.launcher.spawn(command, stdin.unwrap_or(Stdin::Nothing), self.folder) {
             Ok(process) => {
                 self.memory.admit(index, job, process.id(), bytes);
-                let door = door.unwrap_or_default();
-                self.running.insert(index, Running { process, door, started, is_retry });
+                self.running.insert(index, Running { process, started, is_retry });
                 Ok(())
             }
             Err(cause) => {

@@ -78,7 +78,7 @@ impl Slots {
         jobs <= self.descriptors_suffice_for.max(1)
     }
 
-    /// Says whether all of the run's jobs are away.
+    /// Says whether all of the run's jobs have released their slots.
     pub(crate) fn set_idle(&mut self, is_idle: bool) {
         self.lenders.iter_mut().for_each(|lender| lender.set_idle(is_idle));
     }

@@ -21,7 +21,7 @@ use std::process::{self, Command};
 
 use anyhow::Result;
 use offcc_exec::{Interrupted, JobFailed, Report, Runner};
-use offcc_job::{Arg, Artifact, ArtifactId, Job, Plan};
+use offcc_job::{Arg, Artifact, ArtifactId, Job, Plan, Role, Subject};
 
 /// Shell functions for the scripts. `await` gives up after 20 s, so that a fault is not a hang.
 const PRELUDE: &str = r#"
@@ -73,8 +73,8 @@ fn drive(text: &str) -> Result<()> {
 }
 
 fn capture(runner: &Runner, job: &Job) -> Result<()> {
-    let mut command = Command::new(&job.program);
-    command.args(job.args.iter().map(|arg| arg.resolve(&|_, _| unreachable!())));
+    let mut command = Command::new(&job.command.program);
+    command.args(job.command.args.iter().map(|arg| arg.resolve(&|_, _| unreachable!())));
     command.env("FROM_CALLER", "kept");
     let output = runner.capture(command)?;
     let [stdout, stderr] = [&output.stdout, &output.stderr].map(|text| text.escape_ascii());
@@ -84,11 +84,11 @@ fn capture(runner: &Runner, job: &Job) -> Result<()> {
 
 fn print(plan: &Plan, report: Report) {
     let job = &plan.jobs()[report.job];
-    assert_eq!((report.label, report.command.len()), (&*job.label, job.args.len() + 1));
+    assert_eq!((report.subject, report.command.len()), (&job.subject, job.command.args.len() + 1));
     io::stdout().write_all(report.stdout).unwrap();
     io::stdout().flush().unwrap();
     io::stderr().write_all(report.stderr).unwrap();
-    let entry = format!("{}{} ", report.label, if report.succeeded { "" } else { "!" });
+    let entry = format!("{}{} ", report.subject, if report.succeeded { "" } else { "!" });
     let mut log = File::options().append(true).create(true).open("reports").unwrap();
     log.write_all(entry.as_bytes()).unwrap();
 }
@@ -105,16 +105,19 @@ impl Builder {
         let mut words = words.split_whitespace();
         let label = words.next().unwrap();
         let args = ["-c", &format!("{PRELUDE}{script}"), label].map(Arg::text);
-        let mut job = Job::new(label, "/bin/sh", args.into());
+        let mut job = Job::new(
+            Subject::new(Role::Link, label),
+            offcc_job::Command::new("/bin/sh", args.into()),
+        );
         for word in words {
             match word.split_once('=').unwrap_or((word, "")) {
                 ("capture", _) => {}
                 ("cost", cost) => job.cost = cost.parse().unwrap(),
-                ("program", path) => (job.program, job.args) = (path.into(), Vec::new()),
-                ("stdin", _) => job.stdin = Some(self.plan.add_artifact(Artifact::Stdin)),
-                ("text", text) => job.args.push(Arg::text(text)),
-                ("long", _) => job.args.push(Arg::text("x".repeat(3 << 20))),
-                (kind, name) => job.args.push(self.artifact(kind, name)),
+                ("program", path) => job.command = offcc_job::Command::new(path, Vec::new()),
+                ("stdin", _) => job.command.stdin = Some(self.plan.add_artifact(Artifact::Stdin)),
+                ("text", text) => job.command.args.push(Arg::text(text)),
+                ("long", _) => job.command.args.push(Arg::text("x".repeat(3 << 20))),
+                (kind, name) => job.command.args.push(self.artifact(kind, name)),
             }
         }
         job

@@ -3,14 +3,15 @@
 use std::ffi::OsString;
 
 use anyhow::{Context, Result};
-use offcc_job::{Arg, ArtifactId, Job, Role};
+use offcc_job::{Arg, ArtifactId, Command};
 use offcc_options::strip_prefix;
+use offcc_toolchain::jobs;
 
 use super::Planner;
-use super::group::{cost, link_label, target_suffix};
+use super::group::{cost, link_subject, target_suffix};
 use super::lto::plugin_option;
 use super::tools::{Line, LtoTools};
-use crate::scan::{Format, Kind, Object, Piece};
+use crate::scan::{DeviceFile, Format, Kind, Object};
 use crate::select::Group;
 use crate::target::{Family, Target};
 
@@ -41,28 +42,25 @@ impl<'o, 'a> Planner<'o, 'a> {
         if group.target.family() == Family::Amdgcn {
             args.extend(self.extra_lld_args(group));
         }
-        self.plan.add_job(
-            Job::new(link_label(group), program, args)
-                .with_role(Role::DeviceLink)
-                .with_cost(cost(group)),
-        );
+        let job = jobs::tool(link_subject(group), Command::new(program, args));
+        self.plan.add_job(job.with_cost(cost(group)));
         Ok(image)
     }
 
     fn linker_inputs(&mut self, group: &Group<'o, 'a>) -> Result<Vec<Arg>> {
         let settings = self.link.settings;
-        let is_bitcode = |piece: &Piece| piece.format == Format::Bitcode;
+        let is_bitcode = |device_file: &DeviceFile| device_file.format == Format::Bitcode;
         let compiles_first = settings.is_clang_19
             && group.target.family() == Family::Amdgcn
             && !group.is_bundled()
             && !self.embeds_bitcode(group)
-            && group.pieces.iter().any(|(_, piece)| is_bitcode(piece));
+            && group.device_files.iter().any(|(_, device_file)| is_bitcode(device_file));
         let lto = settings.lto.as_ref().ok().filter(|_| compiles_first);
         let mut inputs = lto.map_or(Ok(Vec::new()), |tools| self.lto_as_clang_19(group, tools))?;
-        for (object, piece) in
-            group.pieces.iter().filter(|(_, it)| lto.is_none() || !is_bitcode(it))
+        for (object, device_file) in
+            group.device_files.iter().filter(|(_, it)| lto.is_none() || !is_bitcode(it))
         {
-            inputs.push(Arg::Reads(self.extract_piece(object, piece, "o")?));
+            inputs.push(Arg::Reads(self.extract_device_file(object, device_file, "o")?));
         }
         let libraries = settings.flags.bitcode_libraries(&group.target).filter(|_| lto.is_none());
         Ok(inputs.into_iter().chain(libraries.map(Arg::text)).collect())
@@ -81,7 +79,7 @@ impl<'o, 'a> Planner<'o, 'a> {
         args.push(Arg::prefixed("-plugin-opt=thinlto-index-only=", Arg::Writes(thin_modules)));
         args.extend([Arg::text("-o"), Arg::text(&self.link.settings.placeholders.output)]);
         args.extend(flags.bitcode_libraries(&group.target).map(Arg::text));
-        self.optimize_together(group, &group.pieces, tools, args)?;
+        self.optimize_together(group, &group.device_files, tools, args)?;
         Ok(vec![Arg::Reads(object), Arg::prefixed("@", Arg::Reads(thin_modules))])
     }
 
@@ -89,18 +87,18 @@ impl<'o, 'a> Planner<'o, 'a> {
         self.link.settings.flags.embed_bitcode && group.target.family() != Family::Cpu
     }
 
-    pub(super) fn extract_piece(
+    pub(super) fn extract_device_file(
         &mut self,
         object: &Object,
-        piece: &Piece<'a>,
+        device_file: &DeviceFile<'a>,
         extension: &str,
     ) -> Result<ArtifactId> {
-        let Target { triple, id } = &piece.target;
-        let id = if piece.target.is_generic() { "generic".into() } else { id.to_string() };
+        let Target { triple, id } = &device_file.target;
+        let id = if device_file.target.is_generic() { "generic".into() } else { id.to_string() };
         let suffix = format!("-{triple}-{id}.{extension}");
         let path = self.files.after_object(object, &suffix);
         let damaged = || format!("cannot read the device code in '{}'", object.name);
-        Ok(self.extract(path, piece.bytes().with_context(damaged)?, Some(object)))
+        Ok(self.extract(path, device_file.bytes().with_context(damaged)?, Some(object)))
     }
 
     /// Clang's `args` with real files in place of the placeholders.

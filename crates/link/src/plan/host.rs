@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use offcc_formats::elf::Elf;
 use offcc_formats::{Region, bundle, h64};
-use offcc_job::{Arg, Artifact, ArtifactId, Job, Plan};
+use offcc_job::{Arg, Artifact, ArtifactId, Command, Job, Plan, Role, Subject};
 use offcc_options::joined;
 
 use super::{Planner, package};
@@ -17,8 +17,12 @@ use crate::registration::{Embedded, Registration};
 use crate::request::Request;
 use crate::scan::{Kind, Object};
 
-/// The label of the job that runs the host linker.
-pub const HOST_LINK: &str = "linker command";
+const HOST_LINK: &str = "linker command";
+
+/// Whether it is the subject of the job that runs the host linker.
+pub fn is_host_link(subject: &Subject) -> bool {
+    *subject == Subject::new(Role::Link, HOST_LINK)
+}
 
 const ENTRY_SECTIONS: [&str; 4] = [
     "llvm_offload_entries",
@@ -53,14 +57,13 @@ fn host_args(plan: &mut Plan, request: &Request, line: &HostLine, linker: Linker
 
 fn host_job(request: &Request, linker: Linker, args: Vec<Arg>) -> Job {
     let name = request.linker.file_name().unwrap_or_default().as_bytes();
-    match linker {
-        // Clang always names `llvm-ar`, which is a separate package and may not be installed.
-        Linker::Archiver if name.starts_with(b"llvm-ar") => {
-            Job::new("archiver command", "ar", args)
-        }
-        Linker::Archiver => Job::new("archiver command", &request.linker, args),
-        _ => Job::new(HOST_LINK, &request.linker, args),
-    }
+    let (step, program) = match linker {
+        // Clang always names LLVM's, which is packaged apart from it.
+        Linker::Archiver if name.starts_with(b"llvm-ar") => ("archiver command", "ar".into()),
+        Linker::Archiver => ("archiver command", request.linker.clone()),
+        _ => (HOST_LINK, request.linker.clone()),
+    };
+    Job::new(Subject::new(Role::Link, step), Command::new(program, args))
 }
 
 impl<'a> Planner<'_, 'a> {
@@ -123,11 +126,13 @@ impl<'a> Planner<'_, 'a> {
         let mut args =
             Vec::from(["--no-default-config", &target, "-fPIC", "-c", "-xc"].map(Arg::text));
         args.extend([Arg::Reads(source), Arg::text("-o"), Arg::Writes(object)]);
-        let job = Job::new("compilation of the registration code", &settings.clang, args);
+        let command = Command::new(&settings.clang, args);
         // `CCC_OVERRIDE_OPTIONS` is meant for the user's sources, and its flags may be invalid for
         // C.
         let unset_variables = &["CCC_OVERRIDE_OPTIONS"];
-        self.plan.add_job(Job { implicit_inputs: packages, unset_variables, ..job });
+        let command = Command { implicit_inputs: packages, unset_variables, ..command };
+        let subject = Subject::new(Role::Link, "compilation of the registration code");
+        self.plan.add_job(Job::new(subject, command));
         Ok(object)
     }
 
@@ -144,7 +149,7 @@ impl<'a> Planner<'_, 'a> {
             return Ok(Some(self.extract(path(), host, Some(object))));
         }
         let is_linked = self.link.linker == Linker::Archiver
-            && object.pieces().iter().any(|it| it.kind == Some(Kind::Hip));
+            && object.device_files().iter().any(|it| it.kind == Some(Kind::Hip));
         if !is_linked {
             return Ok(None);
         }

@@ -5,15 +5,16 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, ensure};
-use offcc_job::{Arg, ArtifactId, Job, Role};
+use offcc_job::{Arg, ArtifactId, Command, Role, Subject};
 use offcc_options::{joined, strip_prefix};
+use offcc_toolchain::jobs;
 
 use super::Planner;
-use super::group::{cost, link_label, target_suffix};
+use super::group::{cost, link_subject, target_suffix};
 use super::lto::plugin_option;
 use super::tools::{Line, Placeholders};
 use crate::scan::Format;
-use crate::select::{Group, Pieces};
+use crate::select::{DeviceFiles, Group};
 
 /// Clang's command for `clang-nvlink-wrapper`, taken apart.
 #[derive(Default)]
@@ -34,8 +35,8 @@ pub(crate) struct NvidiaTools<'o, 'a> {
     pub(crate) line: NvlinkLine,
     pub(crate) ptxas: &'o Line,
     pub(crate) nvlink: PathBuf,
-    /// The group's pieces, followed by those that it needs from `line.libraries`.
-    pub(crate) pieces: Pieces<'o, 'a>,
+    /// The group's device files, followed by those that it needs from `line.libraries`.
+    pub(crate) device_files: DeviceFiles<'o, 'a>,
 }
 
 impl NvlinkLine {
@@ -107,7 +108,8 @@ impl<'o, 'a> Planner<'o, 'a> {
         tools: &NvidiaTools<'o, 'a>,
         image: ArtifactId,
     ) -> Result<()> {
-        let has_bitcode = tools.pieces.iter().any(|(_, piece)| piece.format == Format::Bitcode);
+        let has_bitcode =
+            tools.device_files.iter().any(|(_, device_file)| device_file.format == Format::Bitcode);
         if self.embeds_bitcode(group) {
             ensure!(has_bitcode, "the inputs have no bitcode to embed for {}", group.target);
             return self.optimize_nvptx(group, tools, "emit-llvm", image);
@@ -118,12 +120,14 @@ impl<'o, 'a> Planner<'o, 'a> {
             self.optimize_nvptx(group, tools, "emit-asm", ptx)?;
             cubins.push(self.assemble(group, tools, ptx));
         }
-        for &(object, piece) in &tools.pieces {
-            match piece.format {
+        for &(object, device_file) in &tools.device_files {
+            match device_file.format {
                 Format::Bitcode => {}
-                Format::Elf => cubins.push(self.extract_piece(object, piece, "cubin")?),
+                Format::Elf => {
+                    cubins.push(self.extract_device_file(object, device_file, "cubin")?)
+                }
                 Format::Assembly => {
-                    let ptx = self.extract_piece(object, piece, "s")?;
+                    let ptx = self.extract_device_file(object, device_file, "s")?;
                     cubins.push(self.assemble(group, tools, ptx));
                 }
             }
@@ -131,11 +135,8 @@ impl<'o, 'a> Planner<'o, 'a> {
         let mut args = vec![Arg::text("-o"), Arg::Writes(image)];
         args.extend(tools.line.args.iter().map(Arg::text));
         args.extend(cubins.into_iter().map(Arg::Reads));
-        self.plan.add_job(
-            Job::new(link_label(group), &tools.nvlink, args)
-                .with_role(Role::DeviceLink)
-                .with_cost(cost(group) / 100),
-        );
+        let job = jobs::tool(link_subject(group), Command::new(&tools.nvlink, args));
+        self.plan.add_job(job.with_cost(cost(group) / 100));
         Ok(())
     }
 
@@ -152,7 +153,7 @@ impl<'o, 'a> Planner<'o, 'a> {
         args.extend(tools.line.lto.iter().map(plugin_option));
         args.extend(tools.line.undefined.iter().map(|it| Arg::text(joined("--undefined=", it))));
         args.extend(self.link.settings.flags.bitcode_libraries(&group.target).map(Arg::text));
-        self.optimize_together(group, &tools.pieces, lto, args)
+        self.optimize_together(group, &tools.device_files, lto, args)
     }
 
     fn assemble(&mut self, group: &Group, tools: &NvidiaTools, ptx: ArtifactId) -> ArtifactId {
@@ -174,10 +175,9 @@ impl<'o, 'a> Planner<'o, 'a> {
                 word => Arg::text(word),
             }
         }));
-        let label = format!("ptxas for {}", group.target);
-        self.plan.add_job(
-            Job::new(label, &tools.ptxas[0], args).with_role(Role::Ptxas).with_cost(cost(group)),
-        );
+        let subject = Subject::new(Role::Ptxas, "ptxas").for_device(&group.target);
+        let job = jobs::tool(subject, Command::new(&tools.ptxas[0], args));
+        self.plan.add_job(job.with_cost(cost(group)));
         cubin
     }
 }

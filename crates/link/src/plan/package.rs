@@ -3,7 +3,8 @@
 use std::ffi::OsString;
 
 use anyhow::{Context, Result};
-use offcc_job::{Arg, ArtifactId, Job, Role};
+use offcc_job::{Arg, ArtifactId, Command, Job, Role, Subject};
+use offcc_toolchain::jobs;
 
 use super::Planner;
 
@@ -42,7 +43,7 @@ impl Planner<'_, '_> {
             Kind::Hip => self.bundler(&images, output),
             Kind::OpenMp => self.packager(&images, output),
         };
-        self.plan.add_job(job.with_role(Role::Packaging));
+        self.plan.add_job(job);
         Ok(images.len())
     }
 
@@ -57,7 +58,8 @@ impl Planner<'_, '_> {
                 Arg::Reads(*image),
             ));
         }
-        Ok(Job::new("fatbinary", tools.nvlink.with_file_name("fatbinary"), args))
+        let command = Command::new(tools.nvlink.with_file_name("fatbinary"), args);
+        Ok(jobs::tool(Subject::new(Role::Packaging, "fatbinary"), command))
     }
 
     fn bundler(&self, images: &[(&Group, ArtifactId)], output: ArtifactId) -> Job {
@@ -73,7 +75,10 @@ impl Planner<'_, '_> {
         args.extend(images.iter().map(|(_, image)| Arg::prefixed("-input=", Arg::Reads(*image))));
         args.push(Arg::prefixed("-output=", Arg::Writes(output)));
         args.extend(settings.flags.compression.iter().map(Arg::text));
-        Job::new("bundler", self.link.offcc, args)
+        jobs::own_tool(
+            Subject::new(Role::Packaging, "bundler"),
+            Command::new(self.link.offcc, args),
+        )
     }
 
     fn packager(&self, images: &[(&Group, ArtifactId)], output: ArtifactId) -> Job {
@@ -83,6 +88,9 @@ impl Planner<'_, '_> {
                 format!("--image=kind=openmp,triple={},arch={},file=", target.triple, target.id);
             args.push(Arg::prefixed(OsString::from(keys), Arg::Reads(*image)));
         }
-        Job::new("packager", self.link.offcc, args)
+        jobs::own_tool(
+            Subject::new(Role::Packaging, "packager"),
+            Command::new(self.link.offcc, args),
+        )
     }
 }

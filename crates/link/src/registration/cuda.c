@@ -18,7 +18,7 @@ static struct fatbin_wrapper cuda_wrapper __attribute__((section(".nvFatBinSegme
     0x466243b1, 1, cuda_image, 0};
 static void **cuda_handle;
 
-/* Objects of the bundle scheme, and nvcc's, each bring a function that registers their symbols. */
+/* Objects from the old driver, and nvcc's, each bring a function that registers their symbols. */
 static void (*cuda_modules[CUDA_MODULE_COUNT + 1])(void **);
 static int cuda_modules_seen;
 

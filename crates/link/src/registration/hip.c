@@ -1,4 +1,4 @@
-/* Registers the HIP fat binary for objects of the package scheme. Those of the bundle scheme
+/* Registers the HIP fat binary for objects from the new driver. Those from the old driver
    register themselves, through the same handle: whoever finds it null registers the binary. */
 
 void **__hipRegisterFatBinary(void *);

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use memchr::memmem;
 
-use crate::scan::{Kind, Object, Scheme, demangled};
+use crate::scan::{Kind, Object, OffloadDriver, demangled};
 use crate::select::CUDA_MODULE_PREFIX;
 
 /// A fat binary, or OpenMP's offload binaries.
@@ -67,7 +67,7 @@ impl<'a> Registration<'_, 'a> {
                     &assembly(&format!(".globl {name}\n.hidden {name}\n.set {name}, {label}"));
             }
         }
-        if self.objects.iter().any(|object| has_code(object, Kind::Hip, Scheme::Package)) {
+        if self.objects.iter().any(|object| has_code(object, Kind::Hip, OffloadDriver::New)) {
             source += &self.managed_pairs()?;
             source += include_str!("hip.c");
         }
@@ -84,12 +84,11 @@ impl<'a> Registration<'_, 'a> {
         source + &format!("#define RUNTIME_HAS_OLD_ENTRIES {old}\n") + include_str!("openmp.c")
     }
 
-    /// The C identifiers that start with `prefix` and that objects of the bundle scheme need.
+    /// The C identifiers that start with `prefix` and that objects from the old driver need.
     fn undefined(&self, prefix: &[u8]) -> BTreeSet<&'a str> {
-        let bundled = self
-            .objects
-            .iter()
-            .filter(|object| object.pieces().iter().any(|piece| piece.scheme == Scheme::Bundle));
+        let bundled = self.objects.iter().filter(|object| {
+            object.device_files().iter().any(|device_file| device_file.driver == OffloadDriver::Old)
+        });
         let is_identifier =
             |name: &&str| name.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_');
         let symbols = bundled.flat_map(|object| object.host_symbols());
@@ -128,12 +127,15 @@ impl<'a> Registration<'_, 'a> {
     }
 }
 
-fn has_code(object: &Object, kind: Kind, scheme: Scheme) -> bool {
-    object.pieces().iter().any(|piece| piece.kind == Some(kind) && piece.scheme == scheme)
+fn has_code(object: &Object, kind: Kind, driver: OffloadDriver) -> bool {
+    object
+        .device_files()
+        .iter()
+        .any(|device_file| device_file.kind == Some(kind) && device_file.driver == driver)
 }
 
 fn has_entries(object: &Object) -> bool {
-    object.pieces().iter().any(|piece| piece.scheme == Scheme::Package)
+    object.device_files().iter().any(|device_file| device_file.driver == OffloadDriver::New)
 }
 
 fn embed(file: &Embedded, section: &str, alignment: u32, label: &str) -> String {

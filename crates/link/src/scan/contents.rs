@@ -7,7 +7,7 @@ use offcc_formats::elf::{DeviceSection, Elf};
 use offcc_formats::offload_binary::{self, OffloadKind};
 use offcc_formats::{Region, TargetId, bitcode, fatbin};
 
-use super::{Kind, Piece, Scheme, Store, merged};
+use super::{DeviceFile, Kind, OffloadDriver, Store, merged};
 use crate::target::Target;
 
 /// What an object holds.
@@ -17,7 +17,7 @@ pub(crate) struct Contents<'a> {
     pub(crate) host: &'a [u8],
     /// Whether `host` is only part of the file, as in a bundle of `-flto` bitcode.
     pub(crate) host_is_wrapped: bool,
-    pub(crate) pieces: Vec<Piece<'a>>,
+    pub(crate) device_files: Vec<DeviceFile<'a>>,
     /// The kinds of device code in the object that need no device link.
     pub(crate) finished: Vec<Kind>,
     pub(crate) is_shared_library: bool,
@@ -35,8 +35,13 @@ impl<'a> Contents<'a> {
     /// Treats the whole file as device code, unless it is a host object with embedded device code.
     /// This is for files that `-Xoffload-linker` names.
     pub(crate) fn take_as_device_code(&mut self, target: &Target) {
-        if self.pieces.is_empty() && !self.is_shared_library {
-            self.pieces.push(Piece::new(None, Scheme::Package, target.clone(), self.host));
+        if self.device_files.is_empty() && !self.is_shared_library {
+            self.device_files.push(DeviceFile::new(
+                None,
+                OffloadDriver::New,
+                target.clone(),
+                self.host,
+            ));
         }
     }
 
@@ -101,7 +106,7 @@ impl<'a> Contents<'a> {
 
     fn add_fatbins(&mut self, fatbins: Region<'a>, store: &'a Store) -> Result<()> {
         let entries = fatbin::walk(fatbins)?.into_iter().flat_map(|fatbin| fatbin.entries);
-        self.pieces.extend(entries.filter_map(|entry| Piece::in_fatbin(entry, store)));
+        self.device_files.extend(entries.filter_map(|entry| DeviceFile::in_fatbin(entry, store)));
         Ok(())
     }
 
@@ -120,9 +125,10 @@ impl<'a> Contents<'a> {
                 entry.arch().parse()?
             };
             let target = Target::new(entry.triple(), id);
-            let mut piece = Piece::new(kind, Scheme::Package, target, entry.image.bytes());
-            piece.features = entry.string("feature");
-            self.pieces.push(piece);
+            let mut device_file =
+                DeviceFile::new(kind, OffloadDriver::New, target, entry.image.bytes());
+            device_file.features = entry.string("feature");
+            self.device_files.push(device_file);
         }
         Ok(())
     }
@@ -143,8 +149,9 @@ impl<'a> Contents<'a> {
         let kind = id.is_hip().then_some(Kind::Hip);
         let kind = kind.with_context(|| format!("the bundle entry '{}' is not HIP's", entry.id))?;
         let target = Target::new(&id.triple(), id.target);
-        let piece = |bytes| Piece::new(Some(kind), Scheme::Bundle, target.clone(), bytes);
-        self.pieces.extend(merged::split(entry.data.bytes()).into_iter().map(piece));
+        let device_file =
+            |bytes| DeviceFile::new(Some(kind), OffloadDriver::Old, target.clone(), bytes);
+        self.device_files.extend(merged::split(entry.data.bytes()).into_iter().map(device_file));
         Ok(())
     }
 }

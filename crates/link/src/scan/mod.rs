@@ -3,8 +3,8 @@
 //! A file that is missing or in an unknown format is skipped. The host linker will report it.
 
 mod contents;
+mod device_file;
 mod merged;
-mod piece;
 mod script;
 mod symbols;
 
@@ -24,7 +24,7 @@ use typed_arena::Arena;
 use crate::host_line::{HostLine, Item, Mode};
 use crate::target::Family;
 use contents::Contents;
-pub(crate) use piece::{Format, Kind, Piece, Scheme};
+pub(crate) use device_file::{DeviceFile, Format, Kind, OffloadDriver};
 pub(crate) use symbols::{Symbol, demangled};
 
 const OPENMP_RUNTIME: &str = "libomptarget.devicertl.a";
@@ -87,8 +87,8 @@ impl<'a> Inputs<'a> {
 
 impl<'a> Object<'a> {
     /// The device code that awaits a link.
-    pub(crate) fn pieces(&self) -> &[Piece<'a>] {
-        &self.contents.pieces
+    pub(crate) fn device_files(&self) -> &[DeviceFile<'a>] {
+        &self.contents.device_files
     }
 
     pub(crate) fn host_symbols(&self) -> Vec<Symbol<'a>> {
@@ -128,8 +128,8 @@ impl<'a> Scanner<'a, '_> {
     /// Adds OpenMP's device runtime, which Clang 19 passes only to a link with `-fopenmp` and an
     /// offload target. The archive has no host code, so the host link does not need it.
     fn add_openmp_runtime(&mut self) {
-        let mut pieces = self.inputs.objects.iter().flat_map(Object::pieces);
-        if pieces.any(|it| it.kind == Some(Kind::OpenMp) && it.target.family() != Family::Cpu)
+        let mut device_files = self.inputs.objects.iter().flat_map(Object::device_files);
+        if device_files.any(|it| it.kind == Some(Kind::OpenMp) && it.target.family() != Family::Cpu)
             && let Some(path) = self.line.search(&[OPENMP_RUNTIME.into()])
         {
             self.add_file(&path, None, Mode::default());

@@ -2,10 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::scan::{Piece, Symbol};
+use crate::scan::{DeviceFile, Symbol};
 
 /// The positions in `candidates`, in order, of those that `linked` needs, directly or not.
-pub(super) fn needed<'a>(linked: &[&Piece<'a>], candidates: &[&Piece<'a>]) -> Vec<usize> {
+pub(super) fn needed<'a>(linked: &[&DeviceFile<'a>], candidates: &[&DeviceFile<'a>]) -> Vec<usize> {
     if candidates.is_empty() {
         return Vec::new();
     }
@@ -13,7 +13,7 @@ pub(super) fn needed<'a>(linked: &[&Piece<'a>], candidates: &[&Piece<'a>]) -> Ve
         candidates.iter().map(|candidate| candidate.symbols()).collect();
     let mut first_definition = HashMap::new();
     let mut closure = Closure::default();
-    linked.iter().for_each(|piece| closure.add(piece.symbols()));
+    linked.iter().for_each(|device_file| closure.add(device_file.symbols()));
     for (at, symbols) in candidate_symbols.iter().enumerate() {
         for symbol in symbols.iter().filter(|symbol| symbol.is_exported()) {
             first_definition.entry(symbol.name).or_insert(at);

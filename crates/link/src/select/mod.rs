@@ -10,12 +10,12 @@ use std::collections::{BTreeSet, HashSet};
 use anyhow::Result;
 
 use crate::host_line::{HostLine, Linker};
-use crate::scan::{Inputs, Kind, Object, Piece, Scheme};
+use crate::scan::{DeviceFile, Inputs, Kind, Object, OffloadDriver};
 use crate::target::Target;
 use host::Host;
 pub(crate) use targets::{Named, list};
 
-/// The start of the name of the function that a CUDA object of the bundle scheme calls to register
+/// The start of the name of the function that a CUDA object from the old driver calls to register
 /// itself. A module ID follows.
 pub(crate) const CUDA_MODULE_PREFIX: &[u8] = b"__cudaRegisterLinkedBinary";
 
@@ -23,14 +23,14 @@ pub(crate) const CUDA_MODULE_PREFIX: &[u8] = b"__cudaRegisterLinkedBinary";
 pub(crate) struct Group<'o, 'a> {
     pub(crate) target: Target,
     pub(crate) kinds: Vec<Kind>,
-    pub(crate) pieces: Pieces<'o, 'a>,
+    pub(crate) device_files: DeviceFiles<'o, 'a>,
 }
 
 impl Group<'_, '_> {
-    /// Whether all the code is of the bundle scheme, so that Clang would link it without
+    /// Whether all the code is from the old driver, so that Clang would link it without
     /// `clang-linker-wrapper`.
     pub(crate) fn is_bundled(&self) -> bool {
-        self.pieces.iter().all(|(_, piece)| piece.scheme == Scheme::Bundle)
+        self.device_files.iter().all(|(_, device_file)| device_file.driver == OffloadDriver::Old)
     }
 }
 
@@ -88,20 +88,23 @@ fn group<'o, 'a>(
     unused: &[&'o Object<'a>],
     forced: &mut BTreeSet<&'a [u8]>,
 ) -> Group<'o, 'a> {
-    let mut pieces = pieces_of(used, &target);
-    let needed = needed_members(&pieces, pieces_of(unused, &target));
-    forced.extend(needed.iter().filter_map(|(object, piece)| symbol_to_force(object, piece)));
-    pieces.extend(needed);
-    Group { target, kinds, pieces }
+    let mut device_files = device_files_of(used, &target);
+    let needed = needed_members(&device_files, device_files_of(unused, &target));
+    forced.extend(
+        needed.iter().filter_map(|(object, device_file)| symbol_to_force(object, device_file)),
+    );
+    device_files.extend(needed);
+    Group { target, kinds, device_files }
 }
 
 /// For each object, whether it has device code that still needs a device link. It does not if
 /// another input, made by `nvcc -dlink`, already has that code.
 pub(crate) fn awaiting_link(inputs: &Inputs) -> Vec<bool> {
     let is_cuda_module = |object: &Object| {
-        let is_bundled_cuda =
-            |piece: &Piece| (piece.kind, piece.scheme) == (Some(Kind::Cuda), Scheme::Bundle);
-        object.pieces().iter().any(is_bundled_cuda)
+        let is_bundled_cuda = |device_file: &DeviceFile| {
+            (device_file.kind, device_file.driver) == (Some(Kind::Cuda), OffloadDriver::Old)
+        };
+        object.device_files().iter().any(is_bundled_cuda)
     };
     let modules = |object: &Object<'_>, defined| {
         let symbols = object.host_symbols().into_iter();
@@ -119,44 +122,51 @@ pub(crate) fn awaiting_link(inputs: &Inputs) -> Vec<bool> {
         let is_done = !linked_modules.is_empty()
             && is_cuda_module(object)
             && modules(object, false).iter().all(|module| linked_modules.contains(module));
-        !object.pieces().is_empty() && !is_done
+        !object.device_files().is_empty() && !is_done
     };
     inputs.objects.iter().map(awaits).collect()
 }
 
-/// The pieces of `group`, and then those that it takes from the device linker's own `libraries`.
+/// The device files of `group`, and then those that it takes from the device linker's own
+/// `libraries`.
 pub(crate) fn with_libraries<'o, 'a>(
     group: &Group<'o, 'a>,
     libraries: &'o Inputs<'a>,
-) -> Pieces<'o, 'a> {
+) -> DeviceFiles<'o, 'a> {
     let (members, objects): (Vec<_>, Vec<_>) = libraries.objects.iter().partition(|it| it.lazy);
-    let mut pieces = [group.pieces.clone(), pieces_of(&objects, &group.target)].concat();
-    pieces.extend(needed_members(&pieces, pieces_of(&members, &group.target)));
-    pieces
+    let mut device_files =
+        [group.device_files.clone(), device_files_of(&objects, &group.target)].concat();
+    device_files.extend(needed_members(&device_files, device_files_of(&members, &group.target)));
+    device_files
 }
 
-pub(crate) type Pieces<'o, 'a> = Vec<(&'o Object<'a>, &'o Piece<'a>)>;
+pub(crate) type DeviceFiles<'o, 'a> = Vec<(&'o Object<'a>, &'o DeviceFile<'a>)>;
 
-fn pieces_of<'o, 'a>(objects: &[&'o Object<'a>], target: &Target) -> Pieces<'o, 'a> {
+fn device_files_of<'o, 'a>(objects: &[&'o Object<'a>], target: &Target) -> DeviceFiles<'o, 'a> {
     let with_owner =
-        |&object| targets::pieces_for(object, target).into_iter().map(move |it| (object, it));
+        |&object| targets::device_files_for(object, target).into_iter().map(move |it| (object, it));
     objects.iter().flat_map(with_owner).collect()
 }
 
-fn needed_members<'o, 'a>(linked: &Pieces<'o, 'a>, unused: Pieces<'o, 'a>) -> Pieces<'o, 'a> {
-    let bare = |pieces: &Pieces<'o, 'a>| pieces.iter().map(|&(_, piece)| piece).collect::<Vec<_>>();
+fn needed_members<'o, 'a>(
+    linked: &DeviceFiles<'o, 'a>,
+    unused: DeviceFiles<'o, 'a>,
+) -> DeviceFiles<'o, 'a> {
+    let bare = |device_files: &DeviceFiles<'o, 'a>| {
+        device_files.iter().map(|&(_, device_file)| device_file).collect::<Vec<_>>()
+    };
     let needed = device::needed(&bare(linked), &bare(&unused));
     needed.into_iter().map(|at| unused[at]).collect()
 }
 
-/// A symbol that pulls `object` into the host link, if `piece` does not work unless the host code
-/// registers it. That holds for managed variables, which the runtime allocates, and is assumed for
-/// all CUDA code of the bundle scheme, such as nvcc's.
-fn symbol_to_force<'a>(object: &Object<'a>, piece: &Piece) -> Option<&'a [u8]> {
+/// A symbol that pulls `object` into the host link, if `device_file` does not work unless the host
+/// code registers it. That holds for managed variables, which the runtime allocates, and is assumed
+/// for all CUDA code from the old driver, such as nvcc's.
+fn symbol_to_force<'a>(object: &Object<'a>, device_file: &DeviceFile) -> Option<&'a [u8]> {
     let is_managed = |name: &[u8]| name.ends_with(b".managed");
-    let needs_host = match (piece.kind?, piece.scheme) {
-        (Kind::Cuda, Scheme::Bundle) => true,
-        (Kind::Hip, _) => piece.symbols().iter().any(|it| it.defined && is_managed(it.name)),
+    let needs_host = match (device_file.kind?, device_file.driver) {
+        (Kind::Cuda, OffloadDriver::Old) => true,
+        (Kind::Hip, _) => device_file.symbols().iter().any(|it| it.defined && is_managed(it.name)),
         _ => false,
     };
     if !needs_host {

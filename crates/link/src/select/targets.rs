@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Result, anyhow, bail};
 use offcc_formats::TargetId;
 
-use crate::scan::{Format, Kind, Object, Piece, Scheme};
+use crate::scan::{DeviceFile, Format, Kind, Object, OffloadDriver};
 use crate::target::{Family, Target};
 
 /// The architectures on the link line.
@@ -25,7 +25,8 @@ pub(super) fn choose(
 ) -> Result<BTreeMap<Target, Vec<Kind>>> {
     let mut images: BTreeMap<Target, Vec<Kind>> = BTreeMap::new();
     for kind in [Kind::Cuda, Kind::Hip, Kind::OpenMp] {
-        let has_kind = |object: &&Object| object.pieces().iter().any(|it| it.kind == Some(kind));
+        let has_kind =
+            |object: &&Object| object.device_files().iter().any(|it| it.kind == Some(kind));
         let objects: Vec<_> = used.iter().copied().filter(has_kind).collect();
         for target in (RuntimeObjects { kind, objects }).targets(named)? {
             images.entry(target).or_default().push(kind);
@@ -37,22 +38,28 @@ pub(super) fn choose(
     Ok(images)
 }
 
-/// The pieces of `object` that go into an image for `target`.
-pub(crate) fn pieces_for<'o, 'a>(object: &'o Object<'a>, target: &Target) -> Vec<&'o Piece<'a>> {
-    let fitting = object.pieces().iter().filter_map(|piece| Some((fit(piece, target)?, piece)));
+/// The device files of `object` that go into an image for `target`.
+pub(crate) fn device_files_for<'o, 'a>(
+    object: &'o Object<'a>,
+    target: &Target,
+) -> Vec<&'o DeviceFile<'a>> {
+    let fitting = object
+        .device_files()
+        .iter()
+        .filter_map(|device_file| Some((fit(device_file, target)?, device_file)));
     let best = fitting.clone().map(|(fit, _)| fit).min();
-    fitting.filter(|&(fit, _)| Some(fit) == best).map(|(_, piece)| piece).collect()
+    fitting.filter(|&(fit, _)| Some(fit) == best).map(|(_, device_file)| device_file).collect()
 }
 
-/// How well `piece` suits `target`, where lower is better; `None` if it does not run there. A cubin
-/// also runs on later GPUs of its generation, and PTX on all later GPUs.
-fn fit(piece: &Piece, target: &Target) -> Option<(bool, u32)> {
-    let is_ptx = piece.format == Format::Assembly;
-    if piece.target.serves(target) {
+/// How well `device_file` suits `target`, where lower is better; `None` if it does not run there. A
+/// cubin also runs on later GPUs of its generation, and PTX on all later GPUs.
+fn fit(device_file: &DeviceFile, target: &Target) -> Option<(bool, u32)> {
+    let is_ptx = device_file.format == Format::Assembly;
+    if device_file.target.serves(target) {
         return Some((is_ptx, 0));
     }
-    let (built, wanted) = (piece.target.portable_sm()?, target.sm()?);
-    let runs = is_ptx || piece.format == Format::Elf && built / 10 == wanted / 10;
+    let (built, wanted) = (device_file.target.portable_sm()?, target.sm()?);
+    let runs = is_ptx || device_file.format == Format::Elf && built / 10 == wanted / 10;
     wanted.checked_sub(built).filter(|_| runs).map(|distance| (is_ptx, distance + 1))
 }
 
@@ -80,7 +87,9 @@ impl<'o, 'a> RuntimeObjects<'o, 'a> {
             self.check(target).map_err(|lack| anyhow!("{target} was requested, but {lack}"))?;
         }
         let mut defaults = self.default_targets();
-        if self.pieces().all(|piece| piece.scheme == Scheme::Bundle) && !requested.is_empty() {
+        if self.device_files().all(|device_file| device_file.driver == OffloadDriver::Old)
+            && !requested.is_empty()
+        {
             defaults.clear();
         }
         for target in defaults {
@@ -102,20 +111,26 @@ impl<'o, 'a> RuntimeObjects<'o, 'a> {
         Ok(targets)
     }
 
-    fn pieces(&self) -> impl Iterator<Item = &'o Piece<'a>> {
-        self.objects.iter().flat_map(|object| self.pieces_of(object))
+    fn device_files(&self) -> impl Iterator<Item = &'o DeviceFile<'a>> {
+        self.objects.iter().flat_map(|object| self.device_files_of(object))
     }
 
-    fn pieces_of(&self, object: &'o Object<'a>) -> impl Iterator<Item = &'o Piece<'a>> {
-        object.pieces().iter().filter(|piece| piece.kind == Some(self.kind))
+    fn device_files_of(&self, object: &'o Object<'a>) -> impl Iterator<Item = &'o DeviceFile<'a>> {
+        object.device_files().iter().filter(|device_file| device_file.kind == Some(self.kind))
     }
 
     fn requested_targets(&self, named: Named) -> BTreeSet<Target> {
         let on_own_triple = |id: &TargetId| {
-            let alike = self.pieces().filter(|it| Some(it.target.family()) == Family::of_gpu(id));
-            Some(Target::new(alike.map(|piece| &piece.target.triple).min()?, id.clone()))
+            let alike =
+                self.device_files().filter(|it| Some(it.target.family()) == Family::of_gpu(id));
+            Some(Target::new(
+                alike.map(|device_file| &device_file.target.triple).min()?,
+                id.clone(),
+            ))
         };
-        let is_present = |target: &Target| self.pieces().any(|piece| piece.target.serves(target));
+        let is_present = |target: &Target| {
+            self.device_files().any(|device_file| device_file.target.serves(target))
+        };
         let preferred = named.preferred.iter().filter_map(on_own_triple).filter(is_present);
         named.required.iter().filter_map(on_own_triple).chain(preferred).collect()
     }
@@ -129,7 +144,7 @@ impl<'o, 'a> RuntimeObjects<'o, 'a> {
         let leading = self.objects.iter().filter(|object| Some(rank(object)) == first);
         let mut pending: BTreeSet<_> =
             leading.flat_map(|it| self.own_targets(it)).cloned().collect();
-        let all: BTreeSet<_> = self.pieces().map(|piece| &piece.target).collect();
+        let all: BTreeSet<_> = self.device_files().map(|device_file| &device_file.target).collect();
         let mut targets = BTreeSet::new();
         while let Some(target) = pending.pop_last() {
             let combined = all.iter().filter_map(|other| target.common_target(other));
@@ -145,10 +160,11 @@ impl<'o, 'a> RuntimeObjects<'o, 'a> {
     /// The targets that `object` was compiled for. PTX counts only if there is no machine code,
     /// since it is otherwise a fallback.
     fn own_targets(&self, object: &'o Object<'a>) -> BTreeSet<&'o Target> {
-        let is_ptx = |piece: &Piece| piece.format == Format::Assembly;
-        let only_ptx = self.pieces_of(object).all(is_ptx);
-        let pieces = self.pieces_of(object).filter(|piece| is_ptx(piece) == only_ptx);
-        pieces.map(|piece| &piece.target).collect()
+        let is_ptx = |device_file: &DeviceFile| device_file.format == Format::Assembly;
+        let only_ptx = self.device_files_of(object).all(is_ptx);
+        let device_files =
+            self.device_files_of(object).filter(|device_file| is_ptx(device_file) == only_ptx);
+        device_files.map(|device_file| &device_file.target).collect()
     }
 
     /// Names the objects that have no code for `target`.
@@ -156,7 +172,7 @@ impl<'o, 'a> RuntimeObjects<'o, 'a> {
         let mut lacking = self.objects.iter().filter(|object| self.lacks(object, target));
         let Some(first) = lacking.next() else { return Ok(()) };
         let (name, own) = (&first.name, self.own_targets(first));
-        let lack = if pieces_for(first, target).is_empty() {
+        let lack = if device_files_for(first, target).is_empty() {
             format!("'{name}' has no device code for {target}, only for {}", list(own))
         } else {
             format!("one of the objects merged into '{name}' has no device code for {target}")
@@ -168,18 +184,19 @@ impl<'o, 'a> RuntimeObjects<'o, 'a> {
         })
     }
 
-    /// Whether `object` lacks code for `target`. After a plain `ld -r`, it has one piece per target
-    /// for each object that was merged, and all of those must have `target`.
+    /// Whether `object` lacks code for `target`. After a plain `ld -r`, it has one device file per
+    /// target for each object that was merged, and all of those must have `target`.
     fn lacks(&self, object: &'o Object<'a>, target: &Target) -> bool {
         let count = |target| {
-            pieces_for(object, target).iter().filter(|it| it.kind == Some(self.kind)).count()
+            device_files_for(object, target).iter().filter(|it| it.kind == Some(self.kind)).count()
         };
         let found = count(target);
         found == 0 || self.own_targets(object).into_iter().any(|own| count(own) > found)
     }
 
     fn advice(&self, target: &Target) -> String {
-        let having = self.objects.iter().find(|object| !pieces_for(object, target).is_empty());
+        let having =
+            self.objects.iter().find(|object| !device_files_for(object, target).is_empty());
         let having = having.map(|object| format!("; '{}' has it", object.name)).unwrap_or_default();
         format!("{having}. Compile them alike, or name the ones to link with '--offload-arch'")
     }

@@ -1,62 +1,99 @@
 //! Jobs for `clang -cc1`.
 
-use offcc_job::{Arg, Job, Role};
+use offcc_cc1::Tag;
+use offcc_job::{Arg, Command, Role};
 use offcc_options::FileType;
-use offcc_toolchain::ToolCommand;
+use offcc_toolchain::{ToolCommand, jobs};
 
 use super::{Planner, cuid};
 use crate::actions::Operation;
 use crate::steps::{File, Step};
 
+/// The arguments of a pass, each with its tag.
+struct TaggedArgs {
+    args: Vec<Arg>,
+    tags: Vec<Tag>,
+}
+
+impl TaggedArgs {
+    fn push_separate(&mut self, flag: &str, value: Arg) {
+        self.args.extend([Arg::text(flag), value]);
+        self.tags.extend(offcc_cc1::parse([flag, ""]));
+    }
+
+    fn push_joined(&mut self, flag: &str, value: Arg) {
+        self.args.push(Arg::prefixed(flag, value));
+        self.tags.extend(offcc_cc1::parse([flag]));
+    }
+
+    fn push_input(&mut self, input: Arg) {
+        self.args.push(input);
+        self.tags.push(Tag::default());
+    }
+}
+
 impl Planner<'_> {
     pub(super) fn add_compile(&mut self, position: usize, settings: &ToolCommand) {
         let step = &self.steps.all[position];
         let action = self.steps.action_of(step);
-        let mut args: Vec<_> =
-            settings.words.iter().map(|word| self.setting(settings, word)).collect();
-        args.extend(self.depfile_args(step, settings));
+        let args = (0..settings.words.len()).map(|word| self.setting(settings, word)).collect();
+        let mut line = TaggedArgs { args, tags: settings.pass.tags.clone() };
+        if let Some(depfile) = self.add_depfile(step, settings) {
+            line.push_separate("-dependency-file", Arg::Writes(depfile));
+        }
         if let Some(given) = &settings.pass.cuid {
             let cuid = cuid::of(self.offloading.invocation, action.source, given, self.context);
-            args.push(Arg::prefixed("-cuid=", Arg::Text(cuid)));
+            line.push_joined("-cuid=", Arg::Text(cuid));
         }
 
         let writes_code =
             action.operation != Operation::Preprocess && action.output != FileType::Nothing;
-        let attached = step.attached.first().copied().filter(|_| writes_code);
-        let contents = attached.map(|file| self.read(file));
-        if let Some((file, contents)) = attached.zip(contents.clone()) {
-            args.extend(self.attach_args(step, file, contents));
-        }
+        let attached = step.attached.first().filter(|_| writes_code);
+        let attached = attached.map(|&file| self.attach(&mut line, step, file));
 
         let has_output = !matches!(action.output, FileType::Nothing | FileType::Dependencies);
         let output = has_output.then(|| self.write(position, 0));
-        args.extend(output.iter().flat_map(|output| [Arg::text("-o"), output.clone()]));
+        if let Some(output) = &output {
+            line.push_separate("-o", output.clone());
+        }
         let input = step.inputs[0];
-        args.extend([
-            Arg::text("-x"),
-            Arg::text(self.steps.file_type(input).name()),
-            self.read(input),
-        ]);
+        line.push_separate("-x", Arg::text(self.steps.file_type(input).name()));
+        line.push_input(self.read(input));
 
-        let name =
-            if action.operation == Operation::Preprocess { "preprocessing" } else { "the compile" };
         let role = if step.place.is_device() { Role::DevicePass } else { Role::HostPass };
-        let job = Job::new(self.label(name, step), &settings.program, args).with_role(role);
+        let subject = self.subject(role, self.pass_name(step), step);
+        let command = Command::new(&settings.program, line.args);
+        let job = jobs::compiler(subject, command, line.tags, self.context.preambles);
         let job = job.with_cost(self.compile_cost(step));
-        match contents.zip(output).filter(|_| self.takes_placeholder(step, settings)) {
+        match attached.zip(output).filter(|_| self.takes_placeholder(step, settings)) {
             Some((image, object)) => self.add_beside_devices(step, job, image, object),
             None => self.add_job(step, job),
         }
     }
 
-    fn attach_args(&self, step: &Step, file: File, contents: Arg) -> Vec<Arg> {
-        if step.place.is_device() {
-            vec![Arg::text("-fopenmp-host-ir-file-path"), contents]
-        } else if self.steps.file_type(file) == FileType::Image {
-            vec![Arg::prefixed("-fembed-offload-object=", contents)]
+    /// OpenMP and `-save-temps` run several passes for one target, and each needs its own name.
+    fn pass_name(&self, step: &Step) -> &'static str {
+        let reads_earlier_result = matches!(step.inputs[0], File::Made { .. });
+        if self.steps.action_of(step).operation == Operation::Preprocess {
+            "preprocessing"
+        } else if reads_earlier_result && step.starts_with == Operation::Backend {
+            "code generation"
         } else {
-            vec![Arg::text("-fcuda-include-gpubinary"), contents]
+            "the compile"
         }
+    }
+
+    /// Gives the pass the other side's code, and returns the argument that names that file.
+    fn attach(&mut self, line: &mut TaggedArgs, step: &Step, file: File) -> Arg {
+        let contents = self.read(file);
+        if step.place.is_device() {
+            line.push_separate("-fopenmp-host-ir-file-path", contents.clone());
+        } else if self.steps.file_type(file) == FileType::Image {
+            line.push_joined("-fembed-offload-object=", contents.clone());
+        } else {
+            line.push_separate("-fcuda-include-gpubinary", contents.clone());
+        }
+        contents
     }
 
     /// Headers dominate small files, and the file's own code large ones.

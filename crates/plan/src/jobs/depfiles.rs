@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use offcc_job::{Arg, ArtifactId};
+use offcc_job::{Arg, ArtifactId, Role, Subject};
 use offcc_toolchain::ToolCommand;
 
 use super::Planner;
@@ -14,11 +14,16 @@ use crate::steps::Step;
 pub(super) type Depfiles = BTreeMap<PathBuf, Vec<(bool, ArtifactId)>>;
 
 impl Planner<'_> {
-    pub(super) fn depfile_args(&mut self, step: &Step, settings: &ToolCommand) -> Vec<Arg> {
-        let Some(path) = self.depfile_path(step, settings) else { return Vec::new() };
+    /// The pass's own depfile, if the user asked for one.
+    pub(super) fn add_depfile(
+        &mut self,
+        step: &Step,
+        settings: &ToolCommand,
+    ) -> Option<ArtifactId> {
+        let path = self.depfile_path(step, settings)?;
         let own = self.plan.add_temporary("pass.d");
         self.depfiles.entry(path).or_default().push((step.place.is_device(), own));
-        vec![Arg::text("-dependency-file"), Arg::Writes(own)]
+        Some(own)
     }
 
     /// Clang names no depfile for HIP's device passes, so the name cannot come from it alone.
@@ -48,8 +53,9 @@ impl Planner<'_> {
             let output =
                 sort.into_iter().chain([Arg::text("-o"), Arg::Writes(self.add_output(&path))]);
             let args = output.chain(parts.into_iter().map(|(_, part)| Arg::Reads(part)));
-            let label = format!("writing the dependencies to {}", path.display());
-            self.plan.add_job(self.own_job(label, "merge-depfiles", args));
+            let step = format!("writing the dependencies to {}", path.display());
+            let subject = Subject::new(Role::Packaging, step);
+            self.plan.add_job(self.own_job(subject, "merge-depfiles", args));
         }
     }
 }

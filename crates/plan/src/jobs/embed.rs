@@ -3,9 +3,10 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use offcc_job::{Arg, Artifact, ArtifactId, Job, Role};
+use offcc_cc1::Meaning;
+use offcc_job::{Arg, Artifact, ArtifactId, Job, Policy, Role, Strategy};
 use offcc_options::FileType;
-use offcc_toolchain::{ToolCommand, Word};
+use offcc_toolchain::ToolCommand;
 
 use super::{HostOrder, Planner};
 use crate::steps::Step;
@@ -13,24 +14,13 @@ use crate::steps::Step;
 /// Stands in for the device code. It only has to be unlike anything else in an object.
 const PLACEHOLDER: &[u8] = b"offcc: the device code goes here (8c1f6a7e52d94b03)";
 
-/// Settings with which the compiler pads the embedded image or copies it elsewhere.
-const PLACEHOLDER_SPOILERS: [&str; 4] =
-    ["-fsanitize=", "-ffat-lto-objects", "-fembed-bitcode", "-emit-pch"];
-
-/// Flags whose files measure one run, so that no two are alike.
-const MEASUREMENTS: [&str; 2] = ["-ftime-trace=", "-stats-file="];
-
 impl Planner<'_> {
     /// A host pass that writes an object only copies the device code's bytes, so it need not wait.
     pub(super) fn takes_placeholder(&self, step: &Step, settings: &ToolCommand) -> bool {
-        let spoils = |word: &Word| {
-            let starts_with = |start: &&str| matches!(word, Word::Text(text) if text.as_encoded_bytes().starts_with(start.as_bytes()));
-            PLACEHOLDER_SPOILERS.iter().any(starts_with)
-        };
         self.order != HostOrder::Plain
             && !step.place.is_device()
             && self.steps.action_of(step).output == FileType::Object
-            && !settings.words.iter().any(spoils)
+            && !settings.pass.tags.iter().any(|tag| tag.has(Meaning::ChangesEmbeddedCode))
     }
 
     /// Adds jobs that do the work of `plain`, which reads `image` and writes `object`.
@@ -38,15 +28,15 @@ impl Planner<'_> {
         let placeholder = Arg::Reads(self.plan.add_generated("placeholder", PLACEHOLDER.to_vec()));
         let unfinished = self.plan.add_temporary("host.o");
         let mut early = plain.clone();
-        early.replace(&image, &placeholder);
-        early.replace(&object, &Arg::Writes(unfinished));
+        early.command.replace(&image, &placeholder);
+        early.command.replace(&object, &Arg::Writes(unfinished));
 
         // When verifying, only the plain job writes the real files, so no wrong one can appear.
         let (mut embedded, mut copies) = (object.clone(), Vec::new());
         let verifies = self.order == HostOrder::Verified;
         for real in plain.outputs().into_iter().filter(|_| verifies) {
             let copy = self.add_copy(real);
-            early.replace(&Arg::Writes(real), &Arg::Writes(copy));
+            early.command.replace(&Arg::Writes(real), &Arg::Writes(copy));
             if Arg::Writes(real) == object {
                 embedded = Arg::Writes(copy);
             }
@@ -60,7 +50,8 @@ impl Planner<'_> {
             embedded,
             Arg::Reads(unfinished),
         ];
-        self.plan.add_job(self.own_job(self.label("embedding device code", step), "embed", args));
+        let subject = self.subject(Role::Packaging, "embedding device code", step);
+        self.plan.add_job(self.own_job(subject, "embed", args));
         if verifies {
             self.add_verification(step, plain, copies);
         }
@@ -81,15 +72,19 @@ impl Planner<'_> {
     fn add_verification(&mut self, step: &Step, plain: Job, copies: Vec<(ArtifactId, ArtifactId)>) {
         let mut args = Vec::new();
         for (real, copy) in copies {
-            let is_named_by = |flag| plain.args.contains(&Arg::prefixed(flag, Arg::Writes(real)));
-            if !MEASUREMENTS.iter().any(is_named_by) {
-                args.extend([Arg::Text(self.name_of(real)), Arg::Reads(copy), Arg::Writes(real)]);
+            if is_named_by(&plain, Meaning::MeasuresRun, real) {
+                continue;
             }
+            let is_depfile = is_named_by(&plain, Meaning::Depfile, real);
+            args.push(Arg::text(if is_depfile { "--depfile" } else { "--file" }));
+            args.extend([Arg::Text(self.name_of(real)), Arg::Reads(copy), Arg::Writes(real)]);
         }
-        args.extend([Arg::text("--"), Arg::text(plain.program)]);
-        args.extend(plain.args);
-        let job = self.own_job(self.label("verification", step), "verify-outputs", args);
-        self.add_job(step, job.with_role(Role::Verification).with_cost(plain.cost));
+        args.extend([Arg::text("--"), Arg::text(plain.command.program)]);
+        args.extend(plain.command.args);
+        let subject = self.subject(Role::Verification, "verification", step);
+        let policy = Policy { memory_guess: plain.policy.memory_guess, ..Policy::default() };
+        let job = Job { policy, ..Job::new(subject, self.own_command("verify-outputs", args)) };
+        self.add_job(step, job.with_cost(plain.cost));
     }
 
     /// What a message calls a file that a pass writes.
@@ -102,4 +97,11 @@ impl Planner<'_> {
             _ => "standard output".into(),
         }
     }
+}
+
+/// Whether a flag with this `meaning` names the `output` of `pass`.
+fn is_named_by(pass: &Job, meaning: Meaning, output: ArtifactId) -> bool {
+    let Strategy::ClangPass { tags, .. } = &pass.strategy else { return false };
+    let mut args = pass.command.args.iter().zip(tags);
+    args.any(|(arg, tag)| tag.has(meaning) && arg.writes(output))
 }

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use offcc_cc1::Meaning;
 use offcc_job::{Arg, Artifact, ArtifactId};
 use offcc_toolchain::{Tool, ToolCommand, Word};
 
@@ -18,12 +19,12 @@ impl Planner<'_> {
         outputs: Vec<Arg>,
     ) -> Result<Vec<Arg>, Unplanned> {
         let (mut inputs, mut outputs) = (inputs.into_iter(), outputs.into_iter());
-        let args = settings.words.iter().map(|word| match word {
+        let args = settings.words.iter().enumerate().map(|(position, word)| match word {
             Word::Input(prefix, suffix) => {
                 Some(Arg::Joined(vec![Arg::text(prefix), inputs.next()?, Arg::text(suffix)]))
             }
             Word::Output(prefix) => Some(Arg::prefixed(prefix, outputs.next()?)),
-            setting => Some(self.setting(settings, setting)),
+            _ => Some(self.setting(settings, position)),
         });
         let args: Option<Vec<_>> = args.collect();
         args.filter(|_| inputs.len() + outputs.len() == 0).ok_or_else(|| {
@@ -34,12 +35,16 @@ impl Planner<'_> {
         })
     }
 
-    pub(super) fn setting(&mut self, settings: &ToolCommand, word: &Word) -> Arg {
-        match word {
+    /// The argument for the word at `position`, which is no hole.
+    pub(super) fn setting(&mut self, settings: &ToolCommand, position: usize) -> Arg {
+        let tags = &settings.pass.tags;
+        let is_appended_to = || {
+            tags.get(position).is_some_and(|tag| tag.has(Meaning::StatsFile))
+                && tags.iter().any(|tag| tag.has(Meaning::AppendsStats))
+        };
+        match &settings.words[position] {
             // An output is replaced whole, which would lose what is there.
-            Word::SideOutput(prefix @ "-stats-file=", path)
-                if settings.words.contains(&Word::Text("-stats-file-append".into())) =>
-            {
+            Word::SideOutput(prefix, path) if is_appended_to() => {
                 Arg::prefixed(prefix, Arg::text(path))
             }
             Word::SideOutput(prefix, path) => {

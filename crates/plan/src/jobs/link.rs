@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 
-use offcc_job::{Arg, Artifact, Job};
+use offcc_job::{Arg, Artifact, Job, Role, Subject};
 use offcc_options::FileType;
-use offcc_toolchain::{Tool, ToolCommand, Word};
+use offcc_toolchain::{Tool, ToolCommand, Word, jobs};
 
 use super::Planner;
 use crate::actions::Operation;
@@ -48,18 +48,18 @@ impl Planner<'_> {
             }
             args.extend(self.linker_args(position, settings, path.clone(), &device_code)?);
         }
-        let job = self.link_wrapper_job(format!("the link of {}", path.display()), args);
+        let subject = Subject::new(Role::Link, "the link").of(path.display());
+        let job = self.link_wrapper_job(subject, args);
         self.plan.add_job(job.with_cost(300));
         Ok(())
     }
 
-    pub(super) fn link_wrapper_job(&self, label: String, args: Vec<Arg>) -> Job {
+    pub(super) fn link_wrapper_job(&self, subject: Subject, args: Vec<Arg>) -> Job {
         let clang = Arg::prefixed("--clang-path=", Arg::text(&self.context.clang));
         let flags = self.offloading.invocation.flags().into_iter();
         let flags = flags.map(|flag| Arg::prefixed("--driver-arg=", Arg::Text(flag)));
-        let job = self.own_job(label, "link-wrapper", [clang].into_iter().chain(flags).chain(args));
-        // It caches its own jobs.
-        Job { role: None, ..job }
+        let args = [clang].into_iter().chain(flags).chain(args);
+        jobs::link_wrapper(subject, self.own_command("link-wrapper", args))
     }
 
     fn linker_args(
@@ -105,11 +105,8 @@ impl Planner<'_> {
         let object =
             self.add_temporary(&source.file_stem().unwrap_or_default().to_string_lossy(), "o");
         args.extend([Arg::text(targets), Arg::prefixed("-output=", Arg::Writes(object))]);
-        self.plan.add_job(self.own_job(
-            format!("bundling of {}", source.display()),
-            "bundler",
-            args,
-        ));
+        let subject = Subject::new(Role::Packaging, "bundling").of(source.display());
+        self.plan.add_job(self.own_job(subject, "bundler", args));
         Some(Arg::Reads(object))
     }
 }

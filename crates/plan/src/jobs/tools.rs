@@ -1,8 +1,8 @@
 //! Jobs for the tools other than the compiler and the host linker.
 
-use offcc_job::{Arg, Job, Role};
+use offcc_job::{Arg, Command, Role};
 use offcc_options::FileType;
-use offcc_toolchain::{Tool, ToolCommand};
+use offcc_toolchain::{Tool, ToolCommand, jobs};
 
 use super::Planner;
 use crate::Unplanned;
@@ -20,17 +20,17 @@ impl Planner<'_> {
         let step = &self.steps.all[position];
         let outputs = (0..step.outputs.len()).map(|output| self.write(position, output)).collect();
         let args = self.fill(settings, inputs, outputs)?;
-        let (name, cost) = tool_name_and_cost(step);
-        let label = self.label(name, step);
+        let (role, name, cost) = describe(step);
+        let subject = self.subject(role, name, step);
         let job = match step.tool {
-            Tool::Bundler => self.own_job(label, "bundler", args),
+            Tool::Bundler => self.own_job(subject, "bundler", args),
             Tool::Packager => {
                 let old = self.offloading.dialect.old_offload_kinds;
                 let version = old.then(|| Arg::text("--llvm-version=19"));
-                self.own_job(label, "packager", args.into_iter().chain(version))
+                self.own_job(subject, "packager", args.into_iter().chain(version))
             }
-            Tool::LinkWrapper => self.link_wrapper_job(label, args),
-            tool => Job::new(label, &settings.program, args).with_role(role_of(tool)),
+            Tool::LinkWrapper => self.link_wrapper_job(subject, args),
+            _ => jobs::tool(subject, Command::new(&settings.program, args)),
         };
         self.add_job(step, job.with_cost(cost));
         Ok(())
@@ -64,24 +64,17 @@ impl Planner<'_> {
     }
 }
 
-fn tool_name_and_cost(step: &Step) -> (&'static str, u64) {
+/// The job's role, its name in messages, and its cost.
+fn describe(step: &Step) -> (Role, &'static str, u64) {
+    let unbundles = step.starts_with == Operation::Unbundle;
     match step.tool {
-        Tool::Ptxas => ("ptxas", 300),
-        Tool::Fatbinary => ("fatbinary", 5),
-        Tool::DeviceLinker => ("the device link", 30),
-        Tool::LinkWrapper => ("the device link", 300),
-        Tool::Bundler if step.starts_with == Operation::Unbundle => ("unbundling", 1),
-        Tool::Bundler => ("bundling", 1),
-        Tool::Packager => ("packaging", 1),
-        _ => ("the assembler", 30),
-    }
-}
-
-fn role_of(tool: Tool) -> Role {
-    match tool {
-        Tool::Ptxas => Role::Ptxas,
-        Tool::DeviceLinker => Role::DeviceLink,
-        Tool::Fatbinary => Role::Packaging,
-        _ => Role::Assembler,
+        Tool::Ptxas => (Role::Ptxas, "ptxas", 300),
+        Tool::Fatbinary => (Role::Packaging, "fatbinary", 5),
+        Tool::DeviceLinker => (Role::DeviceLink, "the device link", 30),
+        Tool::LinkWrapper => (Role::Link, "the device link", 300),
+        Tool::Bundler if unbundles => (Role::Packaging, "unbundling", 1),
+        Tool::Bundler => (Role::Packaging, "bundling", 1),
+        Tool::Packager => (Role::Packaging, "packaging", 1),
+        _ => (Role::Assembler, "the assembler", 30),
     }
 }

@@ -12,6 +12,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use bstr::ByteSlice;
 use foldhash::{HashMap, HashSet};
+use offcc_cc1::Meaning;
 use offcc_formats::bitcode::precompiled::{self, Lists, Model, Parts};
 
 use super::ast::{Ast, Node};
@@ -141,7 +142,7 @@ fn check_defaulted_members(ast: &Ast) -> Result<()> {
 fn with_suppressed_warnings(file: &[u8], ast: &Ast, pass: &Pass) -> Result<Vec<u64>> {
     let is_instance = |it: &Node| it.parent().is("FunctionTemplateDecl") && !it.is_in_template();
     let is_chosen = |it: &Node| it.is_marked("used") || it.is_marked("referenced");
-    let functions = ast.nodes().filter(|it| it.is_function() && !pass.order.has("-w"));
+    let functions = ast.nodes().filter(|it| it.is_function() && !pass.has(Meaning::NoWarnings));
     let instances = Vec::from_iter(functions.filter(|it| is_instance(it) && !is_chosen(it)));
     let headers = system_headers(file, &instances, |it| it.children().collect())?;
     let shown =

@@ -1,7 +1,7 @@
 //! Precompiles one prefix, and decides whether passes may start from it.
 
 use std::collections::{BTreeSet, HashMap};
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -11,7 +11,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use borsh::{BorshDeserialize, BorshSerialize};
 use bstr::ByteSlice;
-use offcc_cache::{Cache, Evidence, Task};
+use offcc_cache::{Cache, Observations, Task};
+use offcc_cc1::{Args, Meaning};
 use offcc_formats::bitcode::precompiled;
 
 use super::ast::Ast;
@@ -21,15 +22,12 @@ use super::variables::LazyVariables;
 use super::walk::Prefix;
 use super::words::{self, Words};
 use super::{pragmas, probe, text};
-use crate::order::starts_with_any;
 use crate::pass::{Pass, is_bitcode, words};
 
 /// Clang wants every source of a precompiled header to exist, so this stands for the made-up one.
 pub(super) const NO_FILE: &[u8] = b"/dev/null";
 /// Clang makes relative names absolute with `PWD`. This value shows which ones it did that to.
 const ANY_FOLDER: &str = "/proc/self/cwd";
-
-const COLOURS: [&str; 2] = ["-fcolor-diagnostics", "-fdiagnostics-color"];
 
 /// What is stored beside a precompiled header.
 #[derive(Default, BorshSerialize, BorshDeserialize)]
@@ -69,10 +67,10 @@ pub(super) struct Builder<'a> {
     pub(super) pass: &'a Pass<'a>,
     pub(super) task: &'a Task,
     /// The pass's own, without those that differ from file to file.
-    pub(super) settings: &'a [OsString],
+    pub(super) options: &'a Args<'a>,
     pub(super) prefix: &'a Prefix,
     pub(super) scratch: &'a Path,
-    pub(super) evidence: Evidence,
+    pub(super) observations: Observations,
     pub(super) last_time: Duration,
 }
 
@@ -83,12 +81,12 @@ impl Builder<'_> {
         let mut more = Vec::from(words!["-emit-pch", "-fno-pch-timestamp", "-o", file]);
         more.extend(words!["-dependency-file", &depfile, "-MT", "preamble"]);
         let ending = [self.prefix.undoing(), audit::epilogue(self.pass).into()].concat();
-        let mut command = self.command(self.settings, &more, &ending)?;
+        let mut command = self.command(self.options, &more, &ending)?;
         command.env("PWD", ANY_FOLDER);
         let output = self.run(command)?;
         let (own_name, warnings) = (self.prefix.source_name(), output.stderr);
         let is_rewritten =
-            !warnings.is_empty() && self.pass.order.has("-fdiagnostics-absolute-paths");
+            !warnings.is_empty() && self.pass.has(Meaning::AbsolutePathsInDiagnostics);
         ensure!(
             output.stdout.is_empty()
                 && !is_rewritten
@@ -118,7 +116,7 @@ impl Builder<'_> {
             preprocessed.check_second_reading(self.prefix)?;
         }
 
-        let depfile = offcc_plan::extend_depfile(&fs::read(depfile)?, b"", &own_name, b"", false);
+        let depfile = offcc_depfile::extend(&fs::read(depfile)?, b"", &own_name, b"", false);
         Ok(Facts {
             refusal: None,
             text,
@@ -135,9 +133,10 @@ impl Builder<'_> {
     /// Returns the words in the headers, and the macros that they may push. `respelled` has the
     /// headers whose names were put back.
     fn read_headers(&self, respelled: &[Vec<u8>]) -> Result<(Words, BTreeSet<Vec<u8>>)> {
-        let flags = Vec::from_iter(self.settings.iter().map(|flag| flag.as_bytes())).join(&b' ');
+        let flags = Vec::from_iter(self.options.words().map(OsStr::as_bytes)).join(&b' ');
         let mut texts = vec![flags, self.prefix.text.clone()];
-        for path in self.evidence.data_files().map(|it| it.path()).filter(|it| !is_bitcode(it)) {
+        for path in self.observations.data_files().map(|it| it.path()).filter(|it| !is_bitcode(it))
+        {
             let text = fs::read(path)?;
             let sets_own_name =
                 || ["system_header", "#line", "# line"].iter().any(|word| text.contains_str(word));
@@ -173,32 +172,28 @@ impl Builder<'_> {
         let line = " ".repeat(columns.context(UNKNOWN_LAYOUT)? as usize);
         fs::write(&source, format!("{NAMING}{line}\n"))?;
         fs::write(file, bytes)?;
-        let settings = self.settings.iter().filter(|flag| !starts_with_any(flag, &COLOURS));
+        let options = self.options.without(&[Meaning::Colours]);
         let more = words!["-include-pch", file, "-ast-dump-all", "-w"];
-        let command = self.pass.command(&Vec::from_iter(settings.cloned()), &more, &source);
+        let command = self.pass.command_for(&more, &options, &source);
         Ok(self.run(command).context(UNKNOWN_LAYOUT)?.stdout)
     }
 
     /// The compiler, on a source of the prefix and then `body`.
-    pub(super) fn command(
-        &self,
-        settings: &[OsString],
-        more: &[&OsStr],
-        body: &[u8],
-    ) -> Result<Command> {
+    pub(super) fn command(&self, options: &Args, more: &[&OsStr], body: &[u8]) -> Result<Command> {
         let (name, real) = (self.source_name(), self.scratch.join("preamble.h"));
         fs::write(&real, [&self.prefix.text, body].concat())?;
         // Only the main file's folder is spelled exactly as it is given.
         let remapping = [name.as_os_str(), real.as_os_str()].join(";".as_ref());
-        Ok(self.pass.command(settings, &[more, &words!["-remap-file", &remapping]].concat(), &name))
+        let action = [more, &words!["-remap-file", &remapping]].concat();
+        Ok(self.pass.command_for(&action, options, &name))
     }
 
     pub(super) fn run(&mut self, command: Command) -> Result<Output> {
-        let run = self.cache.observe(self.task, command, None)?;
-        self.evidence.add(&run.evidence);
+        let run = self.cache.observe(self.task, command)?;
+        self.observations.add(&run.observations);
         self.last_time = run.time;
-        if let Some(flaw) = self.evidence.flaw.take() {
-            bail!(flaw);
+        if let Some(uncacheable) = self.observations.uncacheable.take() {
+            bail!(uncacheable);
         }
         ensure!(run.output.status.success(), "its headers do not compile alone");
         Ok(run.output)
@@ -213,7 +208,7 @@ impl Builder<'_> {
     fn restore_names(&self, file: &mut Vec<u8>) -> Result<Vec<Vec<u8>>> {
         let tidy = |path: &Path| PathBuf::from_iter(Path::new(ANY_FOLDER).join(path).components());
         let mut spellings = HashMap::new();
-        for path in self.evidence.data_files().map(|file| file.path()) {
+        for path in self.observations.data_files().map(|file| file.path()) {
             spellings.entry(tidy(path)).or_insert(path.as_os_str().as_bytes());
         }
         let own_name = tidy(&self.source_name());

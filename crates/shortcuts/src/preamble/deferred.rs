@@ -8,6 +8,7 @@
 
 use bstr::ByteSlice;
 use foldhash::HashSet;
+use offcc_cc1::Meaning;
 
 use super::ast::{Ast, Node};
 use super::words;
@@ -87,9 +88,9 @@ impl<'a> Deferred<'a> {
             is_device: pass.is_device(),
             is_cuda_or_hip: pass.is_cuda_or_hip(),
             has_openmp: pass.has_openmp(),
-            has_exceptions: pass.order.has("-fcxx-exceptions"),
+            has_exceptions: pass.has(Meaning::Exceptions),
             shows_system_warnings: pass.shows_system_warnings(),
-            rare_types: match pass.order.find(&["-mlong-double"]) {
+            rare_types: match pass.options.with(Meaning::LongDoubleSize).next() {
                 _ if !pass.is_device() => &[],
                 None if pass.is_cuda_or_hip() => &RARE_TYPES[..3],
                 _ => &RARE_TYPES,

@@ -11,22 +11,14 @@ use std::time::{Duration, Instant};
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use bstr::ByteSlice;
-use offcc_cache::{Cache, Condition, Digest, Entry, Evidence, Rules, Task};
+use offcc_cache::{Cache, Condition, Digest, Entry, Observations, Rules, Task};
+use offcc_cc1::{Args, Meaning};
+use offcc_job::PreambleScope;
 
 use super::Preamble;
 use super::build::{Builder, Facts};
 use super::walk::{self, Prefix};
 use crate::pass::{Pass, is_bitcode};
-use crate::rules;
-
-/// Which headers may be precompiled.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Scope {
-    All,
-    /// Those that are not found beside their includer or through `-I` or `-iquote`.
-    System,
-    Off,
-}
 
 /// Changes when a release could not use another's preambles, or its notes about them.
 const EDITION: &str = "preamble 4";
@@ -34,35 +26,6 @@ const EDITION: &str = "preamble 4";
 const LEAST_BYTES: u64 = 100_000;
 /// A smaller cache would evict one preamble to make room for the next.
 const LEAST_CACHE_SIZE: u64 = 200_000_000;
-
-/// Starts of flags that give the compiler more state to lose, change what it saves, or hide from which
-/// file a diagnostic comes.
-const OBSTACLES: [&str; 12] = [
-    "-fallow-pch-",
-    "-fdelayed-template-parsing",
-    "-fdiagnostics-format",
-    "-fexperimental-new-constant-interpreter",
-    "-fgpu-defer-diag",
-    "-fmax-tokens",
-    "-fno-show-source-location",
-    "-foffload-implicit-host-device-templates",
-    "-fopenacc",
-    "-fpch-",
-    "-hipstdpar",
-    "-pch-through-",
-];
-
-const PER_FILE_VALUED: [&str; 8] = [
-    "-MT",
-    "-dependency-file",
-    "-dumpdir",
-    "-dwarf-debug-flags",
-    "-fcuda-include-gpubinary",
-    "-fopenmp-host-ir-file-path",
-    "-main-file-name",
-    "-record-command-line",
-];
-const PER_FILE_STARTS: [&str; 3] = ["-MP", "-cuid=", "-fembed-offload-object="];
 
 /// How often a prefix has been parsed, and how long its headers are.
 #[derive(BorshSerialize, BorshDeserialize)]
@@ -81,44 +44,59 @@ impl Demand {
 }
 
 pub(crate) struct Finder<'a> {
-    pass: &'a Pass<'a>,
-    rules: Rules,
-    settings: Vec<OsString>,
+    pass: Pass<'a>,
+    /// What the tasks of all its preambles have in common.
+    base_task: Task,
+    /// The pass's own, without those that differ from source to source.
+    options: Args<'a>,
     prefixes: Vec<Prefix>,
 }
 
 impl<'a> Finder<'a> {
-    /// `None` if the pass can have no preamble. `shows_code` says whether its code can be checked.
+    /// `None` if the pass can have no preamble. `dumps_ir` says whether its IR can be checked.
     pub(crate) fn new(
-        pass: &'a Pass<'a>,
+        pass: &Pass<'a>,
         task: &Task,
-        scope: Scope,
-        shows_code: bool,
+        mut scope: PreambleScope,
+        dumps_ir: bool,
     ) -> Option<Self> {
+        if scope == PreambleScope::All && pass.has_concepts() {
+            // A pass forgets which constraints failed in its preamble, and the source may satisfy them.
+            scope = PreambleScope::System;
+        }
+        let mut forced_includes = pass.options.values(Meaning::ForcedInclude);
+        let is_in_scope = match scope {
+            PreambleScope::All => true,
+            PreambleScope::System => {
+                forced_includes.all(|it| it.as_bytes().starts_with(b"__clang_"))
+            }
+            PreambleScope::Off => false,
+        };
         // Full debug information has entries for `using` declarations only as they are parsed.
-        let level = pass
-            .settings
-            .iter()
-            .rev()
-            .find_map(|word| word.as_bytes().strip_prefix(b"-debug-info-kind="));
-        let has_user_header =
-            || pass.order.values("-include").any(|name| !name.as_bytes().starts_with(b"__clang_"));
-        // A pass forgets which constraints failed in its preamble, and the source may satisfy them.
-        let scope = if scope == Scope::All && pass.has_concepts() { Scope::System } else { scope };
-        let is_possible = level.is_none_or(|level| level.starts_with(b"line-"))
-            && (shows_code
-                || !pass.is_device()
-                    && !pass.is_cuda_or_hip()
-                    && pass.order.has("-disable-llvm-passes"))
+        let debug_info = pass.options.last_value(Meaning::DebugInfoKind);
+        let has_full_debug_info = debug_info.is_some_and(|it| !it.as_bytes().starts_with(b"line-"));
+        // OpenMP's first host pass runs no optimiser, so its output can be checked instead.
+        let is_openmp_host =
+            !pass.is_device() && !pass.is_cuda_or_hip() && pass.has(Meaning::SkipsLlvmPasses);
+        let is_possible = is_in_scope
             && pass.offloads()
-            && pass.order.find(&OBSTACLES).is_none()
-            && (scope == Scope::All || scope == Scope::System && !has_user_header());
-        is_possible.then(|| Self {
-            pass,
+            && (dumps_ir || is_openmp_host)
+            && !has_full_debug_info
+            && !pass.has(Meaning::NoPreamble);
+        if !is_possible {
+            return None;
+        }
+        let options = pass.options.without(&[Meaning::PerSource]);
+        let mut words = vec![EDITION.into(), pass.job.program.clone().into(), pass.language.into()];
+        words.extend(pass.key_words(&options));
+        let base_task = Task {
+            words,
+            scratch: task.scratch.clone(),
             rules: Rules { uses_inodes: false, ..task.rules },
-            settings: pass.settings_without(&PER_FILE_VALUED, &PER_FILE_STARTS),
-            prefixes: walk::prefixes(pass, scope),
-        })
+            ..task.part("preamble")
+        };
+        let prefixes = walk::prefixes(pass, scope);
+        Some(Self { pass: pass.clone(), base_task, options, prefixes })
     }
 
     /// The longest preamble that is stored or now pays. While another process is building one, this
@@ -133,7 +111,7 @@ impl<'a> Finder<'a> {
                 None
             })
         });
-        let covered = stored.as_ref().map_or(0, |it| header_bytes(&it.evidence.conditions));
+        let covered = stored.as_ref().map_or(0, |it| header_bytes(&it.observations.conditions));
         let preamble = self.build_if_it_pays(cache, &missing, covered, scratch).or(stored)?;
         // Under a private name, the cache's own file does not become a condition of the pass.
         symlink(&preamble.stored, &preamble.file).ok().map(|()| preamble)
@@ -147,7 +125,7 @@ impl<'a> Finder<'a> {
         covered: u64,
         scratch: &Path,
     ) -> Option<Preamble> {
-        if cache.settings().size_limit < LEAST_CACHE_SIZE {
+        if cache.config().size_limit < LEAST_CACHE_SIZE {
             return None;
         }
         let at = missing.iter().position(|(prefix, _)| self.pays(cache, prefix, covered))?;
@@ -163,17 +141,12 @@ impl<'a> Finder<'a> {
     }
 
     fn task(&self, prefix: &Prefix, scratch: &Path) -> Task {
-        let mut words =
-            vec![EDITION.into(), self.pass.order.program.clone().into(), self.pass.language.into()];
-        words.extend(rules::counted_args(self.pass.order, &self.settings));
-        words.extend(
-            [prefix.folder.clone().unwrap_or_default(), prefix.text.clone()]
-                .map(OsString::from_vec),
-        );
-        let outputs =
-            ["offcc-preamble.pch", "offcc-preamble.facts"].map(|name| scratch.join(name)).into();
-        let private = self.pass.order.private.clone();
-        Task { kind: "preamble", words, private, outputs, rules: self.rules, ..Task::default() }
+        let mut task = self.base_task.clone();
+        task.words.push(OsString::from_vec(prefix.folder.clone().unwrap_or_default()));
+        task.words.push(OsString::from_vec(prefix.text.clone()));
+        task.outputs =
+            vec![scratch.join("offcc-preamble.pch"), scratch.join("offcc-preamble.facts")];
+        task
     }
 
     fn name(&self, cache: &Cache, purpose: &str, prefix: &Prefix) -> Digest {
@@ -200,12 +173,12 @@ impl<'a> Finder<'a> {
     }
 
     fn build(&self, cache: &mut Cache, prefix: &Prefix, task: &Task, scratch: &Path) {
-        let (started, pass, settings) = (Instant::now(), self.pass, &self.settings[..]);
-        let (evidence, last_time) = Default::default();
+        let (started, pass, options) = (Instant::now(), &self.pass, &self.options);
+        let (observations, last_time) = Default::default();
         let mut builder =
-            Builder { cache, pass, task, settings, prefix, scratch, evidence, last_time };
+            Builder { cache, pass, task, options, prefix, scratch, observations, last_time };
         let built = builder.build(&task.outputs[0]);
-        let evidence = builder.evidence;
+        let observations = builder.observations;
         let facts = built.unwrap_or_else(|reason| {
             let _ = fs::remove_file(&task.outputs[0]);
             cache.count_uncached(task.kind, &format!("a preamble was refused: {reason}"));
@@ -224,8 +197,8 @@ impl<'a> Finder<'a> {
         if borsh::to_vec(&facts).and_then(|bytes| fs::write(&task.outputs[1], bytes)).is_ok() {
             let silent =
                 Output { status: ExitStatus::default(), stdout: Vec::new(), stderr: Vec::new() };
-            let is_local = rules::is_local(cache, pass.order, &evidence, false);
-            cache.keep(task, &silent, &evidence, started.elapsed(), is_local);
+            let is_local = pass.job.may_depend_on_checkout(cache, &observations);
+            cache.store_result(task, &silent, &observations, started.elapsed(), is_local);
         }
         task.outputs.iter().for_each(|file| drop(fs::remove_file(file)));
     }
@@ -240,15 +213,15 @@ impl<'a> Finder<'a> {
     ) -> Option<Option<Preamble>> {
         let facts: Facts =
             borsh::from_slice(&fs::read(cache.stored_output(entry, 1)?).ok()?).ok()?;
-        let evidence = entry.evidence();
+        let observations = entry.observations();
         // In a plain pass, the includers have begun and their guards are defined.
         let is_flag =
-            |guard: &Vec<u8>| self.settings.iter().any(|word| word.as_bytes().contains_str(guard));
+            |guard: &Vec<u8>| self.options.words().any(|word| word.as_bytes().contains_str(guard));
         let is_includer = |digest| prefix.includers.iter().any(|(_, includer)| *includer == digest);
         if facts.refusal.is_some()
-            || prefix.includers.iter().any(|(path, _)| facts.is_ruled_out_by(self.pass, path))
+            || prefix.includers.iter().any(|(path, _)| facts.is_ruled_out_by(&self.pass, path))
             || prefix.guards.iter().any(|guard| facts.text.has(guard) || is_flag(guard))
-            || evidence
+            || observations
                 .conditions
                 .iter()
                 .filter_map(Condition::data)
@@ -264,7 +237,7 @@ impl<'a> Finder<'a> {
             file: task.outputs[0].clone(),
             prefix: prefix.clone(),
             facts,
-            evidence,
+            observations,
             note,
             suspects: Default::default(),
             time_saved,
@@ -275,13 +248,13 @@ impl<'a> Finder<'a> {
     pub(crate) fn note_parse(
         &self,
         cache: &mut Cache,
-        evidence: &Evidence,
+        observations: &Observations,
         used: Option<&Preamble>,
     ) {
-        let covered = used.map_or(0, |preamble| preamble.evidence.conditions.len());
+        let covered = used.map_or(0, |preamble| preamble.observations.conditions.len());
         let is_used = |prefix: &Prefix| used.is_some_and(|it| it.prefix.text == prefix.text);
         let first = self.prefixes.iter().position(is_used).map_or(0, |at| at + 1);
-        let conditions = &evidence.conditions[..];
+        let conditions = &observations.conditions[..];
         let mut end = conditions.len();
         for prefix in self.prefixes[first..].iter().rev() {
             // A prefix ends where the next include is first looked for.

@@ -5,6 +5,7 @@
 //! can change them only by specialising the library. Other instances stay.
 
 use bstr::ByteSlice;
+use offcc_cc1::Meaning;
 use offcc_formats::bitcode::precompiled::{self, Lists};
 
 use crate::pass::Pass;
@@ -33,7 +34,7 @@ pub(super) fn lighten(header: &[u8], lists: &mut Lists, pass: &Pass) {
 
 /// Only on a CUDA or HIP device is each function that goes missing a suspect, and few are.
 pub(super) fn is_for_kernels(pass: &Pass) -> bool {
-    pass.order.has("-fcuda-is-device") && pass.order.find(&["-fopenmp"]).is_none()
+    pass.has(Meaning::CudaDevice) && !pass.has(Meaning::OpenMpOption)
 }
 
 /// Whether `symbol` lies in one of libstdc++'s namespaces.

@@ -24,7 +24,7 @@ impl Preprocessed {
             String::from_iter(lost.map(|name| format!("#ifndef {name}\n#define {name}\n#endif\n")));
         let body = [lost.as_bytes(), REPEAT, b"\n", &prefix.undoing(), &prefix.text].concat();
         let more = words!["-E", "-P", "-dD", "-w", "-o", "-"];
-        Ok(Self(builder.run(builder.command(builder.settings, &more, &body)?)?.stdout))
+        Ok(Self(builder.run(builder.command(builder.options, &more, &body)?)?.stdout))
     }
 
     pub(super) fn first_reading(&self) -> &[u8] {

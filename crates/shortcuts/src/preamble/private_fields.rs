@@ -5,6 +5,7 @@
 
 use bstr::ByteSlice;
 use foldhash::HashSet;
+use offcc_cc1::Meaning;
 
 use super::ast::{Ast, Node};
 use super::deferred::is_lambda_class;
@@ -14,7 +15,8 @@ const GROUPS: [&str; 5] = ["everything", "all", "most", "unused", "unused-privat
 
 /// `by_pragma` has the flags that the headers' pragmas turn on.
 pub(super) fn may_be_reported(pass: &Pass, by_pragma: &[Vec<u8>]) -> bool {
-    let mut choices = pass.settings.iter().filter_map(|flag| choice(flag.as_encoded_bytes()));
+    let warnings = pass.options.with(Meaning::Warning);
+    let mut choices = warnings.filter_map(|flag| choice(flag.as_encoded_bytes()));
     choices.next_back() == Some(true) || by_pragma.iter().any(|flag| choice(flag).is_some())
 }
 

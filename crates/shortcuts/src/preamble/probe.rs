@@ -8,11 +8,11 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use bstr::ByteSlice;
 use offcc_cache::Digest;
+use offcc_cc1::{Args, Meaning, Tag};
 
 use super::audit;
 use super::build::Builder;
 use crate::ir::{Counted, Ir};
-use crate::order::starts_with_any;
 use crate::pass::words;
 
 /// Shows pragmas that are still in force: packing, visibility, sections, arithmetic, targets.
@@ -108,11 +108,15 @@ fn sample(macros: &BTreeSet<Vec<u8>>) -> String {
 
 fn compile(builder: &mut Builder, more: &[&OsStr], body: &str) -> Result<Compiled> {
     // The sample uses none of the headers' functions, which may be an error to a real source.
-    let lenient = |word: &OsString| match word.to_str().and_then(|it| it.strip_prefix("-Werror=")) {
-        Some(group) => Some(format!("-W{group}").into()),
-        None => (!starts_with_any(word, &["-Werror", "-pedantic-errors"])).then(|| word.clone()),
+    let as_warning = |(flag, tag): (&OsStr, Tag)| -> Option<(OsString, Tag)> {
+        if !tag.has(Meaning::WarningsAsErrors) {
+            return Some((flag.into(), tag));
+        }
+        let group = flag.to_str()?.strip_prefix("-Werror=")?;
+        Some((format!("-W{group}").into(), Tag::default()))
     };
-    let settings = Vec::from_iter(builder.settings.iter().filter_map(lenient));
+    let lenient = Vec::from_iter(builder.options.iter().filter_map(as_warning));
+    let options = Args::from_iter(lenient.iter().map(|(flag, tag)| (flag.as_os_str(), *tag)));
     let action = words![
         "-emit-llvm",
         "-emit-llvm-uselists",
@@ -122,7 +126,7 @@ fn compile(builder: &mut Builder, more: &[&OsStr], body: &str) -> Result<Compile
         "-o",
         "-"
     ];
-    let command = builder.command(&settings, &[more, &action].concat(), body.as_bytes())?;
+    let command = builder.command(&options, &[more, &action].concat(), body.as_bytes())?;
     let output = builder.run(command)?;
     let is_header = |line: &[u8]| {
         let name = line.strip_prefix(b"\x1b[0m").unwrap_or(line).strip_prefix(b". ");
@@ -149,8 +153,8 @@ fn check_poison(builder: &mut Builder, file: &Path) -> Result<()> {
     let (both, caller) = (audit::both_sides(builder.pass), audit::CALLER);
     let body = format!("{both} void offcc_function(void) {{ if (0) {caller}(); }}\n");
     let more = words!["-include-pch", file, "-emit-llvm-only", "-disable-llvm-passes", "-w"];
-    let command = builder.command(builder.settings, &more, body.as_bytes())?;
-    let status = builder.cache.observe(builder.task, command, None)?.output.status;
+    let command = builder.command(builder.options, &more, body.as_bytes())?;
+    let status = builder.cache.observe(builder.task, command)?.output.status;
     ensure!(status.code() == Some(POISONED), audit::UNKNOWN_LAYOUT);
     Ok(())
 }

@@ -9,8 +9,9 @@ use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 use offcc_cache::Digest;
+use offcc_cc1::Meaning;
+use offcc_job::PreambleScope;
 
-use super::Scope;
 use super::leading::{self, Include, Leading};
 use crate::pass::Pass;
 
@@ -57,23 +58,19 @@ impl Prefix {
 }
 
 /// From the shortest, which has only the headers that flags include.
-pub(super) fn prefixes(pass: &Pass, scope: Scope) -> Vec<Prefix> {
-    let folders = |flag: &str| -> Vec<_> {
-        let joined = pass.settings.iter().enumerate().filter_map(|(at, word)| {
-            match word.as_bytes().strip_prefix(flag.as_bytes())? {
-                b"" => pass.settings.get(at + 1).map(|value| value.as_bytes()),
-                value => Some(value),
-            }
-        });
-        joined.map(|folder| folder.strip_suffix(b"/").unwrap_or(folder)).collect()
+pub(super) fn prefixes(pass: &Pass, scope: PreambleScope) -> Vec<Prefix> {
+    let folders = |meaning| -> Vec<_> {
+        let folders = pass.options.values(meaning).map(OsStr::as_bytes);
+        folders.map(|folder| folder.strip_suffix(b"/").unwrap_or(folder)).collect()
     };
     // Clang ignores an `-I` that names a system folder.
     let real = |folder: &[u8]| fs::canonicalize(OsStr::from_bytes(folder)).ok();
     let system: Vec<_> =
         pass.system_folders().filter_map(|folder| real(folder.as_bytes())).collect();
-    let mut for_all = folders("-I");
+    let mut for_all = folders(Meaning::IncludeFolder);
     for_all.retain(|folder| real(folder).is_some_and(|folder| !system.contains(&folder)));
-    let mut walk = Walk { scope, for_quotes: folders("-iquote"), for_all, found: Vec::new() };
+    let mut walk =
+        Walk { scope, for_quotes: folders(Meaning::QuoteFolder), for_all, found: Vec::new() };
     if let Some(source) = Header::read(pass.source.into()) {
         walk.found.push(Prefix {
             includers: vec![(source.path.clone(), source.digest)],
@@ -85,7 +82,7 @@ pub(super) fn prefixes(pass: &Pass, scope: Scope) -> Vec<Prefix> {
 }
 
 struct Walk<'a> {
-    scope: Scope,
+    scope: PreambleScope,
     for_quotes: Vec<&'a [u8]>,
     for_all: Vec<&'a [u8]>,
     found: Vec<Prefix>,
@@ -171,7 +168,7 @@ impl Walk<'_> {
                 {
                     self.descend(header, prefix.clone(), &chain);
                 }
-                if !header.may_have_guard || self.scope == Scope::System {
+                if !header.may_have_guard || self.scope == PreambleScope::System {
                     return None;
                 }
                 prefix.own_headers.push((header.path.clone(), header.digest));

@@ -1,0 +1,104 @@
+//! Which jobs are ready, and which of them starts first.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, HashMap};
+
+use offcc_job::Plan;
+
+use crate::destination::FileIdentity;
+use crate::files::Files;
+
+/// Longest work first would run every input's front end before any later step, and keep all of
+/// their temporaries. So a long plan is taken in stretches of this many jobs; a later stretch gets
+/// only the slots that the earlier ones cannot use.
+const STRETCH: usize = 512;
+
+pub(crate) struct ReadyQueue {
+    dependents: Vec<Vec<usize>>,
+    unmet_dependencies: Vec<usize>,
+    /// The cost of the dearest chain of jobs that starts with each job.
+    remaining_cost: Vec<u64>,
+    ready: BinaryHeap<Rank>,
+}
+
+/// The greatest starts first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Rank {
+    stretch: Reverse<usize>,
+    remaining_cost: u64,
+    job: Reverse<usize>,
+}
+
+impl ReadyQueue {
+    pub(crate) fn new(plan: &Plan, files: &Files) -> Self {
+        let count = plan.jobs().len();
+        let mut order = Self {
+            dependents: vec![Vec::new(); count],
+            unmet_dependencies: vec![0; count],
+            remaining_cost: vec![0; count],
+            ready: BinaryHeap::new(),
+        };
+        order.link_jobs(plan, files);
+        for (index, job) in plan.jobs().iter().enumerate().rev() {
+            let after =
+                order.dependents[index].iter().map(|&next| order.remaining_cost[next]).max();
+            order.remaining_cost[index] = job.cost.saturating_add(after.unwrap_or(0));
+            order.offer(index);
+        }
+        order
+    }
+
+    pub(crate) fn has_ready(&self) -> bool {
+        !self.ready.is_empty()
+    }
+
+    pub(crate) fn take_ready(&mut self) -> Option<usize> {
+        self.ready.pop().map(|rank| rank.job.0)
+    }
+
+    pub(crate) fn mark_done(&mut self, job: usize) {
+        for dependent in std::mem::take(&mut self.dependents[job]) {
+            self.unmet_dependencies[dependent] -= 1;
+            self.offer(dependent);
+        }
+    }
+
+    fn offer(&mut self, job: usize) {
+        if self.unmet_dependencies[job] == 0 {
+            let (stretch, remaining_cost) = (Reverse(job / STRETCH), self.remaining_cost[job]);
+            self.ready.push(Rank { stretch, remaining_cost, job: Reverse(job) });
+        }
+    }
+
+    /// A job waits for the producers of its inputs. Where several artifacts are one file, its
+    /// writers and readers also keep their plan order. So do all jobs that may write other files.
+    fn link_jobs(&mut self, plan: &Plan, files: &Files) {
+        // The file's latest writer, then the jobs that have read it since.
+        let mut users: HashMap<&FileIdentity, Vec<usize>> = HashMap::new();
+        let mut side_writer = None;
+        for (index, job) in plan.jobs().iter().enumerate() {
+            if job.policy.may_write_side_files {
+                self.link(side_writer.replace(index), index);
+            }
+            for id in job.inputs() {
+                match files.identity(id).and_then(|file| users.get_mut(file)) {
+                    Some(users) => {
+                        self.link([users[0]], index);
+                        users.push(index);
+                    }
+                    None => self.link(plan.producer(id), index),
+                }
+            }
+            for file in job.outputs().into_iter().filter_map(|id| files.identity(id)) {
+                self.link(users.insert(file, vec![index]).unwrap_or_default(), index);
+            }
+        }
+    }
+
+    fn link(&mut self, dependencies: impl IntoIterator<Item = usize>, job: usize) {
+        for dependency in dependencies.into_iter().filter(|&dependency| dependency != job) {
+            self.dependents[dependency].push(job);
+            self.unmet_dependencies[job] += 1;
+        }
+    }
+}

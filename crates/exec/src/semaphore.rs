@@ -1,0 +1,57 @@
+//! Limits how many of the user's processes on this machine do some thing at once.
+
+use std::fs::File;
+use std::io::ErrorKind;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use offcc_locks as locks;
+
+use crate::folder::{ensure_private, runtime_folders};
+
+const SHORTEST_PAUSE: Duration = Duration::from_millis(2);
+const LONGEST_PAUSE: Duration = Duration::from_millis(200);
+
+/// Held until it is dropped or the process ends.
+pub struct Semaphore {
+    _lock: Option<File>,
+}
+
+impl Semaphore {
+    /// One of the `count` seats called `name`, unless all stay taken for as long as `patience`.
+    /// Where processes cannot meet, there is always one.
+    pub fn take(name: &str, count: usize, patience: Duration) -> Option<Self> {
+        let folder = runtime_folders().find(|folder| ensure_private(folder).is_ok());
+        let open = |path| File::options().append(true).create(true).open(path).ok();
+        let Some(file) = folder.and_then(|folder| open(folder.join(name))) else {
+            return Some(Self { _lock: None });
+        };
+        let started = Instant::now();
+        let is_full = || {
+            let taken = locks::take_first(&file, locks::ALL_BYTES.take(count));
+            taken.is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
+        };
+        while is_full() {
+            let waited = Some(started.elapsed()).filter(|&waited| waited < patience)?;
+            thread::sleep((waited / 10).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
+        }
+        Some(Self { _lock: Some(file) })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_seat_is_free_again_once_it_is_dropped() {
+        let name = format!("test-seats-{}", std::process::id());
+        let take = || Semaphore::take(&name, 2, Duration::ZERO);
+        let seats = [take(), take(), take()];
+        let taken = seats.each_ref().map(Option::is_some);
+        drop(seats);
+        let again = take();
+        runtime_folders().for_each(|folder| drop(std::fs::remove_file(folder.join(&name))));
+        assert_eq!((taken, again.is_some()), ([true, true, false], true));
+    }
+}

@@ -1,0 +1,22 @@
+//! Does one job by way of the cache. It knows no compiler: a job's policy and strategy say all.
+//!
+//! The driver [`replay`]s a hit itself. For a miss it starts a worker process and sends it a
+//! [`Request`]. The worker [`serve`]s it by calling the job's [`Strategy`] until that has a result,
+//! which it stores. `docs/cache.md` has the rules.
+
+mod os_strings;
+mod protocol;
+mod remote_layout;
+mod replay;
+mod resolved_job;
+mod serve;
+mod strategy;
+mod verify;
+
+pub use protocol::{RemoteReport, Reply, Request};
+pub use remote_layout::{REMOTE_FOLDER, RemoteLayout, time_taken};
+pub use replay::{explain, replay, replay_all};
+pub use resolved_job::ResolvedJob;
+pub use serve::serve;
+pub use strategy::{ChooseStrategy, Context, Done, LocalTool, Next, Strategy};
+pub use verify::verify_outputs;

@@ -1,0 +1,79 @@
+//! What the driver and a worker tell each other: one request, and one reply.
+//!
+//! Both processes are the same program, so the encoding needs no version.
+
+use std::os::unix::process::ExitStatusExt;
+use std::process::{ExitStatus, Output};
+
+use borsh::{BorshDeserialize, BorshSerialize};
+use offcc_cluster::{Event, RemoteStats};
+
+use crate::ResolvedJob;
+
+#[derive(BorshSerialize, BorshDeserialize)]
+pub struct Request {
+    pub job: ResolvedJob,
+    /// Also run the plain job, and fail if its outputs differ.
+    pub verifies: bool,
+}
+
+#[derive(BorshSerialize, BorshDeserialize)]
+pub struct Reply {
+    /// As `wait` gives it.
+    pub(crate) wait_status: i32,
+    pub(crate) stdout: Vec<u8>,
+    pub(crate) stderr: Vec<u8>,
+    /// The time that shortcuts and fetched results saved.
+    pub saved_ms: u64,
+    /// `None` if the job had no server.
+    pub remote: Option<RemoteReport>,
+}
+
+/// What a server did for the job. `docs/tracing.md` explains the fields.
+#[derive(BorshSerialize, BorshDeserialize)]
+pub struct RemoteReport {
+    pub result: String,
+    /// This and the next two are `None` unless a worker of the server ran something.
+    pub worker: Option<String>,
+    pub run_us: Option<u64>,
+    pub wait_us: Option<u64>,
+    pub total_us: u64,
+    pub sent: u64,
+    pub received: u64,
+    pub warning: Option<String>,
+}
+
+impl Reply {
+    /// How the tool ended, and what it printed.
+    pub fn into_output(self) -> Output {
+        let status = ExitStatus::from_raw(self.wait_status);
+        Output { status, stdout: self.stdout, stderr: self.stderr }
+    }
+}
+
+impl RemoteReport {
+    /// `kind` is that of the whole job, as opposed to its back end.
+    pub(crate) fn new(stats: RemoteStats, kind: &str) -> Self {
+        let result = match stats.events.iter().find(|(_, event)| *event != Event::Published) {
+            None => "unused",
+            Some((part, Event::Fetched)) if *part != kind => "fetched_back_end",
+            Some((_, event)) => event.name(),
+        };
+        let run = stats.run.as_ref();
+        Self {
+            result: result.into(),
+            worker: run.map(|run| run.worker.clone()),
+            run_us: run.map(|run| run.run_time.as_micros() as u64),
+            wait_us: run.map(|run| run.wait_time.as_micros() as u64),
+            total_us: stats.time.as_micros() as u64,
+            sent: stats.traffic.sent,
+            received: stats.traffic.received,
+            warning: stats.warning,
+        }
+    }
+
+    /// Whether the whole result came from the server's cache.
+    pub fn is_hit(&self) -> bool {
+        self.result == Event::Fetched.name()
+    }
+}

@@ -1,0 +1,67 @@
+//! What a front end implements to do a job with less work than its command.
+
+use std::io;
+use std::process::Output;
+use std::time::Duration;
+
+use offcc_cache::{Cache, Observations, Run, Task};
+use offcc_cluster::Cluster;
+
+use crate::ResolvedJob;
+
+/// A strategy gives the outputs and diagnostics of the plain job, or asks for the plain job.
+pub trait Strategy {
+    /// Tries one way of doing the job. An error fails the job.
+    fn attempt(&mut self, context: &mut Context) -> io::Result<Next>;
+
+    /// Sees the result before it is stored, however it was made, and may add to what is known of it.
+    fn finish(&mut self, _context: &mut Context, _done: &mut Done) {}
+}
+
+/// Makes the strategy that the job names.
+pub type ChooseStrategy = for<'a> fn(&mut Context<'a, '_>) -> Box<dyn Strategy + 'a>;
+
+pub struct Context<'a, 'c> {
+    pub job: &'a ResolvedJob,
+    pub task: &'a Task,
+    pub cache: &'c mut Cache,
+    pub cluster: Option<&'a Cluster>,
+}
+
+/// What the worker does after an attempt.
+pub enum Next {
+    Finish(Done),
+    /// The strategy has another way to try.
+    TryAgain,
+    /// Run the job's command exactly as it is.
+    RunPlainly,
+}
+
+/// A job that has ended, with its outputs in place if it succeeded.
+pub struct Done {
+    pub output: Output,
+    pub observations: Observations,
+    /// How long the work took, with the parts that were replayed.
+    pub time: Duration,
+    /// Whether `OFFCC_VERIFY` must compare it with the plain job's.
+    pub took_shortcut: bool,
+    /// The strategy has shown that the result is the same in any copy of the checkout.
+    pub is_portable: bool,
+}
+
+impl From<Run> for Done {
+    fn from(run: Run) -> Self {
+        let Run { output, observations, time, .. } = run;
+        Self { output, observations, time, took_shortcut: false, is_portable: false }
+    }
+}
+
+/// Runs the job's command here.
+pub struct LocalTool;
+
+impl Strategy for LocalTool {
+    fn attempt(&mut self, context: &mut Context) -> io::Result<Next> {
+        let run = context.cache.observe(context.task, context.job.tuned_command())?;
+        Ok(Next::Finish(run.into()))
+    }
+}

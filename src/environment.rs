@@ -1,0 +1,29 @@
+//! What this process learns from its environment: its folders, its own path and its switches.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use anyhow::{Context, Result};
+
+pub(crate) fn working_dir() -> Result<PathBuf> {
+    env::current_dir().context("cannot find the working folder")
+}
+
+/// Whether a variable such as `OFFCC_PLAIN` is set to anything but 0.
+pub(crate) fn is_switched_on(name: &str) -> bool {
+    env::var_os(name).is_some_and(|value| !value.is_empty() && value != "0")
+}
+
+pub(crate) fn own_path() -> Result<PathBuf> {
+    env::current_exe().context("cannot find offcc's own path")
+}
+
+/// The outermost repository, because submodules are linked together and may share file names.
+pub(crate) fn base_dir(working_dir: &Path) -> Option<PathBuf> {
+    match env::var_os("OFFCC_BASE_DIR").filter(|folder| !folder.is_empty()) {
+        Some(folder) => fs::canonicalize(folder).ok(),
+        None => {
+            working_dir.ancestors().filter(|it| it.join(".git").exists()).last().map(Path::to_owned)
+        }
+    }
+}
