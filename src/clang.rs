@@ -12,7 +12,7 @@ use std::{env, fs};
 
 use anyhow::Result;
 use offcc_exec::Runner;
-use offcc_options::{Invocation, Look, Phase, expand_response_files};
+use offcc_options::{Invocation, Phase, PrintMode, expand_response_files};
 use offcc_plan::{Actions, HostOrder, Offloading, Steps, Unplanned};
 use offcc_toolchain::{Answer, Clang, sdk_flags};
 
@@ -72,14 +72,14 @@ impl ClangDriver {
 
     /// Returns whether the command has device code to compile or link, and so has been run.
     fn run_if_it_offloads(&self, goal: Goal, invocation: &Invocation) -> Result<bool> {
-        if invocation.is_question {
+        if invocation.is_info_request {
             return Ok(false);
         }
         if let Some(flag) = &invocation.unplanned {
             return Err(Unplanned(format!("'{}'", flag.display())).into());
         }
-        let links =
-            invocation.last_phase() == Phase::Link && invocation.look <= Some(Look::Commands);
+        let links = invocation.last_phase() == Phase::Link
+            && invocation.print_mode <= Some(PrintMode::Commands);
         if links && let Some(flags) = offcc_link::runtime_flags(invocation, &self.clang)? {
             let with_flags =
                 Invocation::parse(&invocation.with_flags(&flags), self.clang.is_cxx())?;
@@ -104,7 +104,7 @@ fn plan_and_run(goal: Goal, invocation: &Invocation, clang: &Clang) -> Result<()
     if let Some(name) = LOGGING_VARIABLES.iter().find(|name| env::var_os(name).is_some()) {
         return Err(Unplanned(format!("the log that {name} asks for")).into());
     }
-    let builds = goal == Goal::Build && invocation.look.is_none();
+    let builds = goal == Goal::Build && invocation.print_mode.is_none();
     let runner = if builds { dispatch::runner } else { Runner::new }(invocation.max_jobs)?;
     let is_cached = builds && dispatch::is_enabled()?;
     let shared = if is_cached { ask_for_any_source(&runner, clang, invocation)? } else { None };
@@ -112,7 +112,7 @@ fn plan_and_run(goal: Goal, invocation: &Invocation, clang: &Clang) -> Result<()
     let offloading = Offloading::resolve(invocation, &answer)?;
     let actions = Actions::build(&offloading);
     let steps = Steps::bind(&actions);
-    if invocation.look == Some(Look::Phases) && steps.is_err() {
+    if invocation.print_mode == Some(PrintMode::Phases) && steps.is_err() {
         // As with Clang, an `-o` that names too many files is no obstacle yet.
         show(invocation, &answer, &actions.phases_text());
         return Ok(());
@@ -128,7 +128,7 @@ fn plan_and_run(goal: Goal, invocation: &Invocation, clang: &Clang) -> Result<()
     let plan =
         |order| offcc_plan::plan_jobs(&steps, &answer.settings, host_settings, &context, order);
 
-    let Some(look) = invocation.look else {
+    let Some(print_mode) = invocation.print_mode else {
         let verifies = builds && environment::is_switched_on("OFFCC_VERIFY");
         let first = plan(if environment::is_switched_on("OFFCC_PLAIN") {
             HostOrder::Plain
@@ -153,10 +153,10 @@ fn plan_and_run(goal: Goal, invocation: &Invocation, clang: &Clang) -> Result<()
         return execute::run(&runner, &first, || plan(HostOrder::Plain), invocation.verbose);
     };
     let plain = plan(HostOrder::Plain)?;
-    let text = match look {
-        Look::Phases => actions.phases_text(),
-        Look::Bindings => steps.bindings_text(&env::temp_dir()),
-        Look::Commands => plain.script(script_prefix(&runner).as_os_str()),
+    let text = match print_mode {
+        PrintMode::Phases => actions.phases_text(),
+        PrintMode::Bindings => steps.bindings_text(&env::temp_dir()),
+        PrintMode::Commands => plain.script(script_prefix(&runner).as_os_str()),
     };
     show(invocation, &answer, &text);
     Ok(())

@@ -15,7 +15,8 @@ pub(crate) fn select<'a>(program: &str, args: &'a [OsString]) -> Option<(Run, &'
         return Some((run, &args[1..]));
     }
     // The program's name may end in a version.
-    if let Some((_, name)) = offcc_cli::STAND_INS.iter().find(|it| program.starts_with(it.0)) {
+    if let Some((_, name)) = offcc_cli::PROGRAM_ALIASES.iter().find(|it| program.starts_with(it.0))
+    {
         return Some((named(name)?, args));
     }
     let wants_help = args.len() == 1 && matches!(first, Some("--help" | "-h" | "help"));

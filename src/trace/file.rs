@@ -37,7 +37,7 @@ impl TraceFile {
 
     /// Adds one process's events, each with its row.
     pub(super) fn append(&self, events: Vec<(usize, Value)>) -> Result<()> {
-        let locked = offcc_locks::take_whole(&self.file, LOCK_TIMEOUT);
+        let locked = offcc_locks::lock_file(&self.file, LOCK_TIMEOUT);
         let result = locked.map_err(Into::into).and_then(|()| self.write(events));
         let _ = self.file.unlock();
         result.with_context(|| format!("cannot add to the trace '{}'", self.path.display()))

@@ -143,7 +143,7 @@ impl Cache {
         let mut options = File::options();
         options.read(true).write(true).create(true).truncate(false);
         let file = options.open(self.store.root.join(FILE)).ok()?;
-        offcc_locks::take_whole(&file, LOCK_TIMEOUT).ok()?;
+        offcc_locks::lock_file(&file, LOCK_TIMEOUT).ok()?;
         let mut stats = decode(&read(&file)?).unwrap_or_default();
         let result = change(&mut stats);
         // On a full disk, the caller must still get to evict.
@@ -154,7 +154,7 @@ impl Cache {
 
 /// Locks `file` until it is closed. If that times out, it reads all the same.
 pub(crate) fn read(mut file: &File) -> Option<Vec<u8>> {
-    let _ = offcc_locks::take_whole(file, LOCK_TIMEOUT);
+    let _ = offcc_locks::lock_file(file, LOCK_TIMEOUT);
     let mut bytes = Vec::new();
     file.read_to_end(&mut bytes).ok().map(|_| bytes)
 }

@@ -172,7 +172,7 @@ impl Store {
         self.create().ok()?;
         let file = File::options().append(true).create(true).open(self.root.join("locks")).ok()?;
         let byte = (u64::from_le_bytes(*name.0.first_chunk()?) >> 2) as _;
-        offcc_locks::take_first(&file, [byte].into_iter()).ok()?;
+        offcc_locks::lock_first_free_byte(&file, [byte].into_iter()).ok()?;
         Some(Lock { _file: file })
     }
 }

@@ -12,7 +12,7 @@ use anyhow::{Result, bail};
 use clap::{ArgMatches, Command};
 
 /// The programs that offcc acts as when it is called by their names, each with its subcommand.
-pub const STAND_INS: [(&str, &str); 5] = [
+pub const PROGRAM_ALIASES: [(&str, &str); 5] = [
     ("clang-linker-wrapper", "link-wrapper"),
     ("clang-offload-bundler", "bundler"),
     ("clang-offload-packager", "packager"),

@@ -28,7 +28,7 @@ impl Semaphore {
         };
         let started = Instant::now();
         let is_full = || {
-            let taken = locks::take_first(&file, locks::ALL_BYTES.take(count));
+            let taken = locks::lock_first_free_byte(&file, locks::ALL_BYTES.take(count));
             taken.is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
         };
         while is_full() {

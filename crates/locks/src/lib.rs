@@ -16,7 +16,7 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(2);
 
 /// Locks the whole file. It gives up after `timeout`, because the holder may be a build that
 /// someone has paused. This lock is independent of the byte locks.
-pub fn take_whole(file: &File, timeout: Duration) -> io::Result<()> {
+pub fn lock_file(file: &File, timeout: Duration) -> io::Result<()> {
     let (started, mut pause) = (Instant::now(), Duration::from_micros(100));
     loop {
         match file.try_lock() {
@@ -34,7 +34,7 @@ pub fn take_whole(file: &File, timeout: Duration) -> io::Result<()> {
 }
 
 /// Locks the first of `bytes` that nobody else holds.
-pub fn take_first(file: &File, bytes: impl Iterator<Item = off_t>) -> io::Result<off_t> {
+pub fn lock_first_free_byte(file: &File, bytes: impl Iterator<Item = off_t>) -> io::Result<off_t> {
     for byte in bytes {
         match fcntl_lock(file, F_OFD_SETLK, F_WRLCK, byte..byte + 1) {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
@@ -45,7 +45,7 @@ pub fn take_first(file: &File, bytes: impl Iterator<Item = off_t>) -> io::Result
 }
 
 /// Unlocks one byte.
-pub fn free(file: &File, byte: off_t) {
+pub fn unlock_byte(file: &File, byte: off_t) {
     let _ = fcntl_lock(file, F_OFD_SETLK, F_UNLCK, byte..byte + 1);
 }
 

@@ -91,7 +91,7 @@ impl Hipcc {
             let link = link.iter().filter(|_| parts.prints_link_flags);
             level.iter().chain(&archs).chain(compile).chain(link).cloned().collect()
         });
-        if invocation.is_question || invocation.inputs.is_empty() {
+        if invocation.is_info_request || invocation.inputs.is_empty() {
             return Ok(HipccCommand { words: parts.words, printed_flags, verbosity });
         }
         let mut words = [level, archs, compile, link, parts.words].concat();

@@ -29,7 +29,7 @@ pub enum SaveTemps {
 /// What to print in place of running: `-###`, `-ccc-print-bindings` or `-ccc-print-phases`. If
 /// several are given, the last variant here wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Look {
+pub enum PrintMode {
     Commands,
     Bindings,
     Phases,
@@ -90,11 +90,11 @@ pub struct Invocation {
     pub dependency_file: Option<PathBuf>,
     /// A depfile is wanted beside the output, as with `-MD`.
     pub writes_dependencies: bool,
-    pub look: Option<Look>,
+    pub print_mode: Option<PrintMode>,
     pub verbose: bool,
     pub max_jobs: Option<NonZeroUsize>,
     /// Clang prints an answer and compiles nothing, as for `--version`.
-    pub is_question: bool,
+    pub is_info_request: bool,
     /// The first flag or input that only Clang's own driver can handle.
     pub unplanned: Option<OsString>,
     pub sides: Sides,
@@ -110,7 +110,7 @@ pub struct Invocation {
     /// `--gpu-bundle-output` or `--no-gpu-bundle-output`, if given.
     pub bundle_output: Option<bool>,
     /// `--offload-new-driver` or `--no-offload-new-driver`, if given.
-    pub package_scheme: Option<bool>,
+    pub new_driver: Option<bool>,
     pub rdc: bool,
     /// `-fhip-emit-relocatable`.
     pub hip_relocatable: bool,
@@ -184,7 +184,7 @@ impl Invocation {
     fn apply(&mut self, table: &Table, argument: &Argument) -> Result<()> {
         let value = argument.value();
         match argument.meaning {
-            Meaning::Question => self.is_question = true,
+            Meaning::Question => self.is_info_request = true,
             Meaning::Unplanned => self.leave_to_clang(&argument.words[0]),
             Meaning::Output => self.output = Some(value.into()),
             Meaning::Preprocess => self.stops.push(Phase::Preprocess),
@@ -215,7 +215,7 @@ impl Invocation {
             Meaning::HostOnly => self.sides = Sides::HostOnly,
             Meaning::HostAndDevice => self.sides = Sides::Both,
             Meaning::BundleOutput(on) => self.bundle_output = Some(on),
-            Meaning::PackageScheme(on) => self.package_scheme = Some(on),
+            Meaning::NewDriver(on) => self.new_driver = Some(on),
             Meaning::Rdc(on) => self.rdc = on,
             Meaning::HipRelocatable(on) => self.hip_relocatable = on,
             Meaning::HipLink => self.hip_link = true,
@@ -237,9 +237,13 @@ impl Invocation {
             Meaning::Jobs if value == "jobserver" => self.max_jobs = None,
             Meaning::Jobs => self.max_jobs = Some(job_count(argument)?),
             Meaning::Verbose => self.verbose = true,
-            Meaning::PrintCommands => self.look = self.look.max(Some(Look::Commands)),
-            Meaning::PrintBindings => self.look = self.look.max(Some(Look::Bindings)),
-            Meaning::PrintPhases => self.look = Some(Look::Phases),
+            Meaning::PrintCommands => {
+                self.print_mode = self.print_mode.max(Some(PrintMode::Commands))
+            }
+            Meaning::PrintBindings => {
+                self.print_mode = self.print_mode.max(Some(PrintMode::Bindings))
+            }
+            Meaning::PrintPhases => self.print_mode = Some(PrintMode::Phases),
             _ => {}
         }
         Ok(())
@@ -260,7 +264,7 @@ impl Invocation {
     /// Given `-march=A,B` for an AMD GPU, Clang 19 silently makes one image, compiled for neither
     /// and labelled `A`. Later releases fail with a message about a missing file.
     fn refuse_march_lists(&self) -> Result<()> {
-        let builds_devices = !self.is_question && self.sides != Sides::HostOnly;
+        let builds_devices = !self.is_info_request && self.sides != Sides::HostOnly;
         if !builds_devices || !self.openmp || self.target_lists.is_empty() {
             return Ok(());
         }

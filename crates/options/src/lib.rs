@@ -3,6 +3,7 @@
 //! It validates very little: `clang -###` sees every flag, and Clang rejects the bad ones itself.
 
 mod argument;
+mod cuid_flags;
 mod file_type;
 mod hipcc;
 mod invocation;
@@ -12,12 +13,11 @@ mod sdk;
 mod selection;
 mod stand_in;
 mod table;
-mod unit_flags;
 mod word;
 
 pub use file_type::{FileType, Phase};
 pub use hipcc::{Hipcc, HipccCommand};
-pub use invocation::{ArchChange, ArchScope, Input, Invocation, Look, SaveTemps, Sides};
+pub use invocation::{ArchChange, ArchScope, Input, Invocation, PrintMode, SaveTemps, Sides};
 pub use response_file::expand_response_files;
 pub use sdk::SdkFlags;
 pub use stand_in::{STAND_IN, StandIns};

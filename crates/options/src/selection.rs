@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 
 use crate::argument::Argument;
 use crate::table::Meaning;
-use crate::{FileType, Invocation, Look};
+use crate::{FileType, Invocation, PrintMode};
 
 impl Invocation {
     /// The command line without the job counts, which Clang would refuse. `None` if it has none.
@@ -38,7 +38,7 @@ impl Invocation {
         let mut words = vec!["-Qunused-arguments".into()];
         words.extend(self.query(|position, meaning| {
             let for_gpu =
-                matches!(meaning, Meaning::Arch(_) | Meaning::HipLink | Meaning::PackageScheme(_));
+                matches!(meaning, Meaning::Arch(_) | Meaning::HipLink | Meaning::NewDriver(_));
             !for_gpu && !is_gpu_source[position]
         }));
         words
@@ -89,7 +89,7 @@ impl Invocation {
     fn query(&self, keep: impl Fn(usize, Meaning) -> bool) -> Vec<OsString> {
         // `-ccc-print-phases` and `-ccc-print-bindings` work without an SDK and with any `-o`, so
         // the query must too.
-        let needs_no_tools = self.look > Some(Look::Commands);
+        let needs_no_tools = self.print_mode > Some(PrintMode::Commands);
         let mut words = Vec::new();
         if needs_no_tools {
             let flags = ["-nogpuinc", "-nogpulib", "--no-cuda-version-check", "-Qunused-arguments"];

@@ -1,7 +1,7 @@
 //! The action graph: what happens to each input, one phase at a time.
 
-mod bundle_scheme;
-mod package_scheme;
+mod new_driver;
+mod old_driver;
 mod phases;
 mod print;
 
@@ -11,7 +11,7 @@ use std::ops::Index;
 use offcc_options::{FileType, Phase, Sides};
 
 use crate::Offloading;
-use crate::offloading::{OffloadKind, Scheme};
+use crate::offloading::{OffloadDriver, OffloadKind};
 use crate::targets::Target;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -90,9 +90,9 @@ impl<'a> Actions<'a> {
             roots: Vec::new(),
             before_host_link: HashSet::new(),
         };
-        let linker_inputs = match offloading.scheme {
-            Scheme::Bundle => bundle_scheme::build(&mut actions),
-            Scheme::Package => package_scheme::build(&mut actions),
+        let linker_inputs = match offloading.driver {
+            OffloadDriver::Old => old_driver::build(&mut actions),
+            OffloadDriver::New => new_driver::build(&mut actions),
         };
         if !linker_inputs.is_empty() {
             actions.add_host_link(linker_inputs);

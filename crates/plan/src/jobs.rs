@@ -18,7 +18,7 @@ use offcc_job::{
 use offcc_options::FileType;
 use offcc_toolchain::{Tool, ToolCommand, jobs};
 
-use crate::offloading::Scheme;
+use crate::offloading::OffloadDriver;
 use crate::steps::{File, Name, Step};
 use crate::{Offloading, Steps, Unplanned};
 use depfiles::Depfiles;
@@ -55,7 +55,7 @@ pub struct PlanningContext {
 /// that theirs must be asked for separately.
 pub fn needs_host_settings(offloading: &Offloading<'_>) -> bool {
     let invocation = offloading.invocation;
-    let spreads_kind = offloading.scheme == Scheme::Package || invocation.offload_link;
+    let spreads_kind = offloading.driver == OffloadDriver::New || invocation.offload_link;
     spreads_kind && (0..invocation.inputs.len()).any(|source| is_plain_source(offloading, source))
 }
 

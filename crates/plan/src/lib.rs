@@ -5,7 +5,7 @@
 //!
 //! | Stage | Holds | Shown by |
 //! |---|---|---|
-//! | [`Offloading`] | the kind, scheme and targets | |
+//! | [`Offloading`] | the kind, driver and targets | |
 //! | [`Actions`] | what happens to each input, phase by phase | `-ccc-print-phases` |
 //! | [`Steps`] | actions grouped into runs of a tool, with named files | `-ccc-print-bindings` |
 //! | [`plan_jobs`] | steps with their tools' settings | `-###` |

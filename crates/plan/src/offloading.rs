@@ -1,4 +1,4 @@
-//! Which kind of offloading a command asks for, in which scheme and for which targets.
+//! Which kind of offloading a command asks for, in which driver and for which targets.
 
 use std::fmt;
 
@@ -35,11 +35,11 @@ impl OffloadKind {
 
 /// How device code travels inside host objects.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Scheme {
+pub(crate) enum OffloadDriver {
     /// `--no-offload-new-driver`.
-    Bundle,
+    Old,
     /// `--offload-new-driver`.
-    Package,
+    New,
 }
 
 /// Why a command is left to Clang's own driver.
@@ -62,7 +62,7 @@ pub struct Offloading<'a> {
     pub(crate) host_triple: String,
     /// `None` for a link whose device code is all in its objects.
     pub(crate) kind: Option<OffloadKind>,
-    pub(crate) scheme: Scheme,
+    pub(crate) driver: OffloadDriver,
     /// Clang 23 compiles for AMD GPUs with LTO unasked, in most modes.
     pub(crate) amd_lto: bool,
     pub(crate) targets: Vec<Target>,
@@ -97,17 +97,17 @@ impl<'a> Offloading<'a> {
         };
         let packages = match kind {
             Some(OffloadKind::OpenMp) if dialect.openmp_ignores_scheme => true,
-            Some(OffloadKind::OpenMp) if invocation.package_scheme == Some(false) => {
-                return Err(Unplanned("OpenMP in the bundle scheme".into()));
+            Some(OffloadKind::OpenMp) if invocation.new_driver == Some(false) => {
+                return Err(Unplanned("OpenMP in the old driver".into()));
             }
             Some(OffloadKind::OpenMp) => true,
             Some(OffloadKind::Hip) => {
-                invocation.package_scheme.unwrap_or(dialect.hip_packages_by_default)
+                invocation.new_driver.unwrap_or(dialect.hip_packages_by_default)
             }
             Some(OffloadKind::Cuda) => {
-                invocation.package_scheme.unwrap_or(dialect.cuda_packages_by_default)
+                invocation.new_driver.unwrap_or(dialect.cuda_packages_by_default)
             }
-            _ => invocation.package_scheme.unwrap_or(false),
+            _ => invocation.new_driver.unwrap_or(false),
         };
         Ok(Self {
             invocation,
@@ -117,7 +117,7 @@ impl<'a> Offloading<'a> {
             amd_lto: (answer.settings.iter())
                 .any(|it| it.pass.is_lto && it.pass.triple.starts_with("amdgcn")),
             named_archs: targets::named(invocation, answer, dialect),
-            scheme: if packages { Scheme::Package } else { Scheme::Bundle },
+            driver: if packages { OffloadDriver::New } else { OffloadDriver::Old },
             targets: kind.map_or(Ok(Vec::new()), |kind| {
                 targets::select(kind, invocation, answer, dialect)
             })?,
@@ -131,6 +131,6 @@ impl<'a> Offloading<'a> {
     /// Whether Clang would link through its linker wrapper.
     pub(crate) fn links_in_wrapper(&self) -> bool {
         !self.invocation.static_library
-            && (self.scheme == Scheme::Package || self.invocation.offload_link)
+            && (self.driver == OffloadDriver::New || self.invocation.offload_link)
     }
 }

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use anyhow::Result;
-use offcc_options::{ArchChange, FileType, Invocation, Look, Phase, SdkFlags, Sides};
+use offcc_options::{ArchChange, FileType, Invocation, Phase, PrintMode, SdkFlags, Sides};
 
 use crate::clang::Clang;
 use crate::sdk::{Cuda, DeviceLibraries, Hip};
@@ -14,7 +14,8 @@ pub fn add_to(
     invocation: Invocation,
     clang: &Clang,
 ) -> Result<(Vec<OsString>, Invocation)> {
-    let runs_tools = !invocation.is_question && invocation.look <= Some(Look::Commands);
+    let runs_tools =
+        !invocation.is_info_request && invocation.print_mode <= Some(PrintMode::Commands);
     if !runs_tools || !invocation.may_offload() {
         return Ok((args, invocation));
     }

@@ -23,7 +23,7 @@ pub(super) struct Ledger {
 impl Ledger {
     pub(super) fn join(folder: &Path) -> Option<Self> {
         let file = super::open_shared(&folder.join("claims"))?;
-        let ledger = Self { own: locks::take_first(&file, ALL_BYTES).ok()?, file };
+        let ledger = Self { own: locks::lock_first_free_byte(&file, ALL_BYTES).ok()?, file };
         ledger.post(Claim::default());
         Some(ledger)
     }

@@ -55,11 +55,11 @@ impl Pool {
 
     fn lock_free_byte(&self) -> io::Result<off_t> {
         let not_ours = |byte: &off_t| self.own != Some(*byte) && !self.borrowed.contains(byte);
-        locks::take_first(&self.locks, ALL_BYTES.filter(not_ours))
+        locks::lock_first_free_byte(&self.locks, ALL_BYTES.filter(not_ours))
     }
 
     fn free(&mut self, byte: off_t) {
-        locks::free(&self.locks, byte);
+        locks::unlock_byte(&self.locks, byte);
         self.ring();
     }
 

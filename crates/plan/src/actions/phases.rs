@@ -3,7 +3,7 @@
 use offcc_options::{FileType, Phase};
 
 use super::{ActionId, Actions, Operation, Place, Side};
-use crate::offloading::{OffloadKind, Scheme};
+use crate::offloading::{OffloadDriver, OffloadKind};
 
 impl Actions<'_> {
     /// Takes `input` through `phase` in its own place.
@@ -41,7 +41,7 @@ impl Actions<'_> {
     fn device_link_is_backend(&self, place: &Place) -> bool {
         self.offloading.dialect.hip_link_is_backend
             && place.side == Side::Device(OffloadKind::Hip)
-            && self.offloading.scheme == Scheme::Package
+            && self.offloading.driver == OffloadDriver::New
             && !self.device_only()
     }
 
@@ -63,7 +63,7 @@ impl Actions<'_> {
             return FileType::Assembly;
         }
         let bundled_as_text =
-            self.offloading.is(OffloadKind::Hip) && self.offloading.scheme == Scheme::Bundle;
+            self.offloading.is(OffloadKind::Hip) && self.offloading.driver == OffloadDriver::Old;
         if as_text && (!place.is_device() || self.device_only() || bundled_as_text) {
             FileType::TextIr
         } else {

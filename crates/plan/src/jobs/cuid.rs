@@ -40,7 +40,7 @@ pub(super) fn of(
         input.file_type.name().into(),
         replace(absolute(output, context).as_os_str(), &all),
     ];
-    parts.extend(invocation.unit_flags().iter().map(|flag| replace(flag, &all)));
+    parts.extend(invocation.cuid_flags().iter().map(|flag| replace(flag, &all)));
     h64(parts.join(&0)).into()
 }
 

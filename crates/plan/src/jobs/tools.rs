@@ -7,7 +7,7 @@ use offcc_toolchain::{Tool, ToolCommand, jobs};
 use super::Planner;
 use crate::Unplanned;
 use crate::actions::Operation;
-use crate::offloading::Scheme;
+use crate::offloading::OffloadDriver;
 use crate::steps::{File, Step};
 
 impl Planner<'_> {
@@ -60,7 +60,7 @@ impl Planner<'_> {
     fn includes_ptx(&self, arch: &str) -> bool {
         let mut changes = self.offloading.invocation.ptx_changes.iter();
         let last = changes.rfind(|(name, _)| name == "all" || name == arch);
-        last.map_or(self.offloading.scheme == Scheme::Bundle, |&(_, included)| included)
+        last.map_or(self.offloading.driver == OffloadDriver::Old, |&(_, included)| included)
     }
 }
 

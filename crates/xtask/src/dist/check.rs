@@ -126,7 +126,7 @@ fn run_example(sandbox: &Sandbox, offcc: &Path, driver: &mut Command) -> Result<
 }
 
 fn check_names(sandbox: &Sandbox) -> Result<()> {
-    for (name, subcommand) in offcc_cli::STAND_INS {
+    for (name, subcommand) in offcc_cli::PROGRAM_ALIASES {
         let help = sandbox.command("bin/offcc").args([subcommand, "--help"]).read()?;
         let answer = sandbox.command(sandbox.path(LIBEXEC).join(name)).arg("--help").read()?;
         ensure!(answer == help, "{name} does not act as `offcc {subcommand}`");

@@ -56,7 +56,7 @@ fn lay_out(offcc: &Path, prefix: &Path) -> Result<()> {
     fs::copy(offcc, place("bin/offcc")?)?;
     symlink("offcc", place("bin/offc++")?)?;
 
-    for (name, _) in offcc_cli::STAND_INS {
+    for (name, _) in offcc_cli::PROGRAM_ALIASES {
         symlink("../../bin/offcc", place(&format!("{LIBEXEC}/{name}"))?)?;
     }
     let program = describe(&prefix.join("bin/offcc"))?;

@@ -1,4 +1,4 @@
-//! Actions in the package scheme: each source's device results are embedded by its host pass.
+//! Actions in the new driver: each source's device results are embedded by its host pass.
 
 use offcc_options::{FileType, Phase, Sides};
 

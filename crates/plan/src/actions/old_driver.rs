@@ -1,4 +1,4 @@
-//! Actions in the bundle scheme: the devices go through the phases beside the host.
+//! Actions in the old driver: the devices go through the phases beside the host.
 //!
 //! Device results that are finished go into a fat binary that the host pass embeds. HIP's
 //! unfinished ones are bundled with the host's output, and unbundled when they come back as input.

@@ -9,7 +9,7 @@ use crate::{Invocation, split_once};
 
 impl Invocation {
     /// Each flag that may change what a source means, with a space before each value: `-Ia` is `-I a`.
-    pub fn unit_flags(&self) -> Vec<OsString> {
+    pub fn cuid_flags(&self) -> Vec<OsString> {
         let counted = self.arguments.iter().filter(|argument| may_change_the_source(argument));
         let spell = |argument: &Argument| {
             let values = argument.words[1..].iter().map(OsString::as_os_str);
