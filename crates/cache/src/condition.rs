@@ -1,4 +1,4 @@
-//! The states of paths under which a result holds.
+//! The state that a path must have for a stored result to be valid.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -7,13 +7,13 @@ use std::path::Path;
 use borsh::{BorshDeserialize, BorshSerialize};
 use foldhash::HashSet;
 
-use crate::files::{Sort, Stamp, Status};
-use crate::marks::bytes_of;
+use crate::files::{FileKind, Stamp, Status};
+use crate::placeholders::bytes_of;
 use crate::{Cache, Digest};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, BorshSerialize, BorshDeserialize)]
 pub struct Condition {
-    /// As the tool spelled it.
+    /// The path as the tool passed it to the kernel.
     pub(crate) path: Vec<u8>,
     pub(crate) state: State,
 }
@@ -37,15 +37,19 @@ pub(crate) enum State {
 pub(crate) struct Contents {
     pub(crate) digest: Digest,
     pub(crate) size: u64,
-    /// While it is the same, the file need not be hashed.
+    /// If the file still has this stamp, it need not be hashed.
     pub(crate) stamp: Option<Stamp>,
     /// A program or a shared library.
     pub(crate) is_tool: bool,
-    /// Where the numbers reach the result.
+    /// The device and inode numbers, if the tool puts them in its output.
     pub(crate) inode: Option<(u64, u64)>,
 }
 
 impl State {
+    pub(crate) fn dated(file: &Status) -> Self {
+        Self::Dated(file.size, file.modified.as_secs())
+    }
+
     pub(crate) fn stamp_mut(&mut self) -> Option<&mut Option<Stamp>> {
         match self {
             Self::Listing(_, stamp) | Self::Contents(Contents { stamp, .. }) => Some(stamp),
@@ -75,14 +79,14 @@ impl Condition {
 /// What one or more runs depended on.
 #[derive(Clone, Debug, Default)]
 pub struct Observations {
-    /// In the order in which they were first looked at.
+    /// In order of first access.
     pub conditions: Vec<Condition>,
     /// Why the result must not be stored.
     pub uncacheable: Option<String>,
 }
 
 impl Observations {
-    /// A path that was seen in two states keeps both, so that the result never holds.
+    /// A path that was seen in two states keeps both conditions, so the result can never be a hit.
     pub fn add(&mut self, other: &Self) {
         let known: HashSet<_> = self.conditions.iter().collect();
         let new = other.conditions.iter().filter(|condition| !known.contains(condition));
@@ -103,23 +107,23 @@ impl Cache {
         self.holds_for(condition, now.as_ref())
     }
 
-    /// `now` is the status of its path.
+    /// Like [`Self::holds`], given the current status of the condition's path.
     pub(crate) fn holds_for(&mut self, condition: &Condition, now: Option<&Status>) -> bool {
         let path = condition.path();
-        let (stamp, digest, sort) = match &condition.state {
+        let (stamp, digest, kind) = match &condition.state {
             State::Link(target) => return self.files.link(path).map(bytes_of) == target.as_deref(),
-            State::Dated(..) => return now.is_some_and(|now| now.dated() == condition.state),
-            State::Listing(digest, stamp) => (stamp, digest, Sort::Folder),
-            State::Contents(file) => (&file.stamp, &file.digest, Sort::File),
+            State::Dated(..) => return now.is_some_and(|now| State::dated(now) == condition.state),
+            State::Listing(digest, stamp) => (stamp, digest, FileKind::Folder),
+            State::Contents(file) => (&file.stamp, &file.digest, FileKind::File),
             state => {
                 return match now {
                     None => *state == State::Absent,
-                    Some(now) if now.sort == Sort::Folder => *state == State::Folder,
+                    Some(now) if now.kind == FileKind::Folder => *state == State::Folder,
                     Some(now) => *state == State::Present { is_executable: now.is_executable },
                 };
             }
         };
-        let Some(now) = now.filter(|now| now.sort == sort) else { return false };
+        let Some(now) = now.filter(|now| now.kind == kind) else { return false };
         let has_moved = matches!(&condition.state, State::Contents(file)
             if file.inode.is_some_and(|inode| inode != now.inode));
         let is_untouched = stamp.is_some() && *stamp == now.stamp;

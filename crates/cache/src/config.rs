@@ -16,9 +16,9 @@ pub struct CacheConfig {
     /// In bytes.
     pub size_limit: u64,
     pub working_dir: PathBuf,
-    /// The working folder as tools spell it, which is by `PWD` if that leads there.
+    /// The working folder as tools name it: `PWD`, if that leads to `working_dir`.
     pub(crate) logical_dir: PathBuf,
-    /// The checkout, whose own path does not count unless it reaches a result.
+    /// The checkout's root, like ccache's `base_dir`. It counts only if an output contains it.
     pub base_dir: Option<PathBuf>,
 }
 
@@ -38,15 +38,13 @@ impl CacheConfig {
         base_dir: Option<PathBuf>,
     ) -> Result<Option<Self>> {
         let size_limit = variable("OFFCC_CACHE_SIZE").map_or(Ok(DEFAULT_SIZE), parse_size)?.0;
-        let standard = || {
-            let home = variable("XDG_CACHE_HOME").map(PathBuf::from).filter(|it| it.is_absolute());
-            Some(home.or_else(|| Some(env::home_dir()?.join(".cache")))?.join("offcc"))
-        };
-        let Some(folder) = variable("OFFCC_CACHE_DIR").map(PathBuf::from).or_else(standard) else {
+
+        let Some(folder) = variable("OFFCC_CACHE_DIR").map(PathBuf::from).or_else(default_folder)
+        else {
             return Ok(None);
         };
         let base_dir =
-            Some(base_dir.unwrap_or(working_dir.clone())).filter(|it| is_spelled_plainly(it));
+            Some(base_dir.unwrap_or(working_dir.clone())).filter(|it| needs_no_escaping(it));
         let folder = path::absolute(folder)?;
         let logical_dir = pwd_of(&working_dir).unwrap_or(working_dir.clone());
         Ok(Some(Self { folder, size_limit, working_dir, logical_dir, base_dir }))
@@ -61,6 +59,13 @@ impl CacheConfig {
             logical_dir: working_dir.into(),
             base_dir: None,
         }
+    }
+}
+
+fn default_folder() -> Option<PathBuf> {
+    match variable("XDG_CACHE_HOME").map(PathBuf::from) {
+        Some(folder) if folder.is_absolute() => Some(folder.join("offcc")),
+        _ => Some(env::home_dir()?.join(".cache/offcc")),
     }
 }
 
@@ -82,8 +87,8 @@ fn parse_size(text: OsString) -> Result<ByteSize> {
     })
 }
 
-/// Only a path that no format escapes can be searched for in outputs.
-fn is_spelled_plainly(folder: &Path) -> bool {
+/// Whether outputs can be searched for `folder`: no file format escapes these characters.
+fn needs_no_escaping(folder: &Path) -> bool {
     let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"/._-+@".contains(byte);
     folder.parent().is_some() && folder.as_os_str().as_encoded_bytes().iter().all(is_plain)
 }

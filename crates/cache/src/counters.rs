@@ -15,8 +15,8 @@ use crate::{Cache, Digest};
 
 const FILE: &str = "counters";
 const LOCK_TIMEOUT: Duration = Duration::from_millis(200);
-/// Reasons name files, so there is no end to them.
-const MOST_REASONS: usize = 50;
+/// Reasons contain file names, so their number needs a limit.
+const MAX_REASONS: usize = 50;
 
 /// A caller's own counts: by subject, and then by what is counted.
 pub type Counters = BTreeMap<String, BTreeMap<String, u64>>;
@@ -63,7 +63,7 @@ impl Stats {
             self.kinds.entry(kind).or_default().add(&counts);
         }
         for (reason, count) in other.reasons {
-            if self.reasons.len() < MOST_REASONS || self.reasons.contains_key(&reason) {
+            if self.reasons.len() < MAX_REASONS || self.reasons.contains_key(&reason) {
                 *self.reasons.entry(reason).or_default() += count;
             }
         }
@@ -98,7 +98,7 @@ impl Cache {
         Duration::from_millis(self.counted.kinds.values().map(|it| it.milliseconds_saved).sum())
     }
 
-    /// Saves them at once.
+    /// Adds `counters` to the counters file immediately.
     pub fn add_counters(&self, counters: Counters) {
         self.update(|stats| stats.add(Stats { counters, ..Stats::default() }));
     }
@@ -122,8 +122,8 @@ impl Cache {
             stats.size = stats.size.map(|size| size + growth);
             stats.size
         });
-        // A lock that timed out says nothing of the size. If each waiting process listed the
-        // folder, a busy build would only get busier.
+        // If the lock timed out, skip eviction. Listing the folder in every waiting process would
+        // slow a busy build further.
         let Some(size) = size else { return };
         if growth > 0
             && size.is_none_or(|size| size > self.config.size_limit)
@@ -136,8 +136,8 @@ impl Cache {
         }
     }
 
-    /// Returns what `change` does, or `None` if the file cannot be opened or stays locked.
-    /// A damaged file starts again from nothing.
+    /// Applies `change` to the counters file and returns its result, or `None` if the file cannot
+    /// be opened or stays locked. A damaged file is reset to zero.
     pub(crate) fn update<T>(&self, change: impl FnOnce(&mut Stats) -> T) -> Option<T> {
         self.store.create().ok()?;
         let mut options = File::options();
@@ -152,7 +152,7 @@ impl Cache {
     }
 }
 
-/// Locks `file` until it is closed. If that times out, it reads all the same.
+/// Reads `file` under a lock that lasts until it is closed, or without one if locking times out.
 pub(crate) fn read(mut file: &File) -> Option<Vec<u8>> {
     let _ = offcc_locks::lock_file(file, LOCK_TIMEOUT);
     let mut bytes = Vec::new();
@@ -162,7 +162,7 @@ pub(crate) fn read(mut file: &File) -> Option<Vec<u8>> {
 /// `None` if the checksum is wrong.
 pub(crate) fn decode<T: BorshDeserialize>(bytes: &[u8]) -> Option<T> {
     let (sum, bytes) = bytes.split_first_chunk()?;
-    (Digest::of(bytes) == Digest(*sum)).then(|| borsh::from_slice(bytes).ok())?
+    if Digest::of(bytes) == Digest(*sum) { borsh::from_slice(bytes).ok() } else { None }
 }
 
 /// Replaces the contents of `file` with a checksum and `value`.

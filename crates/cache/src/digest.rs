@@ -22,7 +22,7 @@ impl Digest {
         Ok(Self(blake3::Hasher::new().update_reader(file)?.finalize().into()))
     }
 
-    /// Where one part ends and the next begins counts too.
+    /// Hashes each part with its length, so `["ab", "c"]` and `["a", "bc"]` differ.
     pub fn of_parts(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
         let mut joined = Vec::new();
         for part in parts {

@@ -1,4 +1,4 @@
-//! Stored results: finding one that holds, replaying it, and adding one.
+//! Cache entries: finding a valid one, replaying it, and adding one.
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -10,27 +10,30 @@ use std::{fs, io, mem};
 use borsh::{BorshDeserialize, BorshSerialize};
 use bstr::ByteSlice;
 
-use crate::grounds::Grounds;
+use crate::files::Status;
 use crate::key::Key;
-use crate::marks::{Base, Marks, bytes_of};
-use crate::store::Shelf;
+use crate::manifest::Manifest;
+use crate::placeholders::{BasePlaceholder, PathPlaceholders, bytes_of};
+use crate::store::RecordKind;
 use crate::{Cache, CacheConfig, Digest, Miss, Observations, Task};
 
 /// How many results one key can have, for different headers and tools.
 pub(crate) const VARIANTS: u8 = 8;
-/// How long an entry keeps another container's stamps, and how many containers it remembers.
+/// How long an entry remembers the stamps that it was given, and how many sets of them.
 const RENEWAL_PAUSE: Duration = Duration::from_secs(600);
-const MOST_RENEWALS: usize = 64;
+const MAX_RENEWALS: usize = 64;
+/// Marking a blob as used changes its stamp, and it must then be hashed again.
+const MARK_USED_INTERVAL: Duration = Duration::from_secs(60);
 
 #[derive(Clone, BorshSerialize, BorshDeserialize)]
 pub struct Entry {
-    pub(crate) grounds: Arc<Grounds>,
-    pub(crate) product: Product,
+    pub(crate) manifest: Arc<Manifest>,
+    pub(crate) result: ActionResult,
 }
 
 #[derive(Clone, BorshSerialize, BorshDeserialize)]
-pub(crate) struct Product {
-    /// The names of the private files, if they reach an output.
+pub(crate) struct ActionResult {
+    /// A digest of the private files' names, if an output contains one of them.
     names: Option<Digest>,
     /// For each of the task's outputs that was written, its contents and whether it is executable.
     pub(crate) outputs: Vec<Option<(Digest, bool)>>,
@@ -41,23 +44,25 @@ pub(crate) struct Product {
 
 impl Entry {
     pub fn observations(&self) -> Observations {
-        Observations { conditions: self.grounds.conditions.clone(), uncacheable: None }
+        Observations { conditions: self.manifest.conditions.clone(), uncacheable: None }
     }
 
     /// How long the work took.
     pub fn time(&self) -> Duration {
-        Duration::from_millis(self.product.milliseconds)
+        Duration::from_millis(self.result.milliseconds)
     }
 
     pub(crate) fn printed(&self, task: &Task) -> Output {
-        let (marks, Product { stdout, stderr, .. }) = (Marks::new(task), &self.product);
-        let [stdout, stderr] = [stdout, stderr].map(|text| marks.fill(text));
+        let (placeholders, ActionResult { stdout, stderr, .. }) =
+            (PathPlaceholders::new(task), &self.result);
+        let [stdout, stderr] = [stdout, stderr].map(|text| placeholders.expand(text));
         Output { status: ExitStatus::default(), stdout, stderr }
     }
 
     fn check_names(&self, task: &Task) -> Result<(), Miss> {
-        let has_other_names = |names| names != Digest::of_parts(Marks::new(task).names());
-        if self.product.names.is_some_and(has_other_names) { Err(Miss::Names) } else { Ok(()) }
+        let has_other_names =
+            |names| names != Digest::of_parts(PathPlaceholders::new(task).names());
+        if self.result.names.is_some_and(has_other_names) { Err(Miss::Names) } else { Ok(()) }
     }
 }
 
@@ -73,72 +78,80 @@ impl Cache {
         let names = [shared_name, self.local_name(shared_name)];
         let mut miss = None;
         for (variant, name) in (0..VARIANTS).flat_map(|variant| names.map(|name| (variant, name))) {
-            let shelf = Shelf::Entry(variant);
-            match self.store.peek(name, shelf).and_then(|record| self.admit(task, record)) {
+            let kind = RecordKind::Entry(variant);
+            match self.store.peek(name, kind).and_then(|record| self.decode_and_check(task, record))
+            {
                 None => {}
                 Some(Ok(entry)) => {
-                    if entry.grounds.has_old_stamps {
+                    if entry.manifest.has_old_stamps {
                         self.renew_entry(name, variant);
                     }
-                    self.store.mark_used(name, shelf);
+                    self.store.mark_used(name, kind);
                     return Ok(entry);
                 }
                 Some(Err(cause)) => {
-                    let date = self.store.last_use(name, shelf);
-                    miss = miss.into_iter().chain([(date, cause)]).max_by_key(|(date, _)| *date);
+                    let date = self.store.last_use(name, kind);
+                    // Report the cause for the variant that was used most recently.
+                    if miss.as_ref().is_none_or(|(latest, _)| date >= *latest) {
+                        miss = Some((date, cause));
+                    }
                 }
             }
         }
         Err(miss.map_or(Miss::NoEntry, |(_, cause)| cause))
     }
 
-    /// Stores the present stamps, unless it had them lately. Then another container is using the
-    /// entry too, and the two would rewrite it on every hit.
+    /// Rewrites the entry with the current stamps, unless it was given the same ones recently. That
+    /// means two containers share the entry, and they would otherwise rewrite it on every hit.
     fn renew_entry(&mut self, name: Digest, variant: u8) -> Option<()> {
-        let mut stored: Entry = self.store.peek_record(name, Shelf::Entry(variant))?;
-        self.renew_stamps(Arc::make_mut(&mut stored.grounds));
-        let renewal = Digest::of_value(&stored.grounds);
+        let mut stored: Entry = self.store.peek_record(name, RecordKind::Entry(variant))?;
+        self.renew_stamps(Arc::make_mut(&mut stored.manifest));
+        let renewal = Digest::of_value(&stored.manifest);
         let note = Digest::of_value(&("renewals", name, variant));
-        let age = self.store.last_use(note, Shelf::Note).and_then(|date| date.elapsed().ok());
+        let age = self.store.last_use(note, RecordKind::Note).and_then(|date| date.elapsed().ok());
         let recent = age.filter(|age| *age < RENEWAL_PAUSE);
         let mut renewals: Vec<Digest> =
-            recent.and_then(|_| self.store.peek_record(note, Shelf::Note)).unwrap_or_default();
+            recent.and_then(|_| self.store.peek_record(note, RecordKind::Note)).unwrap_or_default();
         if renewals.contains(&renewal) {
             return None;
         }
-        renewals.truncate(MOST_RENEWALS - 1);
+        renewals.truncate(MAX_RENEWALS - 1);
         renewals.insert(0, renewal);
         self.remember(note, &renewals);
-        self.store.write_record(name, Shelf::Entry(variant), &stored).ok()
+        self.store.write_record(name, RecordKind::Entry(variant), &stored).ok()
     }
 
-    /// `None` if the record is no entry.
-    fn admit(&mut self, task: &Task, mut record: Vec<u8>) -> Option<Result<Entry, Miss>> {
-        let grounds = match self.take_grounds(&mut record)? {
-            Ok(grounds) => grounds,
+    /// Decodes an entry and checks that it is valid for `task`. `None` if `record` is malformed.
+    fn decode_and_check(
+        &mut self,
+        task: &Task,
+        mut record: Vec<u8>,
+    ) -> Option<Result<Entry, Miss>> {
+        let manifest = match self.take_manifest(&mut record)? {
+            Ok(manifest) => manifest,
             Err(miss) => return Some(Err(miss)),
         };
-        let entry = Entry { grounds, product: borsh::from_slice(&record).ok()? };
+        let entry = Entry { manifest, result: borsh::from_slice(&record).ok()? };
         Some(entry.check_names(task).map(|()| entry))
     }
 
     pub(crate) fn check(&mut self, task: &Task, entry: &Entry) -> Result<(), Miss> {
-        self.check_grounds(&mut Grounds::clone(&entry.grounds))?;
+        self.check_manifest(&mut Manifest::clone(&entry.manifest))?;
         entry.check_names(task)
     }
 
-    /// Writes the outputs of `task`. `None` if one is lost or damaged, and then it writes none.
+    /// Restores the outputs of `task`. If one is missing or damaged, removes them all.
     pub fn replay(&mut self, task: &Task, entry: &Entry) -> Option<Output> {
         for (number, path) in task.outputs.iter().enumerate() {
-            if self.deliver(task, path, *entry.product.outputs.get(number)?).is_none() {
-                task.outputs[..=number].iter().for_each(|path| drop(fs::remove_file(path)));
+            if self.restore_output(task, path, *entry.result.outputs.get(number)?).is_none() {
+                remove_files(&task.outputs[..=number]);
                 return None;
             }
         }
         Some(entry.printed(task))
     }
 
-    pub(crate) fn deliver(
+    pub(crate) fn restore_output(
         &self,
         task: &Task,
         path: &Path,
@@ -151,20 +164,29 @@ impl Cache {
         self.store.copy_blob(digest, path, if is_executable { 0o777 } else { 0o666 })
     }
 
-    /// A stored list of paths, as it reads in this checkout.
+    /// The contents of a stored [`Task::path_list`], with this checkout's root filled in.
     pub(crate) fn path_list(&self, blob: Digest) -> Option<Vec<u8>> {
-        Some(Base::new(&self.config).fill(&self.store.read_blob(blob)?).into_owned())
+        Some(BasePlaceholder::new(&self.config).expand(&self.store.read_blob(blob)?).into_owned())
     }
 
-    /// The cache's own copy of an output, checked, for a reader that can bear its going away.
+    /// The path of an output's blob, after checking its digest. It may be evicted at any time.
     pub fn stored_output(&self, entry: &Entry, number: usize) -> Option<PathBuf> {
-        self.store.checked_blob(entry.product.outputs.get(number)?.as_ref()?.0)
+        let (digest, _) = (*entry.result.outputs.get(number)?)?;
+        let path = self.store.path(digest, RecordKind::Blob);
+        // Hashing fails if another process marks the blob as used meanwhile, so try twice.
+        let hash = || Status::of(&path)?.digest(&path, &self.store);
+        let found = hash().or_else(hash)?;
+        let age = self.store.last_use(digest, RecordKind::Blob)?.elapsed();
+        if age.is_ok_and(|age| age > MARK_USED_INTERVAL) {
+            self.store.mark_used(digest, RecordKind::Blob);
+        }
+        (found == digest).then_some(path)
     }
 
-    /// Stores a result that succeeded, and counts it as a miss or, with a uncacheable, as uncached.
+    /// Stores a successful result and counts a miss. An uncacheable result is only counted.
     ///
-    /// `is_local` says that the checkout's path may have changed it in a way that a search of the
-    /// outputs would not show.
+    /// `is_local` restricts the result to this checkout. Set it if the checkout's path may have
+    /// affected an output without appearing in it.
     pub fn store_result(
         &mut self,
         task: &Task,
@@ -173,19 +195,22 @@ impl Cache {
         time: Duration,
         is_local: bool,
     ) {
-        let uncacheable = observations.uncacheable.clone().or_else(|| {
-            let grounds = self.grounds_for(observations.conditions.clone());
-            let product = Product {
+        let mut uncacheable = observations.uncacheable.clone();
+        if uncacheable.is_none() {
+            let manifest = self.manifest_for(observations.conditions.clone());
+            let placeholders = PathPlaceholders::new(task);
+            let result = ActionResult {
                 names: None,
                 outputs: Vec::new(),
-                stdout: Marks::new(task).put(&output.stdout),
-                stderr: Marks::new(task).put(&output.stderr),
+                stdout: placeholders.substitute(&output.stdout),
+                stderr: placeholders.substitute(&output.stderr),
                 milliseconds: time.as_millis() as u64,
             };
-            let error = self.add(task, grounds, product, is_local).err()?;
-            Some(format!("its result could not be stored: {error}"))
-        });
-        self.note_attempt(task, uncacheable.as_deref());
+            if let Err(error) = self.add(task, manifest, result, is_local) {
+                uncacheable = Some(format!("its result could not be stored: {error}"));
+            }
+        }
+        self.record_last_run(task, uncacheable.as_deref());
         match uncacheable {
             Some(reason) => self.count_uncached(task.kind, &reason),
             None => self.count_miss(task.kind),
@@ -195,46 +220,53 @@ impl Cache {
     fn add(
         &mut self,
         task: &Task,
-        mut grounds: Grounds,
-        mut product: Product,
+        mut manifest: Manifest,
+        mut result: ActionResult,
         mut is_local: bool,
     ) -> io::Result<()> {
-        let key = self.key(task).map_err(|_| io::Error::other("an input is no regular file"))?;
-        let (base, names) = (Base::new(&self.config), Marks::new(task).names());
+        let key = self.key(task).map_err(|_| io::Error::other("an input is not a regular file"))?;
+        let (base, names) =
+            (BasePlaceholder::new(&self.config), PathPlaceholders::new(task).names());
         let CacheConfig { base_dir, working_dir, logical_dir, .. } = &self.config;
         let folders = base_dir.iter().chain([working_dir, logical_dir]);
         let mut folders: Vec<_> = folders.map(|folder| bytes_of(folder)).collect();
         folders.dedup();
         let names_a_folder = |bytes: &[u8]| folders.iter().any(|folder| bytes.contains_str(folder));
-        is_local |= names_a_folder(&product.stdout) || names_a_folder(&product.stderr);
+        is_local |= names_a_folder(&result.stdout) || names_a_folder(&result.stderr);
         for path in &task.outputs {
             let Ok(metadata) = fs::metadata(path) else {
-                product.outputs.push(None);
+                result.outputs.push(None);
                 continue;
             };
             let mut bytes = fs::read(path)?;
             if task.path_list.as_ref() == Some(path) {
-                bytes = base.put_in_list(&bytes);
+                bytes = base.substitute_in_list(&bytes);
             }
             is_local |= names_a_folder(&bytes);
-            // A link has too many inputs to search for, and treats them alike.
+            // A link has too many inputs to search for, and treats them alike, so check a sample.
             if names.iter().take(4).chain(names.last()).any(|name| bytes.contains_str(name)) {
-                product.names = Some(Digest::of_parts(&names));
+                result.names = Some(Digest::of_parts(&names));
             }
             let is_executable = metadata.permissions().mode() & 0o100 != 0;
-            product.outputs.push(Some((self.store.write_blob(&bytes)?, is_executable)));
+            result.outputs.push(Some((self.store.write_blob(&bytes)?, is_executable)));
         }
-        for condition in grounds.conditions.iter_mut().filter(|it| it.path.starts_with(b"/")) {
-            condition.path = base.put(&mem::take(&mut condition.path)).into_owned();
+        for condition in manifest.conditions.iter_mut().filter(|it| it.path.starts_with(b"/")) {
+            condition.path = base.substitute(&mem::take(&mut condition.path)).into_owned();
         }
         let name = if is_local { self.local_name(key.shared_name()) } else { key.shared_name() };
-        self.shelve(name, &Entry { grounds: grounds.into(), product })
+        self.write_entry(name, &Entry { manifest: manifest.into(), result })
     }
 
     /// Stores `entry` in place of the variant that was used least recently.
-    pub(crate) fn shelve(&self, name: Digest, entry: &Entry) -> io::Result<()> {
-        let shelves = (0..VARIANTS).map(Shelf::Entry);
-        let stalest = shelves.min_by_key(|&shelf| self.store.last_use(name, shelf));
+    pub(crate) fn write_entry(&self, name: Digest, entry: &Entry) -> io::Result<()> {
+        let variants = (0..VARIANTS).map(RecordKind::Entry);
+        let stalest = variants.min_by_key(|&kind| self.store.last_use(name, kind));
         self.store.write_record(name, stalest.expect("there are variants"), entry)
+    }
+}
+
+pub(crate) fn remove_files<'p>(paths: impl IntoIterator<Item = &'p PathBuf>) {
+    for path in paths {
+        let _ = fs::remove_file(path);
     }
 }

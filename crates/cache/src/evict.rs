@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use crate::store::size_on_disk;
 use crate::{Cache, Digest};
 
-/// A draft as old as this belongs to a process that was killed.
+/// A temporary file this old was left by a process that was killed.
 const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 
 struct Stored {
@@ -18,14 +18,14 @@ struct Stored {
 }
 
 impl Cache {
-    /// Removes the files used least recently, and returns the size that is left.
-    /// `None` if another process is at it.
+    /// Removes the least recently used files, and returns the remaining size. `None` if another
+    /// process is already evicting.
     pub(crate) fn evict(&self) -> Option<u64> {
         let _lock = self.try_lock(Digest::of("eviction"))?;
         let mut files = stored_files(&self.store.root);
         let mut size: u64 = files.iter().map(|file| file.size).sum();
         let limit = self.config.size_limit;
-        // The margin lets many results in before the next listing.
+        // Evict to 90% of the limit, so that the folder is not listed again after every store.
         let goal = if size > limit { limit - limit / 10 } else { limit };
         files.sort_by_key(|file| file.last_use);
         for file in files {
@@ -36,8 +36,8 @@ impl Cache {
         Some(size)
     }
 
-    /// The size in bytes and the number of results, by a listing of the folder. Those of an older
-    /// format take up space, but are no results.
+    /// Lists the folder, and returns its size in bytes and its number of entries. Files of an older
+    /// format count only towards the size.
     pub fn measure(&self) -> (u64, usize) {
         let files = stored_files(&self.store.root);
         let old = self.old_folder().map(|old| stored_files(&old)).unwrap_or_default();

@@ -1,7 +1,8 @@
 //! How far the `stat` of each kind of file system can be trusted.
 //!
-//! A stamp stands in for a hash only where no user can set a change time. Whoever builds an image
-//! can, but an image stays as it is while it is mounted, so there a stamp includes the mount.
+//! A [`Stamp`](crate::files::Stamp) replaces hashing only where users cannot set a file's change
+//! time. The builder of a disk image can set it, but an image does not change while it is mounted,
+//! so stamps on an image also identify the mount.
 
 use std::cell::RefCell;
 use std::fs;
@@ -14,7 +15,7 @@ use crate::Digest;
 
 /// The major device number of a file that is mounted as a disk.
 const LOOP_DEVICE: u32 = 7;
-/// The one that the partitions of loop devices share with other disks, such as NVMe.
+/// The major number that partitions of loop devices share with other disks, such as NVMe.
 const EXTENDED_DEVICE: u32 = 259;
 /// These two give their files a device number that is not their disk's.
 const BTRFS: u32 = 0x9123_683E;
@@ -69,13 +70,13 @@ impl Kind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct FileSystem {
     kind: Kind,
-    /// Tells this mounted file system from every other, past or future.
+    /// Identifies this mount uniquely, even across reboots.
     mount: Option<u64>,
 }
 
 impl FileSystem {
-    /// The one with the file at `path`, which is on `device` and was last `changed` then.
-    /// The kernel is asked about a device at most twice.
+    /// The file system of the file at `path`, given that file's `device` and change time. Results
+    /// are cached for each device.
     pub(crate) fn of(path: &Path, device: u64, changed: Duration) -> Self {
         thread_local!(static KNOWN: RefCell<Vec<((u64, bool), FileSystem)>> = RefCell::default());
         let has_whole_seconds = changed.subsec_nanos() == 0;
@@ -98,7 +99,7 @@ impl FileSystem {
         matches!(self.kind, Kind::Network | Kind::Other)
     }
 
-    /// What a stamp must include beside the file's own numbers. `None` if it cannot be trusted.
+    /// A value to mix into the stamps of this file system. `None` if stamps cannot be trusted here.
     pub(crate) fn stamp_scope(self) -> Option<u64> {
         match self.kind {
             Kind::Local | Kind::Network => Some(0),
@@ -145,7 +146,7 @@ fn mount_identity(path: &Path, device: u64) -> Option<u64> {
 /// same file system, so the oldest mount that an ancestor has at `path` can stand for ours.
 fn oldest_mount(path: &Path, device: u64) -> Option<u64> {
     let mount_at = |path: &Path| {
-        // What another namespace has there may be a server that does not answer.
+        // In another namespace, `path` may be on a network server that does not respond.
         let flags = AtFlags::NO_AUTOMOUNT | AtFlags::STATX_DONT_SYNC;
         let file = statx(CWD, path, flags, MNT_ID_UNIQUE).ok()?;
         let is_same = makedev(file.stx_dev_major, file.stx_dev_minor) == device;
@@ -166,9 +167,9 @@ fn mount_id(path: impl AsRef<Path>, kind: StatxFlags) -> Option<u64> {
     (file.stx_mask & kind.bits() != 0).then_some(file.stx_mnt_id)
 }
 
-/// Older kernels use a mount's number again, but not while a process has its root there. So the
-/// oldest such process identifies a container's root: the first process, or else an ancestor.
-/// Returns the mount's number, the namespace of process IDs, and that process's ID and start.
+/// Before Linux 6.8, a mount ID can be reused, but not while a process has its root on that mount.
+/// So the oldest such process (PID 1, or else an ancestor) identifies a container's root. Returns
+/// the mount ID, the PID namespace, and that process's ID and start time.
 fn root_mount_identity(path: &Path) -> Option<(u64, Vec<u8>, u64, u64)> {
     let mount = mount_id(path, StatxFlags::MNT_ID)?;
     let holder = |pid: u64| {
@@ -190,7 +191,7 @@ struct Process {
 }
 
 impl Process {
-    /// See `proc_pid_stat(5)`. The program's name may hold any character, so fields count from its end.
+    /// See `proc_pid_stat(5)`. Fields are counted after the program's name, which may hold spaces.
     fn of(id: u64) -> Option<Self> {
         let line = fs::read_to_string(format!("/proc/{id}/stat")).ok()?;
         let field = |at| line.rsplit_once(") ")?.1.split(' ').nth(at)?.parse().ok();

@@ -1,4 +1,4 @@
-//! The present state of paths. Each is looked at once, and hashed at most once.
+//! The current state of paths. Each path is passed to `stat` once, and hashed at most once.
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
@@ -14,27 +14,27 @@ use rustix::fs::{
 use rustix::io::Errno;
 
 use crate::Digest;
-use crate::condition::State;
-use crate::file_system::FileSystem;
-use crate::grounds::Held;
-use crate::marks::bytes_of;
-use crate::store::{Shelf, Store};
 
-/// Within this time of a change, a second one may leave the file's dates as they are.
+use crate::file_system::FileSystem;
+
+use crate::placeholders::bytes_of;
+use crate::store::{RecordKind, Store};
+
+/// A second change within this time of the first may leave a file's timestamps the same.
 const SETTLING_TIME: Duration = Duration::from_secs(2);
 /// The same where a server sets the dates, because its clock may be behind ours.
 const REMOTE_SETTLING_TIME: Duration = Duration::from_secs(60);
-/// Above this size, finding a remembered digest is quicker than hashing.
-const WORTH_REMEMBERING: u64 = 256 << 10;
-/// Opening a folder costs as much as walking to it this often.
-const FEW: usize = 3;
+/// Above this size, reading a digest from the cache is faster than hashing the file.
+const STORE_DIGEST_THRESHOLD: u64 = 256 << 10;
+/// For more paths than this in one folder, opening the folder and using `statat` is faster.
+const OPEN_FOLDER_THRESHOLD: usize = 3;
 
-/// Changes whenever a file or a folder's list of names does: it includes the inode's change time.
-/// A file has one only where no program can set that.
+/// A file's inode, size, modification time and change time. It changes whenever the contents do.
+/// Files have a stamp only where programs cannot set the change time; see `file_system.rs`.
 pub(crate) type Stamp = [u64; 4];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Sort {
+pub(crate) enum FileKind {
     File,
     Folder,
     Special,
@@ -42,12 +42,12 @@ pub(crate) enum Sort {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Status {
-    pub(crate) sort: Sort,
+    pub(crate) kind: FileKind,
     pub(crate) is_executable: bool,
     pub(crate) inode: (u64, u64),
     pub(crate) size: u64,
     pub(crate) stamp: Option<Stamp>,
-    modified: Duration,
+    pub(crate) modified: Duration,
     changed: Duration,
     caches_attributes: bool,
 }
@@ -57,10 +57,11 @@ impl Status {
         Self::confirmed(path, stat(path).ok()?)
     }
 
-    /// `file` is what `stat` gave. Where that may be old, this opens the file, as a tool would.
+    /// `file` is the result of `stat`. On file systems that cache attributes it may be stale, so
+    /// this opens the file to refresh it.
     fn confirmed(path: &Path, file: Stat) -> Option<Self> {
         let status = Self::new(path, file);
-        if !status.caches_attributes || status.sort == Sort::Special {
+        if !status.caches_attributes || status.kind == FileKind::Special {
             return Some(status);
         }
         match revalidate(path) {
@@ -74,10 +75,10 @@ impl Status {
     fn new(path: &Path, file: Stat) -> Self {
         let changed = Duration::new(file.st_ctime as u64, file.st_ctime_nsec as u32);
         let modified = Duration::new(file.st_mtime as u64, file.st_mtime_nsec as u32);
-        let sort = match FileType::from_raw_mode(file.st_mode) {
-            FileType::RegularFile => Sort::File,
-            FileType::Directory => Sort::Folder,
-            _ => Sort::Special,
+        let kind = match FileType::from_raw_mode(file.st_mode) {
+            FileType::RegularFile => FileKind::File,
+            FileType::Directory => FileKind::Folder,
+            _ => FileKind::Special,
         };
         let (device, inode, size) = (file.st_dev as u64, file.st_ino as u64, file.st_size as u64);
         let file_system = FileSystem::of(path, device, changed);
@@ -86,7 +87,7 @@ impl Status {
             [place, size, modified.as_nanos() as u64, changed.as_nanos() as u64]
         });
         Self {
-            sort,
+            kind,
             is_executable: file.st_mode & 0o111 != 0,
             inode: (device, inode),
             size,
@@ -97,11 +98,7 @@ impl Status {
         }
     }
 
-    pub(crate) fn dated(&self) -> State {
-        State::Dated(self.size, self.modified.as_secs())
-    }
-
-    /// Whether any change after `time` gives it other dates.
+    /// Whether any change after `time` is certain to alter the timestamps.
     pub(crate) fn had_settled_by(&self, time: SystemTime) -> bool {
         let wait = if self.caches_attributes { REMOTE_SETTLING_TIME } else { SETTLING_TIME };
         let time = time.duration_since(SystemTime::UNIX_EPOCH);
@@ -119,24 +116,27 @@ impl Status {
 
     /// The digest of a file's contents or of a folder's names. `None` if it changes meanwhile.
     pub(crate) fn digest(&self, path: &Path, store: &Store) -> Option<Digest> {
-        let memo = self.settled_stamp().filter(|_| self.size > WORTH_REMEMBERING);
+        let memo = self.settled_stamp().filter(|_| self.size > STORE_DIGEST_THRESHOLD);
         let memo = memo.map(|stamp| Digest::of_value(&("digest", stamp)));
-        if let Some(digest) = memo.and_then(|name| store.read_record(name, Shelf::Note)) {
+        if let Some(digest) = memo.and_then(|name| store.read_record(name, RecordKind::Note)) {
             return Some(digest);
         }
-        let digest = match self.sort {
-            Sort::File => Digest::of_file(&File::open(path).ok()?).ok()?,
-            Sort::Folder => listing(path)?,
-            Sort::Special => return None,
+        let digest = match self.kind {
+            FileKind::File => Digest::of_file(&File::open(path).ok()?).ok()?,
+            FileKind::Folder => listing(path)?,
+            FileKind::Special => return None,
         };
-        Self::of(path).filter(|now| now == self)?;
-        memo.map(|name| store.write_record(name, Shelf::Note, &digest));
+        if Self::of(path) != Some(*self) {
+            return None;
+        }
+        if let Some(name) = memo {
+            let _ = store.write_record(name, RecordKind::Note, &digest);
+        }
         Some(digest)
     }
 }
 
-/// Opening a file makes NFS ask its server, also about a folder's missing names. FUSE asks only
-/// when it is told to.
+/// Gets fresh attributes. NFS asks its server on `open`, and FUSE on `AT_STATX_FORCE_SYNC`.
 fn revalidate(path: &Path) -> Result<Stat, Errno> {
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
     let file = open(path, flags, Mode::empty())?;
@@ -152,13 +152,38 @@ fn listing(folder: &Path) -> Option<Digest> {
     Some(Digest::of_parts(names.iter().map(|name| name.as_encoded_bytes())))
 }
 
-/// The passes of one command read the same headers, so they share what was seen of them.
+/// Fills in `found` at the positions `members`, whose `paths` all start with `folder`.
+fn stat_in_folder(folder: &[u8], members: &[usize], paths: &[&Path], found: &mut [Option<Status>]) {
+    let opened = (members.len() > OPEN_FOLDER_THRESHOLD)
+        .then(|| open(folder, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()));
+    for &at in members {
+        let name = &bytes_of(paths[at])[folder.len()..];
+        let file = match &opened {
+            Some(Ok(opened)) => statat(opened, name, AtFlags::empty()),
+            _ => stat(paths[at]),
+        };
+        found[at] = file.ok().and_then(|file| Status::confirmed(paths[at], file));
+    }
+}
+
+/// NFS also caches that a name is missing, until it sees that the folder has changed. So this
+/// refreshes the status of `folder`, and then looks for its missing `members` again.
+fn recheck_absent(folder: &[u8], members: &[usize], paths: &[&Path], found: &mut [Option<Status>]) {
+    let absent = Vec::from_iter(members.iter().filter(|&&at| found[at].is_none()));
+    let folder = Path::new(OsStr::from_bytes(if folder.is_empty() { b"." } else { folder }));
+    if !absent.is_empty() && Status::of(folder).is_some_and(|it| it.caches_attributes) {
+        for &at in absent {
+            found[at] = Status::of(paths[at]);
+        }
+    }
+}
+
+/// Caches what was seen of each path, since the passes of one command read the same headers.
 #[derive(Default)]
 pub(crate) struct Files {
     statuses: HashMap<Vec<u8>, Option<Status>>,
     digests: HashMap<Vec<u8>, Option<Digest>>,
     links: HashMap<Vec<u8>, Option<PathBuf>>,
-    pub(crate) held: Held,
 }
 
 impl Files {
@@ -169,17 +194,19 @@ impl Files {
         *self.statuses.entry(bytes_of(path).to_vec()).or_insert(Status::of(path))
     }
 
-    /// Looks at `path` again, because a job may have written it since.
-    pub(crate) fn refresh(&mut self, path: &Path) {
+    /// Reads the status again, since a job may have written `path`. Returns whether it changed.
+    pub(crate) fn refresh(&mut self, path: &Path) -> bool {
         let now = Status::of(path);
-        if self.statuses.insert(bytes_of(path).to_vec(), now).is_some_and(|then| then != now) {
+        let before = self.statuses.insert(bytes_of(path).to_vec(), now);
+        let has_changed = before.is_some_and(|before| before != now);
+        if has_changed {
             self.digests.remove(bytes_of(path));
-            self.held.clear();
         }
+        has_changed
     }
 
-    /// The status of each path. It walks to each of their folders only once.
-    pub(crate) fn survey(&mut self, paths: &[&Path]) -> Vec<Option<Status>> {
+    /// The status of each path. Paths in the same folder share one lookup of that folder.
+    pub(crate) fn statuses_of(&mut self, paths: &[&Path]) -> Vec<Option<Status>> {
         let (mut found, mut new) = (vec![None; paths.len()], 0);
         let mut by_folder: HashMap<&[u8], Vec<usize>> = HashMap::default();
         for (at, path) in paths.iter().map(|path| bytes_of(path)).enumerate() {
@@ -193,29 +220,12 @@ impl Files {
             }
         }
         self.statuses.reserve(new);
-        for (&folder, members) in &by_folder {
-            let opened = (members.len() > FEW)
-                .then(|| open(folder, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()));
-            for &at in members {
-                let file = match &opened {
-                    Some(Ok(opened)) => {
-                        statat(opened, &bytes_of(paths[at])[folder.len()..], AtFlags::empty())
-                    }
-                    _ => stat(paths[at]),
-                };
-                found[at] = file.ok().and_then(|file| Status::confirmed(paths[at], file));
-            }
+        for (folder, members) in &by_folder {
+            stat_in_folder(folder, members, paths, &mut found);
         }
-        // A name's absence is cached too, until its folder is seen to have changed. A tool probes
-        // the folders that it searches, so they are among the paths.
         if found.iter().flatten().any(|status| status.caches_attributes) {
             for (folder, members) in &by_folder {
-                let absent = Vec::from_iter(members.iter().filter(|&&at| found[at].is_none()));
-                let folder =
-                    Path::new(OsStr::from_bytes(if folder.is_empty() { b"." } else { folder }));
-                if !absent.is_empty() && Status::of(folder).is_some_and(|it| it.caches_attributes) {
-                    absent.into_iter().for_each(|&at| found[at] = Status::of(paths[at]));
-                }
+                recheck_absent(folder, members, paths, &mut found);
             }
         }
         for at in by_folder.into_values().flatten() {

@@ -1,33 +1,33 @@
-//! The part of a result's identity that is known before its tool runs.
+//! The cache key: the part of a result's identity that is known before its tool runs.
 
 use std::path::Path;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use crate::marks::{Base, Marks, bytes_of};
+use crate::placeholders::{BasePlaceholder, PathPlaceholders, bytes_of};
 use crate::{Cache, Digest, Task};
 
-/// Raise it when a fault is mended that may have let a wrong result in.
+/// Increase this after fixing a bug that may have stored wrong results.
 const GENERATION: u8 = 2;
 
-/// Explanations compare the very fields that are hashed.
+/// `offcc cache explain` compares the same fields that are hashed.
 #[derive(Debug, PartialEq, BorshSerialize, BorshDeserialize)]
 pub(crate) struct Key {
     pub(crate) words: Vec<Vec<u8>>,
     pub(crate) variables: Vec<Vec<u8>>,
-    /// Each with its marked path.
+    /// Each input's path, with placeholders, and its digest.
     pub(crate) inputs: Vec<(Vec<u8>, Digest)>,
 }
 
 impl Key {
-    /// Names results that any checkout may use.
+    /// The entry name for results that any checkout may use.
     pub(crate) fn shared_name(&self) -> Digest {
         Digest::of_value(&(GENERATION, self))
     }
 }
 
 impl Cache {
-    /// Fails with an input that is no regular file.
+    /// The error is the path of an input that cannot be hashed.
     pub(crate) fn key<'t>(&mut self, task: &'t Task) -> Result<Key, &'t Path> {
         self.key_given(task, |_| None)
     }
@@ -38,22 +38,24 @@ impl Cache {
         task: &'t Task,
         known: impl Fn(&Path) -> Option<Digest>,
     ) -> Result<Key, &'t Path> {
-        let (marks, base) = (Marks::new(task), Base::new(&self.config));
-        let mark = |word: &[u8]| base.put(&marks.put(word)).into_owned();
+        let (placeholders, base) =
+            (PathPlaceholders::new(task), BasePlaceholder::new(&self.config));
+        let abstract_paths =
+            |word: &[u8]| base.substitute(&placeholders.substitute(word)).into_owned();
         let mut inputs = Vec::new();
         for path in &task.inputs {
             let digest = known(path).or_else(|| self.fresh_digest_of(path));
-            inputs.push((mark(bytes_of(path)), digest.ok_or(path.as_path())?));
+            inputs.push((abstract_paths(bytes_of(path)), digest.ok_or(path.as_path())?));
         }
         let variables = task.variables.iter().map(|it| it.as_encoded_bytes().to_vec());
         Ok(Key {
-            words: task.words.iter().map(|word| mark(word.as_encoded_bytes())).collect(),
+            words: task.words.iter().map(|word| abstract_paths(word.as_encoded_bytes())).collect(),
             variables: variables.collect(),
             inputs,
         })
     }
 
-    /// Names what belongs to `name` in this checkout and working folder alone, as spelled now.
+    /// A variant of `name` that is specific to this checkout and working folder.
     pub fn local_name(&self, name: Digest) -> Digest {
         let base = self.config.base_dir.as_deref().map(bytes_of);
         let folders = [&self.config.working_dir, &self.config.logical_dir];

@@ -1,8 +1,8 @@
-//! Remembers what tools wrote, and everything that they looked at.
+//! A cache of tools' outputs, keyed by their commands and by every path that they accessed.
 //!
-//! A result is stored with the state of every path that its tool read, probed or did not find, and
-//! is replayed only while all of those hold. This crate knows nothing of GPUs or flags, and no
-//! fault of the cache's folder is an error: it costs time. `docs/cache.md` has the rules.
+//! A result is stored with a manifest: the state of every path that its tool read, probed or did
+//! not find. It is replayed only while all of those are unchanged. This crate knows nothing of GPUs
+//! or flags. A damaged or unwritable cache causes misses, never errors. See `docs/cache.md`.
 
 mod chain;
 mod condition;
@@ -13,12 +13,12 @@ mod entry;
 mod evict;
 mod file_system;
 mod files;
-mod grounds;
 mod key;
-mod marks;
+mod manifest;
 mod migration;
 mod miss;
 mod observe;
+mod placeholders;
 mod share;
 mod store;
 mod task;
@@ -41,13 +41,15 @@ use std::time::SystemTime;
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use files::Files;
-use store::{Shelf, Store};
+use manifest::ValidManifests;
+use store::{RecordKind, Store};
 
 /// One process's view of the cache. What it counted is saved when it is dropped.
 pub struct Cache {
     config: CacheConfig,
     store: Store,
     files: Files,
+    valid_manifests: ValidManifests,
     /// Nothing in `files` was hashed before this.
     opened: SystemTime,
     counted: Stats,
@@ -58,7 +60,14 @@ impl Cache {
     pub fn new(config: CacheConfig) -> Self {
         let store = Store::new(&config.folder);
         let opened = SystemTime::now();
-        Self { config, store, files: Files::default(), opened, counted: Stats::default() }
+        Self {
+            config,
+            store,
+            files: Files::default(),
+            valid_manifests: Vec::new(),
+            opened,
+            counted: Stats::default(),
+        }
     }
 
     pub fn config(&self) -> &CacheConfig {
@@ -67,14 +76,14 @@ impl Cache {
 
     /// Keeps a small value, until it is replaced or evicted.
     pub fn remember(&self, name: Digest, note: &impl BorshSerialize) {
-        let _ = self.store.write_record(name, Shelf::Note, note);
+        let _ = self.store.write_record(name, RecordKind::Note, note);
     }
 
     pub fn recall<T: BorshDeserialize>(&self, name: Digest) -> Option<T> {
-        self.store.read_record(name, Shelf::Note)
+        self.store.read_record(name, RecordKind::Note)
     }
 
-    /// A lock that all users of the cache share. `None` if another has it, or there can be none.
+    /// A lock shared by all processes that use the cache. `None` if it is taken or locking fails.
     pub fn try_lock(&self, name: Digest) -> Option<Lock> {
         self.store.try_lock(name)
     }
@@ -84,9 +93,11 @@ impl Cache {
         self.files.digest(path, &self.store)
     }
 
-    /// The same, as it is now.
+    /// Like [`Self::digest_of`], but notices changes since this process first saw the path.
     pub fn fresh_digest_of(&mut self, path: &Path) -> Option<Digest> {
-        self.files.refresh(path);
+        if self.files.refresh(path) {
+            self.valid_manifests.clear();
+        }
         self.digest_of(path)
     }
 }
@@ -100,5 +111,6 @@ impl Drop for Cache {
         }
         // The process ends next, and freeing each path would add 3% to a hit.
         mem::forget(mem::take(&mut self.files));
+        mem::forget(mem::take(&mut self.valid_manifests));
     }
 }

@@ -1,4 +1,4 @@
-//! Takes over the folder of an older format.
+//! Migrates a cache folder from the `v1` format.
 //!
 //! Any result in `v1` may be wrong, and none says how it was made. So they are all removed, unread,
 //! and only the counts are kept. This happens again whenever an older release has stored more.
@@ -37,18 +37,19 @@ impl Cache {
         read_old(&[OLD_STATS, OLD_COUNTERS].map(|name| File::open(folder.join(name)).ok()))
     }
 
-    /// One process does this, and the others do not wait for it.
+    /// Moves the old counts into the current format and removes the old folder. Does nothing if
+    /// another process is already migrating.
     pub(crate) fn migrate(&self) -> Option<()> {
         let folder = self.old_folder()?;
         let _lock = self.try_lock(Digest::of("migration"))?;
         self.update(|stats| stats.add(take_old(&folder)))?;
-        // The files that mark it as a cache go last, so that another process ends what one that
-        // was killed has begun.
+        // Remove the files that identify the folder as a cache last. If this process is killed,
+        // another one can then finish the work.
         for shard in 0..=u8::MAX {
             let _ = fs::remove_dir_all(folder.join(format!("{shard:02x}")));
         }
         let is_empty = fs::read_dir(&folder).ok()?.flatten().all(|it| !it.path().is_dir());
-        is_empty.then(|| fs::remove_dir_all(&folder).ok())?
+        if is_empty { fs::remove_dir_all(&folder).ok() } else { None }
     }
 }
 
@@ -65,8 +66,12 @@ fn take_old(folder: &Path) -> Stats {
     let files = [OLD_STATS, OLD_COUNTERS].map(open);
     let taken = read_old(&files);
     let [stats, counters] = files;
-    let _ = stats.map(|file| write(&file, &OldStats::default()));
-    let _ = counters.map(|file| file.set_len(0));
+    if let Some(file) = stats {
+        let _ = write(&file, &OldStats::default());
+    }
+    if let Some(file) = counters {
+        let _ = file.set_len(0);
+    }
     taken
 }
 
@@ -81,7 +86,7 @@ mod tests {
     /// Written by offcc 0.1.0. It holds a result of the task below, which has no conditions.
     const RELEASED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/v1");
     /// The name under which that release shares the result.
-    const RELEASED_PARCEL: &str =
+    const RELEASED_REMOTE_NAME: &str =
         "8a84f48828d1ff4fd4a9e4b156d055ef1d77c94cf6617b3b70d758dd1376f700";
 
     #[test]
@@ -97,7 +102,7 @@ mod tests {
         let mut cache = open();
         assert!(cache.find(&task).is_err());
         let names = cache.shared_result_names(&task).unwrap().map(|name| name.to_string());
-        assert!(!names.contains(&RELEASED_PARCEL.into()));
+        assert!(!names.contains(&RELEASED_REMOTE_NAME.into()));
         let output = Output { status: Default::default(), stdout: vec![], stderr: vec![] };
         cache.store_result(&task, &output, &Observations::default(), Duration::ZERO, false);
         drop(cache);

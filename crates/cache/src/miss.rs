@@ -6,46 +6,49 @@ use borsh::{BorshDeserialize, BorshSerialize};
 
 use crate::condition::State;
 use crate::key::Key;
-use crate::marks::readable;
+use crate::placeholders::readable;
 use crate::{Cache, Condition, Digest, Task};
 
 #[derive(Debug)]
 pub enum Miss {
+    /// An input cannot be hashed.
     Unreadable(PathBuf),
     NoEntry,
     /// The first condition of the latest result that no longer holds.
     Broken(Box<Condition>),
+    /// The path started or stopped being the same file as another path in the manifest.
     Alias(PathBuf),
+    /// An output contains the name of a private file, and that name is different now.
     Names,
 }
 
-/// The latest run of the task with some label.
+/// The latest run of a task with the same label, which `offcc cache explain` compares against.
 #[derive(BorshSerialize, BorshDeserialize)]
-struct Attempt {
+struct LastRun {
     key: Key,
     uncacheable: Option<String>,
 }
 
 impl Cache {
-    pub(crate) fn note_attempt(&mut self, task: &Task, uncacheable: Option<&str>) {
+    pub(crate) fn record_last_run(&mut self, task: &Task, uncacheable: Option<&str>) {
         if !task.label.is_empty()
             && let Ok(key) = self.key(task)
         {
             self.remember(
-                self.attempt_name(task),
-                &Attempt { key, uncacheable: uncacheable.map(String::from) },
+                self.last_run_name(task),
+                &LastRun { key, uncacheable: uncacheable.map(String::from) },
             );
         }
     }
 
-    fn attempt_name(&self, task: &Task) -> Digest {
+    fn last_run_name(&self, task: &Task) -> Digest {
         self.local_name(Digest::of_parts(["attempt", &task.label]))
     }
 
     /// Names the file or flag behind `miss`, as a clause.
     pub fn explain(&mut self, task: &Task, miss: &Miss) -> String {
         match miss {
-            Miss::Unreadable(path) => format!("'{}' is no regular file", path.display()),
+            Miss::Unreadable(path) => format!("'{}' is not a regular file", path.display()),
             Miss::NoEntry => self.compare_with_latest(task),
             Miss::Broken(condition) => self.describe_change(condition),
             Miss::Alias(path) => format!("'{}' became a link or a copy", path.display()),
@@ -70,8 +73,8 @@ impl Cache {
     }
 
     fn compare_with_latest(&mut self, task: &Task) -> String {
-        let latest = self.recall::<Attempt>(self.attempt_name(task));
-        let (Some(Attempt { key: then, uncacheable }), Ok(now)) = (latest, self.key(task)) else {
+        let latest = self.recall::<LastRun>(self.last_run_name(task));
+        let (Some(LastRun { key: then, uncacheable }), Ok(now)) = (latest, self.key(task)) else {
             return "it has not run in this folder before".into();
         };
         let mut changes = differences("the variable", &then.variables, &now.variables);
@@ -95,14 +98,14 @@ impl Cache {
 }
 
 fn differences(noun: &str, then: &[Vec<u8>], now: &[Vec<u8>]) -> Vec<String> {
-    let only_in = |words: &[Vec<u8>], others: &[Vec<u8>], verb: &str| -> Vec<_> {
-        let mut unmatched = Vec::from_iter(others);
-        let mut is_extra = |word: &&Vec<u8>| {
-            let partner = unmatched.iter().position(|other| other == word);
-            partner.map(|at| unmatched.remove(at)).is_none()
-        };
-        let extra = words.iter().filter(&mut is_extra);
-        extra.map(|word| format!("{noun} '{}' is {verb}", readable(word))).collect()
-    };
-    [only_in(now, then, "new"), only_in(then, now, "gone")].concat()
+    let (mut gone, mut changes) = (Vec::from_iter(then), Vec::new());
+    for word in now {
+        if let Some(position) = gone.iter().position(|old| *old == word) {
+            gone.remove(position);
+        } else {
+            changes.push(format!("{noun} '{}' is new", readable(word)));
+        }
+    }
+    changes.extend(gone.iter().map(|word| format!("{noun} '{}' is gone", readable(word))));
+    changes
 }

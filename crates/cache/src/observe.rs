@@ -1,13 +1,13 @@
 //! Runs a tool and records every path that it reads, probes or writes.
 //!
-//! Compilers list the headers that they found, but not those that they looked for in vain, nor
-//! their own libraries and data. The system calls show them all.
+//! A depfile lists the headers that were found, but not failed lookups or the compiler's own
+//! libraries and data. The system calls show all of these.
 
 mod accesses;
 mod calls;
 mod clock;
 mod listener;
-mod watch;
+mod supervisor;
 
 use std::ffi::OsString;
 use std::io;
@@ -18,7 +18,7 @@ use std::time::{Duration, Instant};
 
 use crate::{Cache, Observations, Task};
 use accesses::{AccessKind, Accesses};
-use watch::{HeldCall, Watch};
+use supervisor::{HeldCall, Supervisor};
 
 pub struct Run {
     pub output: Output,
@@ -49,15 +49,15 @@ pub struct Paused<'t> {
     /// Its standard error so far.
     pub stderr: Vec<u8>,
     tool: ObservedTool<'t>,
-    watch: Watch<'t>,
+    supervisor: Supervisor<'t>,
     call: HeldCall,
 }
 
 impl Paused<'_> {
     /// Lets the tool run to its end.
     pub fn resume(mut self, cache: &mut Cache) -> io::Result<Run> {
-        self.watch.resume(&self.call);
-        match self.tool.finish(cache, self.watch)? {
+        self.supervisor.resume(&self.call);
+        match self.tool.finish(cache, self.supervisor)? {
             Some(run) => Ok(run),
             None => self.tool.run_to_end(cache),
         }
@@ -77,7 +77,7 @@ impl Cache {
         ObservedTool::new(task, command).run_to_end(self)
     }
 
-    /// The same, but pauses the tool as soon as it has written a file in `folder`.
+    /// Like [`Self::observe`], but pauses the tool as soon as it has written a file in `folder`.
     pub fn observe_until_checkpoint<'t>(
         &mut self,
         task: &'t Task,
@@ -86,15 +86,21 @@ impl Cache {
     ) -> io::Result<Progress<'t>> {
         let mut tool = ObservedTool::new(task, command);
         loop {
-            let mut watch = match tool.start(self, Some(folder)) {
-                Ok(watch) => watch,
+            let mut supervisor = match tool.start(self, Some(folder)) {
+                Ok(supervisor) => supervisor,
                 Err(reason) => return tool.run_unwatched(reason).map(Progress::Ended),
             };
-            if let Some((file, call)) = watch.listen() {
-                let stderr = watch.stderr_so_far();
-                return Ok(Progress::Paused(Box::new(Paused { file, stderr, tool, watch, call })));
+            if let Some((file, call)) = supervisor.listen() {
+                let stderr = supervisor.stderr_so_far();
+                return Ok(Progress::Paused(Box::new(Paused {
+                    file,
+                    stderr,
+                    tool,
+                    supervisor,
+                    call,
+                })));
             }
-            if let Some(run) = tool.finish(self, watch)? {
+            if let Some(run) = tool.finish(self, supervisor)? {
                 return Ok(Progress::Ended(run));
             }
         }
@@ -107,7 +113,9 @@ impl Cache {
         paths: impl Iterator<Item = &'p Path>,
     ) -> Observations {
         let mut accesses = Accesses::new(task, &self.config);
-        paths.for_each(|path| accesses.look(path.into(), AccessKind::Probe));
+        for path in paths {
+            accesses.record(path.into(), AccessKind::Probe);
+        }
         accesses.into_observations(self)
     }
 }
@@ -138,27 +146,27 @@ impl<'t> ObservedTool<'t> {
 
     fn run_to_end(&mut self, cache: &mut Cache) -> io::Result<Run> {
         loop {
-            let watch = match self.start(cache, None) {
-                Ok(watch) => watch,
+            let supervisor = match self.start(cache, None) {
+                Ok(supervisor) => supervisor,
                 Err(reason) => return self.run_unwatched(reason),
             };
-            if let Some(run) = self.finish(cache, watch)? {
+            if let Some(run) = self.finish(cache, supervisor)? {
                 return Ok(run);
             }
         }
     }
 
     /// Fails with the reason why the tool cannot be watched. It has not started then.
-    fn start(&self, cache: &Cache, checkpoint: Option<&Path>) -> Result<Watch<'t>, String> {
+    fn start(&self, cache: &Cache, checkpoint: Option<&Path>) -> Result<Supervisor<'t>, String> {
         let accesses = Accesses::new(self.task, &cache.config);
-        Watch::start(&self.command, accesses, checkpoint, self.user_zone.is_some())
+        Supervisor::start(&self.command, accesses, checkpoint, self.user_zone.is_some())
     }
 
     /// `None` if the tool had the sentinel and was killed, so that it must start again.
-    fn finish(&mut self, cache: &mut Cache, mut watch: Watch) -> io::Result<Option<Run>> {
-        watch.listen();
-        let reason_to_restart = watch.reason_to_stop().map(String::from);
-        let mut run = watch.into_run(cache)?;
+    fn finish(&mut self, cache: &mut Cache, mut supervisor: Supervisor) -> io::Result<Option<Run>> {
+        supervisor.listen();
+        let reason_to_restart = supervisor.reason_to_stop().map(String::from);
+        let mut run = supervisor.into_run(cache)?;
         if let Some(reason) = reason_to_restart {
             self.restore_zone(reason);
             return Ok(None);
@@ -167,7 +175,7 @@ impl<'t> ObservedTool<'t> {
         Ok(Some(run))
     }
 
-    /// Needs no thread and no file in memory.
+    /// Runs the tool without the filter. This works even where threads or `memfd_create` fail.
     fn run_unwatched(&mut self, reason: String) -> io::Result<Run> {
         self.restore_zone(reason);
         let started = Instant::now();
@@ -180,7 +188,7 @@ impl<'t> ObservedTool<'t> {
         Ok(Run { output, observations, time: started.elapsed(), checkpoint: None })
     }
 
-    /// Gives up on storing the result, for this `reason`.
+    /// Marks the run as uncacheable for `reason`, and gives the command the user's `TZ` back.
     fn restore_zone(&mut self, reason: String) {
         self.uncacheable.get_or_insert(reason);
         if let Some(zone) = self.user_zone.take() {

@@ -5,13 +5,12 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_NOW, utimensat};
 
 use crate::Digest;
-use crate::files::Status;
 
 /// The layout of the folder and of its records. Another layout gets another folder, and so does a
 /// release that must not trust what earlier ones stored: see `migration.rs`.
@@ -19,12 +18,14 @@ const FORMAT: &str = "v2";
 /// Tells backup programs to pass over the folder.
 pub(crate) const TAG: &str = "Signature: 8a477f597d28d172789f06886806bc55\n";
 const BLOCK_SIZE: u64 = 4096;
-const REDATING_TIME: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy)]
-pub(crate) enum Shelf {
+pub(crate) enum RecordKind {
+    /// A manifest with its result. The number is the variant.
     Entry(u8),
+    /// A small value from `Cache::remember`.
     Note,
+    /// The contents of an output, named by their digest.
     Blob,
 }
 
@@ -56,17 +57,17 @@ impl Store {
         self.growth.swap(0, Ordering::Relaxed)
     }
 
-    fn path(&self, name: Digest, shelf: Shelf) -> PathBuf {
+    pub(crate) fn path(&self, name: Digest, kind: RecordKind) -> PathBuf {
         let name = name.to_string();
         let (folder, name) = name.split_at(2);
-        self.root.join(match shelf {
-            Shelf::Entry(variant) => format!("{folder}/{name}.{variant}"),
-            Shelf::Note => format!("{folder}/{name}.note"),
-            Shelf::Blob => format!("{folder}/{name}.blob"),
+        self.root.join(match kind {
+            RecordKind::Entry(variant) => format!("{folder}/{name}.{variant}"),
+            RecordKind::Note => format!("{folder}/{name}.note"),
+            RecordKind::Blob => format!("{folder}/{name}.blob"),
         })
     }
 
-    /// The cache's own folder is the user's alone, unless they made it themselves.
+    /// Creates the folder with mode 0700. A folder that already exists keeps its permissions.
     pub(crate) fn create(&self) -> io::Result<()> {
         if self.root.is_dir() {
             return Ok(());
@@ -81,14 +82,15 @@ impl Store {
         let folder = path.parent().expect("files are in folders");
         self.create()?;
         fs::create_dir_all(folder)?;
-        let mut draft = tempfile::Builder::new();
-        let mut draft = draft.permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder)?;
+        let mut temporary = tempfile::Builder::new();
+        let mut temporary =
+            temporary.permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder)?;
         for part in parts {
-            // Through the file itself, so that an error does not name the draft.
-            draft.as_file_mut().write_all(part)?;
+            // Write through the `File`, so that error messages omit the temporary's random name.
+            temporary.as_file_mut().write_all(part)?;
         }
         let replaced = fs::metadata(path).map_or(0, |file| size_on_disk(file.len()));
-        draft.persist(path)?;
+        temporary.persist(path)?;
         let size = size_on_disk(parts.iter().map(|part| part.len() as u64).sum());
         self.grow(size.saturating_sub(replaced));
         Ok(())
@@ -97,54 +99,55 @@ impl Store {
     pub(crate) fn write_record(
         &self,
         name: Digest,
-        shelf: Shelf,
+        kind: RecordKind,
         value: &impl BorshSerialize,
     ) -> io::Result<()> {
         let bytes = borsh::to_vec(value)?;
-        self.write(&self.path(name, shelf), &[&seal(name, &bytes).0, &bytes])
+        self.write(&self.path(name, kind), &[&checksum(name, &bytes).0, &bytes])
     }
 
-    /// Does not count as a use.
-    pub(crate) fn peek(&self, name: Digest, shelf: Shelf) -> Option<Vec<u8>> {
-        let (mut file, mut sum) = (File::open(self.path(name, shelf)).ok()?, Digest([0; 32]));
+    /// Reads a record without marking it as used.
+    pub(crate) fn peek(&self, name: Digest, kind: RecordKind) -> Option<Vec<u8>> {
+        let (mut file, mut sum) = (File::open(self.path(name, kind)).ok()?, Digest([0; 32]));
         let mut bytes = Vec::new();
         file.read_exact(&mut sum.0).and_then(|()| file.read_to_end(&mut bytes)).ok()?;
-        (seal(name, &bytes) == sum).then_some(bytes)
+        (checksum(name, &bytes) == sum).then_some(bytes)
     }
 
-    pub(crate) fn peek_record<T: BorshDeserialize>(&self, name: Digest, shelf: Shelf) -> Option<T> {
-        borsh::from_slice(&self.peek(name, shelf)?).ok()
+    pub(crate) fn peek_record<T: BorshDeserialize>(
+        &self,
+        name: Digest,
+        kind: RecordKind,
+    ) -> Option<T> {
+        borsh::from_slice(&self.peek(name, kind)?).ok()
     }
 
-    pub(crate) fn read_record<T: BorshDeserialize>(&self, name: Digest, shelf: Shelf) -> Option<T> {
-        self.peek_record(name, shelf).inspect(|_| self.mark_used(name, shelf))
+    pub(crate) fn read_record<T: BorshDeserialize>(
+        &self,
+        name: Digest,
+        kind: RecordKind,
+    ) -> Option<T> {
+        let record = self.peek_record(name, kind)?;
+        self.mark_used(name, kind);
+        Some(record)
     }
 
-    /// Writes over a blob that is there, which mends it if it was damaged.
+    /// Overwrites an existing blob, which repairs it if it was damaged.
     pub(crate) fn write_blob(&self, bytes: &[u8]) -> io::Result<Digest> {
         let digest = Digest::of(bytes);
-        self.write(&self.path(digest, Shelf::Blob), &[bytes]).map(|()| digest)
+        self.write(&self.path(digest, RecordKind::Blob), &[bytes]).map(|()| digest)
     }
 
     pub(crate) fn read_blob(&self, digest: Digest) -> Option<Vec<u8>> {
-        self.mark_used(digest, Shelf::Blob);
-        fs::read(self.path(digest, Shelf::Blob)).ok().filter(|bytes| Digest::of(bytes) == digest)
-    }
-
-    /// A new date means hashing it again, so it gets one only now and then.
-    pub(crate) fn checked_blob(&self, digest: Digest) -> Option<PathBuf> {
-        let path = self.path(digest, Shelf::Blob);
-        // Another process may give it one meanwhile.
-        let found = (0..2).find_map(|_| Status::of(&path)?.digest(&path, self))?;
-        if self.last_use(digest, Shelf::Blob)?.elapsed().is_ok_and(|age| age > REDATING_TIME) {
-            self.mark_used(digest, Shelf::Blob);
-        }
-        (found == digest).then_some(path)
+        self.mark_used(digest, RecordKind::Blob);
+        fs::read(self.path(digest, RecordKind::Blob))
+            .ok()
+            .filter(|bytes| Digest::of(bytes) == digest)
     }
 
     pub(crate) fn copy_blob(&self, digest: Digest, destination: &Path, mode: u32) -> Option<()> {
-        self.mark_used(digest, Shelf::Blob);
-        let mut blob = File::open(self.path(digest, Shelf::Blob)).ok()?;
+        self.mark_used(digest, RecordKind::Blob);
+        let mut blob = File::open(self.path(digest, RecordKind::Blob)).ok()?;
         let mut copy = File::options();
         let mut copy =
             copy.write(true).create(true).truncate(true).mode(mode).open(destination).ok()?;
@@ -156,18 +159,18 @@ impl Store {
         (hasher.finalize() == digest.0).then_some(())
     }
 
-    /// A file's date is its last use, which eviction goes by.
-    pub(crate) fn mark_used(&self, name: Digest, shelf: Shelf) {
+    /// Sets the modification time, which eviction treats as the time of last use.
+    pub(crate) fn mark_used(&self, name: Digest, kind: RecordKind) {
         let now = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
         let dates = Timestamps { last_access: now, last_modification: now };
-        let _ = utimensat(CWD, self.path(name, shelf), &dates, AtFlags::empty());
+        let _ = utimensat(CWD, self.path(name, kind), &dates, AtFlags::empty());
     }
 
-    pub(crate) fn last_use(&self, name: Digest, shelf: Shelf) -> Option<SystemTime> {
-        fs::metadata(self.path(name, shelf)).ok()?.modified().ok()
+    pub(crate) fn last_use(&self, name: Digest, kind: RecordKind) -> Option<SystemTime> {
+        fs::metadata(self.path(name, kind)).ok()?.modified().ok()
     }
 
-    /// Each name is one byte of one file, so locks leave nothing behind.
+    /// Locks one byte of the `locks` file, chosen by `name`, so that no lock files accumulate.
     pub(crate) fn try_lock(&self, name: Digest) -> Option<Lock> {
         self.create().ok()?;
         let file = File::options().append(true).create(true).open(self.root.join("locks")).ok()?;
@@ -177,7 +180,7 @@ impl Store {
     }
 }
 
-/// Covers the name too, so that a record under another's name counts as damaged.
-fn seal(name: Digest, bytes: &[u8]) -> Digest {
+/// Includes the name, so that a record stored under the wrong name counts as damaged.
+fn checksum(name: Digest, bytes: &[u8]) -> Digest {
     Digest(blake3::keyed_hash(&name.0, bytes).into())
 }

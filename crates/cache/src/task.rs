@@ -1,4 +1,4 @@
-//! What tells one piece of work from another.
+//! The description of a cacheable piece of work, from which its key is made.
 
 use std::env;
 use std::ffi::{OsStr, OsString};
@@ -9,21 +9,21 @@ use std::path::{Path, PathBuf};
 pub struct Task {
     /// What statistics call it: `device pass`, `preamble`, `ptxas`.
     pub kind: &'static str,
-    /// Names it for explanations. Without a name, less is explained.
+    /// Identifies the task across runs, for `offcc cache explain`. It may be empty.
     pub label: String,
-    /// The program, its arguments and anything else that counts, with real paths.
+    /// The program, its arguments and any other text for the key, with real paths.
     pub words: Vec<OsString>,
-    /// The environment variables that count, each as `NAME=value`, sorted.
+    /// The environment variables in the key, each as `NAME=value`, sorted.
     pub variables: Vec<OsString>,
-    /// The run's private folder. Its files count only as `inputs`, and tools may write in it.
+    /// The run's temporary folder. The tool may write in it, and may read the `inputs` there.
     pub private: PathBuf,
     /// A folder in `private` whose files the caller has accounted for, so that the tool may read them.
     pub scratch: Option<PathBuf>,
-    /// Files that count by their contents. A private one's name does not count.
+    /// Files whose contents are in the key. The names of private ones are not.
     pub inputs: Vec<PathBuf>,
     /// Private files that the tool may write.
     pub outputs: Vec<PathBuf>,
-    /// The one of `outputs` that lists paths, and may have another checkout's put in their place.
+    /// The output that lists paths, such as a depfile. A hit rewrites them for this checkout.
     pub path_list: Option<PathBuf>,
     pub rules: Rules,
 }
@@ -45,7 +45,7 @@ impl Task {
         }
     }
 
-    /// The same for a part of this task's work, which runs in the same environment.
+    /// An empty task for a part of this task's work, with the same folder and variables.
     pub fn part(&self, kind: &'static str) -> Self {
         Self::new(kind, &self.private, self.variables.clone())
     }
@@ -60,7 +60,7 @@ pub fn variables_where(is_wanted: impl Fn(&OsStr) -> bool) -> Vec<OsString> {
     variables
 }
 
-/// What the tool does with the things that it looks at.
+/// Which properties of files and of the machine can affect the tool's outputs.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Rules {
     /// A file that it probes and does not open counts only by its presence.

@@ -1,4 +1,4 @@
-//! What a tool has looked at so far, and the conditions that follow from it.
+//! The paths that a tool has accessed so far, and the conditions that follow from them.
 
 use std::fs::{self, File};
 use std::io::Read;
@@ -11,13 +11,14 @@ use foldhash::{HashMap, HashSet};
 
 use super::clock::is_zone_file;
 use crate::condition::{Contents, State};
-use crate::files::{Sort, Status};
-use crate::grounds::Known;
-use crate::marks::bytes_of;
+use crate::files::{FileKind, Status};
+use crate::manifest::KnownDigests;
+use crate::placeholders::bytes_of;
 use crate::store::Store;
 use crate::{Cache, CacheConfig, Condition, Digest, Observations, Task};
 
-const WORTH_A_THREAD: u64 = 20 << 20;
+/// Files above this size are hashed on threads of their own.
+const LARGE_FILE_SIZE: u64 = 20 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum AccessKind {
@@ -29,10 +30,10 @@ pub(super) enum AccessKind {
 
 struct Access {
     path: PathBuf,
-    look: AccessKind,
-    /// From just before the tool's own call.
+    kind: AccessKind,
+    /// The path's status just before the tool's call.
     status: Option<Status>,
-    /// Likewise, for a file whose dates might miss a change.
+    /// Its digest at that time, if its timestamps might not show a change during the run.
     early_digest: Option<Digest>,
 }
 
@@ -43,8 +44,8 @@ pub(super) struct Accesses<'a> {
     all: Vec<Access>,
     positions: HashMap<(Vec<u8>, AccessKind), usize>,
     has_started: bool,
-    /// The first thing that the tool did whose outcome cannot be seen.
-    blind_spot: Option<String>,
+    /// Describes the first action of the tool whose effect cannot be observed.
+    unobservable: Option<String>,
     /// The first file outside the private folder that it wrote.
     side_output: Option<PathBuf>,
     /// The private files that it wrote, and so may read back.
@@ -60,35 +61,36 @@ impl<'a> Accesses<'a> {
             all: Vec::new(),
             positions: HashMap::default(),
             has_started: false,
-            blind_spot: None,
+            unobservable: None,
             side_output: None,
             own_files: HashSet::default(),
         }
     }
 
-    /// Returns the number so far. A path that is looked at again from here on counts again.
+    /// Returns the number of accesses so far. Later accesses to the same paths are recorded again.
     pub(super) fn start_stage(&mut self) -> usize {
         self.positions.clear();
         self.all.len()
     }
 
-    pub(super) fn note_blind_spot(&mut self, reason: impl Into<String>) {
-        self.blind_spot.get_or_insert_with(|| reason.into());
+    pub(super) fn note_unobservable(&mut self, reason: impl Into<String>) {
+        self.unobservable.get_or_insert_with(|| reason.into());
     }
 
-    pub(super) fn blind_spot(&self) -> Option<&str> {
-        self.blind_spot.as_deref()
+    pub(super) fn unobservable(&self) -> Option<&str> {
+        self.unobservable.as_deref()
     }
 
-    /// Another program could depend on anything: a script's variables, or the GPUs that it finds.
+    /// A script or a child program makes the run uncacheable, because it may depend on any variable
+    /// or on the machine's GPUs.
     pub(super) fn execute(&mut self, path: PathBuf) {
         if starts_with(&path, b"#!") {
-            self.note_blind_spot(format!("'{}' is a script", path.display()));
+            self.note_unobservable(format!("'{}' is a script", path.display()));
         } else if self.has_started {
-            self.note_blind_spot(format!("it runs '{}'", path.display()));
+            self.note_unobservable(format!("it runs '{}'", path.display()));
         }
         self.has_started |= path.is_file();
-        self.look(path, AccessKind::Read);
+        self.record(path, AccessKind::Read);
     }
 
     pub(super) fn write(&mut self, path: &Path) {
@@ -99,59 +101,72 @@ impl<'a> Accesses<'a> {
         }
     }
 
-    pub(super) fn look(&mut self, path: PathBuf, mut look: AccessKind) {
+    pub(super) fn record(&mut self, path: PathBuf, mut kind: AccessKind) {
         let name = bytes_of(&path);
-        if look == AccessKind::Read && names_a_descriptor(name) {
-            return self.note_blind_spot(format!("it reads '{}'", path.display()));
+        if kind == AccessKind::Read && names_a_descriptor(name) {
+            return self.note_unobservable(format!("it reads '{}'", path.display()));
         }
         if self.task.rules.uses_clock && is_zone_file(name) {
-            return self.note_blind_spot("it uses __DATE__, __TIME__ or __TIMESTAMP__");
+            return self.note_unobservable("it uses __DATE__, __TIME__ or __TIMESTAMP__");
         }
         if name.starts_with(bytes_of(&self.task.private)) {
-            return self.look_at_private_file(&path, look);
+            return self.record_private_file(&path, kind);
         }
-        if is_machine_state(name) || look != AccessKind::Read && path == self.working_dir {
+        if is_machine_state(name) || kind != AccessKind::Read && path == self.working_dir {
             return;
         }
         let status = Status::of(&path);
-        if look == AccessKind::Read && status.is_some_and(|status| status.sort == Sort::Special) {
-            return self.note_blind_spot(format!("'{}' is no regular file", path.display()));
+        if kind == AccessKind::Read && status.is_some_and(|status| status.kind == FileKind::Special)
+        {
+            return self.note_unobservable(format!("'{}' is not a regular file", path.display()));
         }
-        let is_file = status.is_some_and(|status| status.sort == Sort::File);
-        let rules = self.task.rules;
-        if let Some(file) = status.filter(|_| look == AccessKind::Probe && is_file) {
-            if rules.probes_for_dates && !is_program_or_library(&path, &file) {
-                look = AccessKind::Date;
-            } else if !rules.probes_for_presence {
-                look = AccessKind::Read;
-            }
+        if kind == AccessKind::Probe
+            && let Some(file) = status.filter(|it| it.kind == FileKind::File)
+        {
+            kind = self.kind_of_probe(&path, &file);
         }
-        // A reading takes the place of a probe.
-        let kind = if look == AccessKind::Probe { AccessKind::Read } else { look };
-        let position = *self.positions.entry((name.to_vec(), kind)).or_insert(self.all.len());
-        if self.all.get(position).is_some_and(|old| old.look == look || look == AccessKind::Probe) {
+        // Reads and probes share a position, so that a read replaces an earlier probe.
+        let key = if kind == AccessKind::Probe { AccessKind::Read } else { kind };
+        let position = *self.positions.entry((name.to_vec(), key)).or_insert(self.all.len());
+        if self.all.get(position).is_some_and(|old| old.kind == kind || kind == AccessKind::Probe) {
             return;
         }
         // Where there are no stamps, hashing LLVM's libraries twice would slow every job.
         let may_change_unseen = |it: &Status| {
-            !it.had_settled_by(SystemTime::now()) || it.stamp.is_none() && it.size <= WORTH_A_THREAD
+            !it.had_settled_by(SystemTime::now())
+                || it.stamp.is_none() && it.size <= LARGE_FILE_SIZE
         };
-        let unsettled = status.filter(|it| look == AccessKind::Read && may_change_unseen(it));
+        let unsettled = status.filter(|it| kind == AccessKind::Read && may_change_unseen(it));
         let early_digest = unsettled.and_then(|status| status.digest(&path, &self.store));
-        let access = Access { path, look, status, early_digest };
-        self.all.splice(position..self.all.len().min(position + 1), [access]);
+        let access = Access { path, kind, status, early_digest };
+        match self.all.get_mut(position) {
+            Some(earlier) => *earlier = access,
+            None => self.all.push(access),
+        }
     }
 
-    /// A private file is gone by the next run, so it can count only as one of the task's inputs.
-    fn look_at_private_file(&mut self, path: &Path, look: AccessKind) {
+    /// What the tool's outputs may depend on when it calls `stat` on a regular file.
+    fn kind_of_probe(&self, path: &Path, file: &Status) -> AccessKind {
+        let rules = self.task.rules;
+        if rules.probes_for_dates && !is_program_or_library(path, file) {
+            AccessKind::Date
+        } else if rules.probes_for_presence {
+            AccessKind::Probe
+        } else {
+            AccessKind::Read
+        }
+    }
+
+    /// Private files differ in each run, so reading one that is not in the key is uncacheable.
+    fn record_private_file(&mut self, path: &Path, kind: AccessKind) {
         let is_declared = || {
             self.task.inputs.iter().any(|input| input == path)
                 || self.own_files.contains(path)
                 || self.task.scratch.as_ref().is_some_and(|folder| path.starts_with(folder))
         };
-        if look == AccessKind::Read && !is_declared() && path.is_file() {
+        if kind == AccessKind::Read && !is_declared() && path.is_file() {
             let name = path.file_name().unwrap_or_default().display();
-            self.note_blind_spot(format!("it reads '{name}', which is not one of its inputs"));
+            self.note_unobservable(format!("it reads '{name}', which is not one of its inputs"));
         }
     }
 
@@ -160,7 +175,7 @@ impl<'a> Accesses<'a> {
         let known = &cache.known_digests();
         self.hash_large_files(known);
         let writes = self.side_output.as_ref().map(|it| format!("it writes '{}'", it.display()));
-        let uncacheable = self.blind_spot.clone().or(writes);
+        let uncacheable = self.unobservable.clone().or(writes);
         let mut observations = Observations { conditions: Vec::new(), uncacheable };
         for access in &self.all {
             let state = self.state(access, known).unwrap_or_else(|| {
@@ -174,13 +189,14 @@ impl<'a> Accesses<'a> {
         observations
     }
 
-    /// A first compile waits for LLVM's libraries to be hashed, while the other cores are idle.
-    fn hash_large_files(&self, known: &Known) {
-        let read = self.all.iter().filter(|access| access.look == AccessKind::Read);
+    /// Hashes large files such as LLVM's libraries in parallel, which speeds up a first compile.
+    /// `Status::digest` stores the digests, and `state` finds them there.
+    fn hash_large_files(&self, known: &KnownDigests) {
+        let read = self.all.iter().filter(|access| access.kind == AccessKind::Read);
         let files = read.filter_map(|access| Some((&access.path, access.status?)));
         let is_new =
             |it: &Status| it.settled_stamp().is_some_and(|stamp| !known.contains_key(&stamp));
-        let large = files.filter(|(_, it)| it.size > WORTH_A_THREAD && is_new(it));
+        let large = files.filter(|(_, it)| it.size > LARGE_FILE_SIZE && is_new(it));
         thread::scope(|scope| {
             for (path, status) in large {
                 let store = &self.store;
@@ -190,21 +206,21 @@ impl<'a> Accesses<'a> {
         });
     }
 
-    /// `None` if the tool may have seen something else.
-    fn state(&self, access: &Access, known: &Known) -> Option<State> {
-        let Access { path, look, status, early_digest } = access;
-        if *look == AccessKind::Link {
+    /// `None` if the path changed while the tool ran.
+    fn state(&self, access: &Access, known: &KnownDigests) -> Option<State> {
+        let Access { path, kind, status, early_digest } = access;
+        if *kind == AccessKind::Link {
             return Some(State::Link(fs::read_link(path).ok().map(|to| bytes_of(&to).into())));
         }
         let now = Status::of(path);
         let Some(then) = status else { return now.is_none().then_some(State::Absent) };
-        if *look == AccessKind::Date {
-            return now.filter(|now| now == then).map(|now| now.dated());
+        if *kind == AccessKind::Date {
+            return now.filter(|now| now == then).as_ref().map(State::dated);
         }
-        if *look == AccessKind::Probe {
-            now.filter(|now| now.sort == then.sort)?;
+        if *kind == AccessKind::Probe {
+            now.filter(|now| now.kind == then.kind)?;
             let present = State::Present { is_executable: then.is_executable };
-            return Some(if then.sort == Sort::Folder { State::Folder } else { present });
+            return Some(if then.kind == FileKind::Folder { State::Folder } else { present });
         }
         let stamp = now.filter(|now| now == then)?.settled_stamp();
         let known = stamp.and_then(|stamp| known.get(&stamp));
@@ -212,7 +228,7 @@ impl<'a> Accesses<'a> {
         if early_digest.is_some_and(|early| early != digest) {
             return None;
         }
-        if then.sort == Sort::Folder {
+        if then.kind == FileKind::Folder {
             return Some(State::Listing(digest, stamp));
         }
         let is_tool = is_program_or_library(path, then);
@@ -234,8 +250,8 @@ fn names_a_descriptor(path: &[u8]) -> bool {
     path == b"/dev/stdin" || path.starts_with(b"/dev/fd/") || path.starts_with(b"/proc/self/fd/")
 }
 
-/// Tools read these to size their threads or seed their names. The libraries that the loader's
-/// index leads to count, and not the index, which every installed package changes.
+/// Files that do not affect outputs: tools read them to choose thread counts or random names.
+/// `ld.so.cache` changes with every installed package, and the libraries themselves are recorded.
 fn is_machine_state(path: &[u8]) -> bool {
     let leads_out = || path.contains_str("/cwd/") || path.contains_str("/root/");
     [&b"/proc/"[..], b"/sys/"].iter().any(|start| path.starts_with(start)) && !leads_out()

@@ -13,7 +13,7 @@ pub(super) enum Use {
     Probe,
     ReadLink,
     Write,
-    /// Has no path, and does something that cannot be followed. The text is a clause.
+    /// Its effect cannot be observed. The text says why the run is uncacheable.
     Unknown(&'static str),
 }
 

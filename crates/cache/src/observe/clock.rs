@@ -1,7 +1,7 @@
 //! Finds out whether a tool asks for the local time.
 //!
-//! Reading the clock takes no system call, but the C library opens the time zone's file when it is
-//! first asked. That finds exactly the macros that are expanded, however they are spelled.
+//! Reading the clock needs no system call, but the C library opens the time zone file on first use.
+//! That reveals any expansion of `__DATE__`, `__TIME__` or `__TIMESTAMP__`.
 //!
 //! With `TZ` set, the library may open any file or none. So the tool gets a `TZ` that names a
 //! sentinel file. A tool that opens it is killed, and runs again in the user's zone.
@@ -13,7 +13,7 @@ use crate::Task;
 
 /// What is opened where `TZ` is not set.
 const DEFAULT_ZONE: &str = "/etc/localtime";
-/// An absolute path, so that `TZDIR` does not count, at which no file can be.
+/// A path that cannot exist. It is absolute so that `TZDIR` has no effect.
 pub(super) const SENTINEL: &str = "/dev/null/offcc-time-zone";
 
 /// The user's `TZ`, if the tool of `task` needs the sentinel in its place.

@@ -1,6 +1,6 @@
 //! The kernel's side of watching a tool: see `seccomp_unotify(2)`.
 //!
-//! The filter denies nothing. It only holds each call that names a path until we have looked.
+//! The filter denies nothing. It suspends each call that names a path until offcc has recorded it.
 
 use std::ffi::OsString;
 use std::io::{self, ErrorKind};

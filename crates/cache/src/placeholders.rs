@@ -1,6 +1,6 @@
-//! Stands marks in for the paths that differ between runs: private files and the checkout.
+//! Placeholders for the paths that differ between runs: private files and the checkout's root.
 //!
-//! A mark starts and ends with a zero byte, which no argument or path holds.
+//! A placeholder starts and ends with a zero byte, which no argument or path can contain.
 
 use std::borrow::Cow;
 use std::path::Path;
@@ -16,44 +16,44 @@ pub(crate) fn bytes_of(path: &Path) -> &[u8] {
     path.as_os_str().as_encoded_bytes()
 }
 
-/// The marks for one task's private files.
-pub(crate) struct Marks<'a> {
+/// The placeholders for one task's private files.
+pub(crate) struct PathPlaceholders<'a> {
     folder: Finder<'a>,
-    /// Each path with its mark, the longest first.
+    /// Each path with its placeholder, the longest path first.
     files: Vec<(&'a [u8], Vec<u8>)>,
 }
 
-impl<'a> Marks<'a> {
+impl<'a> PathPlaceholders<'a> {
     pub(crate) fn new(task: &'a Task) -> Self {
         let paths = task.inputs.iter().chain(&task.outputs).enumerate();
-        let mark = |(number, path): (usize, &'a std::path::PathBuf)| {
+        let placeholder = |(number, path): (usize, &'a std::path::PathBuf)| {
             let extension = path.extension().unwrap_or_default().display();
             (bytes_of(path), format!("\0file {number}.{extension}\0").into_bytes())
         };
         let mut files: Vec<_> =
-            paths.filter(|(_, path)| path.starts_with(&task.private)).map(mark).collect();
+            paths.filter(|(_, path)| path.starts_with(&task.private)).map(placeholder).collect();
         files.sort_by_key(|(path, _)| std::cmp::Reverse(path.len()));
         Self { folder: Finder::new(bytes_of(&task.private)), files }
     }
 
-    pub(crate) fn put(&self, text: &[u8]) -> Vec<u8> {
-        let (mut marked, mut rest) = (Vec::with_capacity(text.len()), text);
+    pub(crate) fn substitute(&self, text: &[u8]) -> Vec<u8> {
+        let (mut replaced, mut rest) = (Vec::with_capacity(text.len()), text);
         while let Some(start) = self.folder.find(rest) {
             let file = self.files.iter().find(|(path, _)| rest[start..].starts_with(path));
-            let (path, mark) =
-                file.map_or((self.folder.needle(), PRIVATE), |(path, mark)| (path, mark));
-            marked.extend([&rest[..start], mark].concat());
+            let (path, placeholder) = file
+                .map_or((self.folder.needle(), PRIVATE), |(path, placeholder)| (path, placeholder));
+            replaced.extend([&rest[..start], placeholder].concat());
             rest = &rest[start + path.len()..];
         }
-        marked.extend(rest);
-        marked
+        replaced.extend(rest);
+        replaced
     }
 
-    pub(crate) fn fill(&self, text: &[u8]) -> Vec<u8> {
+    pub(crate) fn expand(&self, text: &[u8]) -> Vec<u8> {
         let mut text = text.replace(PRIVATE, self.folder.needle());
-        for (path, mark) in &self.files {
+        for (path, placeholder) in &self.files {
             if text.contains(&0) {
-                text = text.replace(mark, path);
+                text = text.replace(placeholder, path);
             }
         }
         text
@@ -62,21 +62,22 @@ impl<'a> Marks<'a> {
     /// The private files' own names, without their folders.
     pub(crate) fn names(&self) -> Vec<&'a [u8]> {
         let mut files = Vec::from_iter(&self.files);
-        files.sort_by_key(|(_, mark)| mark);
+        files.sort_by_key(|(_, placeholder)| placeholder);
         files.into_iter().filter_map(|(path, _)| path.rsplit_str("/").next()).collect()
     }
 }
 
-/// The mark for the checkout.
-pub(crate) struct Base(Option<Vec<u8>>);
+/// The placeholder for [`CacheConfig::base_dir`].
+pub(crate) struct BasePlaceholder(Option<Vec<u8>>);
 
-impl Base {
+impl BasePlaceholder {
     pub(crate) fn new(config: &CacheConfig) -> Self {
         Self(config.base_dir.as_deref().map(|folder| bytes_of(folder).to_vec()))
     }
 
-    /// Marks a path or a flag that ends with one.
-    pub(crate) fn put<'t>(&self, word: &'t [u8]) -> Cow<'t, [u8]> {
+    /// Replaces the base folder at the start of a path, or of a flag's value as in
+    /// `-I/base/include`.
+    pub(crate) fn substitute<'t>(&self, word: &'t [u8]) -> Cow<'t, [u8]> {
         let Some(base) = &self.0 else { return word.into() };
         let flag = word.find_byte(b'/').unwrap_or(word.len());
         match word[flag..].strip_prefix(&base[..]) {
@@ -86,15 +87,16 @@ impl Base {
         }
     }
 
-    /// Marks each of the absolute paths in a list that white space separates.
-    pub(crate) fn put_in_list(&self, list: &[u8]) -> Vec<u8> {
+    /// Replaces the base folder in each absolute path of a list that white space separates.
+    pub(crate) fn substitute_in_list(&self, list: &[u8]) -> Vec<u8> {
         let words = list.split_inclusive(u8::is_ascii_whitespace);
-        let mark =
-            |word| if <[u8]>::starts_with(word, b"/") { self.put(word) } else { word.into() };
-        words.map(mark).collect::<Vec<_>>().concat()
+        let placeholder = |word| {
+            if <[u8]>::starts_with(word, b"/") { self.substitute(word) } else { word.into() }
+        };
+        words.map(placeholder).collect::<Vec<_>>().concat()
     }
 
-    pub(crate) fn fill<'t>(&self, text: &'t [u8]) -> Cow<'t, [u8]> {
+    pub(crate) fn expand<'t>(&self, text: &'t [u8]) -> Cow<'t, [u8]> {
         match &self.0 {
             Some(base) if text.contains(&0) => text.replace(BASE, base).into(),
             _ => text.into(),
@@ -102,7 +104,7 @@ impl Base {
     }
 }
 
-/// Marks as a reader should see them.
+/// Shows placeholders as `<base>` or `<file 0.o>`, for messages.
 pub(crate) fn readable(text: &[u8]) -> String {
     let parts = text.split(|&byte| byte == 0).map(String::from_utf8_lossy).enumerate();
     parts.map(|(at, part)| if at % 2 == 1 { format!("<{part}>") } else { part.into() }).collect()

@@ -1,4 +1,4 @@
-//! One run of a tool under a seccomp filter, which holds each file system call until we have seen it.
+//! Supervises one run of a tool under a seccomp filter, and records each file system call.
 
 use std::fs::{self, File};
 use std::io::{self, PipeReader, PipeWriter};
@@ -22,7 +22,7 @@ use super::listener::{Listener, read_path};
 use super::{Checkpoint, Run};
 use crate::Cache;
 
-pub(super) struct Watch<'t> {
+pub(super) struct Supervisor<'t> {
     accesses: Accesses<'t>,
     listener: Listener,
     /// Our thread that starts the tool and waits for it. The filter holds its calls too.
@@ -33,7 +33,7 @@ pub(super) struct Watch<'t> {
     stdout: File,
     stderr: File,
     started: Instant,
-    /// Whether the tool's `TZ` is ours, as `clock.rs` explains.
+    /// Whether the tool runs with the sentinel `TZ`; see `clock.rs`.
     has_sentinel: bool,
     checkpoint_folder: Option<PathBuf>,
     /// The file that is open in that folder, and the thread that is writing it.
@@ -52,7 +52,7 @@ impl HeldCall {
     }
 }
 
-impl<'t> Watch<'t> {
+impl<'t> Supervisor<'t> {
     /// Fails with the reason why the tool cannot be watched. It has not started then.
     pub(super) fn start(
         command: &Arc<Mutex<Command>>,
@@ -134,10 +134,11 @@ impl<'t> Watch<'t> {
         contents(&self.stderr).unwrap_or_default()
     }
 
-    /// A tool with the sentinel must not tell the time. Nor may it do what a second run could not
-    /// do again, such as reading a pipe, or what cannot be followed.
+    /// Why a tool with the sentinel `TZ` must be killed and restarted with the user's. That happens
+    /// when it asks for the time, and before any action that a second run might be unable to
+    /// repeat, such as reading a pipe.
     pub(super) fn reason_to_stop(&self) -> Option<&str> {
-        self.accesses.blind_spot().filter(|_| self.has_sentinel)
+        self.accesses.unobservable().filter(|_| self.has_sentinel)
     }
 
     /// For a tool that has ended. The error is the operating system's, as for a missing program.
@@ -159,7 +160,7 @@ impl<'t> Watch<'t> {
     /// Returns the checkpoint file if this call closes it.
     fn record(&mut self, notice: &seccomp_notif) -> Option<PathBuf> {
         if Some(notice.data.arch) != ARCHITECTURE {
-            self.accesses.note_blind_spot("it is built for another processor");
+            self.accesses.note_unobservable("it is built for another processor");
             return None;
         }
         let Some(call) = calls::all().find(|call| call.number == notice.data.nr.into()) else {
@@ -168,13 +169,13 @@ impl<'t> Watch<'t> {
             return closed.map(|(file, _)| file);
         };
         match (call.action, path_in(notice, call)) {
-            (Use::Unknown(clause), _) => self.accesses.note_blind_spot(clause),
-            (_, None) => self.accesses.note_blind_spot("its memory cannot be read"),
+            (Use::Unknown(clause), _) => self.accesses.note_unobservable(clause),
+            (_, None) => self.accesses.note_unobservable("its memory cannot be read"),
             (_, Some(path)) if path.as_os_str().is_empty() => {}
             (Use::Open, Some(path)) => self.open(path, notice.data.args[call.path + 1], notice.pid),
             (Use::Execute, Some(path)) => self.accesses.execute(path),
-            (Use::Probe, Some(path)) => self.accesses.look(path, AccessKind::Probe),
-            (Use::ReadLink, Some(path)) => self.accesses.look(path, AccessKind::Link),
+            (Use::Probe, Some(path)) => self.accesses.record(path, AccessKind::Probe),
+            (Use::ReadLink, Some(path)) => self.accesses.record(path, AccessKind::Link),
             (Use::Write, Some(path)) => self.accesses.write(&path),
         }
         None
@@ -182,7 +183,7 @@ impl<'t> Watch<'t> {
 
     fn open(&mut self, path: PathBuf, flags: u64, thread: u32) {
         if flags as i32 & (libc::O_ACCMODE | libc::O_CREAT) == libc::O_RDONLY {
-            return self.accesses.look(path, AccessKind::Read);
+            return self.accesses.record(path, AccessKind::Read);
         }
         self.accesses.write(&path);
         if self.checkpoint_folder.as_ref().is_some_and(|folder| path.starts_with(folder)) {
@@ -191,8 +192,8 @@ impl<'t> Watch<'t> {
     }
 }
 
-/// A filter stays with the thread that installs it, so the tool gets a thread to descend from.
-/// `None` if the filter cannot be installed.
+/// Runs the tool from a thread of its own, because a thread cannot remove a seccomp filter. `None`
+/// if the filter cannot be installed.
 fn run_filtered(
     command: &Mutex<Command>,
     holds_closes: bool,
