@@ -28,7 +28,7 @@ impl WorkerChannel {
     pub fn from_stdin() -> io::Result<(Self, Vec<u8>)> {
         let mut socket = File::from(io::stdin().as_fd().try_clone_to_owned()?);
         if !socket.metadata()?.file_type().is_socket() {
-            return Err(io::Error::other("standard input is no socket"));
+            return Err(io::Error::other("standard input is not a socket"));
         }
         rustix::stdio::dup2_stdin(empty_input()?)?;
         let mut length = [0; 8];
@@ -63,11 +63,13 @@ pub struct SlotLease {
 
 impl SlotLease {
     pub fn release(&mut self) {
-        self.is_released = self.is_released || self.runner.write_all(&[RELEASE]).is_ok();
+        if !self.is_released {
+            self.is_released = self.runner.write_all(&[RELEASE]).is_ok();
+        }
     }
 
-    /// For a job that has done its work. If it still holds the slot, it did that work here, so the
-    /// runner may learn from its peak memory.
+    /// Releases the slot after the job's work is done. The runner then records the job's peak
+    /// memory, unless the slot was already released for remote execution.
     pub fn release_for_good(mut self) {
         if !self.is_released {
             let _ = self.runner.write_all(&[RELEASE_FOR_GOOD]);
@@ -110,7 +112,7 @@ impl RunnerChannel {
         Ok((Self { worker: Some(OwnedFd::from(ours).into()), ..Self::default() }, theirs.into()))
     }
 
-    /// Call it once the worker has started, as a long request waits for its reader.
+    /// Call this after the worker has started, because a long request blocks until it is read.
     pub(crate) fn send(&mut self, request: &[u8]) -> io::Result<()> {
         let Some(worker) = &mut self.worker else { return Ok(()) };
         // A worker that has died already is reported by its exit status.

@@ -63,7 +63,7 @@ pub(crate) fn replace(staged: &Path, destination: &Path, folder: &PrivateFolder)
             folder.with_sibling(destination, |sibling| {
                 let (mut source, mut copy) = (File::open(staged)?, File::create_new(sibling)?);
                 io::copy(&mut source, &mut copy)?;
-                // File systems without modes refuse this, and the file is as good as it can be.
+                // This fails on file systems without permissions, which is harmless.
                 let _ = copy.set_permissions(source.metadata()?.permissions());
                 close(copy)?;
                 fs::rename(sibling, destination)
@@ -78,7 +78,7 @@ pub(crate) fn write_into(staged: &Path, stream: &Path) -> io::Result<()> {
     io::copy(&mut File::open(staged)?, &mut File::options().append(true).open(stream)?).map(drop)
 }
 
-/// Network file systems tell of a full disk only now, and dropping the file would hide that.
+/// Network file systems may report a full disk only on `close`, and dropping a `File` ignores that.
 fn close(file: File) -> io::Result<()> {
     // SAFETY: the descriptor is ours, and is not used again.
     match unsafe { libc::close(file.into_raw_fd()) } {

@@ -1,4 +1,4 @@
-//! Lets the caller choose how a job gets done: by its own command, by another, or by none.
+//! Lets the caller choose how a job is done: by its own command, by a worker, or from a cache.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -35,7 +35,8 @@ pub trait Dispatch: Send + Sync {
         None
     }
 
-    /// Does all of a plan's jobs at once, or none of them. It need not write what one of them reads.
+    /// Completes every job of a plan at once, or returns `None`. Intermediate files need not be
+    /// written. A call is `None` if the job's inputs are not available yet.
     fn finish_all(
         &self,
         _calls: &mut dyn Iterator<Item = Option<Call<'_>>>,
@@ -44,10 +45,10 @@ pub trait Dispatch: Send + Sync {
     }
 }
 
-/// Runs each job as it is.
-pub(crate) struct Plainly;
+/// The default dispatch, which runs each job's own command.
+pub(crate) struct RunDirectly;
 
-impl Dispatch for Plainly {
+impl Dispatch for RunDirectly {
     fn start(&self, call: Call<'_>) -> Start {
         Start::Run(call.command())
     }

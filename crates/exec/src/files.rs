@@ -21,9 +21,9 @@ pub(crate) struct Files<'a> {
     folder: PathBuf,
     /// By artifact; `None` for all but the user's outputs.
     destinations: Vec<Option<Destination>>,
-    /// By artifact: the reads that jobs have yet to finish, and one for the producer's hand-over.
+    /// By artifact: the number of unfinished jobs that read or write it. It is deleted at zero.
     uses_left: Vec<usize>,
-    /// The last names that several of the plan's files have, in lower case for the likes of NTFS.
+    /// File names that repeat in the plan, in lower case since some file systems ignore case.
     shared_names: HashSet<OsString>,
 }
 
@@ -32,16 +32,18 @@ impl<'a> Files<'a> {
         let mut destinations: Vec<_> = plan.artifacts().iter().map(|_| None).collect();
         let mut uses_left = vec![0; destinations.len()];
         for job in plan.jobs() {
-            job.inputs().iter().for_each(|id| uses_left[id.index()] += 1);
+            for id in job.inputs() {
+                uses_left[id.index()] += 1;
+            }
             for id in job.outputs() {
                 uses_left[id.index()] += 1;
-                destinations[id.index()] = examine(plan.artifact(id))?;
+                destinations[id.index()] = check_destination(plan.artifact(id))?;
             }
         }
         let folder = private.fresh_path("plan");
         fs::create_dir(&folder).with_context(|| cannot_create(&folder))?;
         let mut seen = HashSet::new();
-        let names = plan.artifacts().iter().filter_map(last_name).map(OsStr::to_ascii_lowercase);
+        let names = plan.artifacts().iter().filter_map(file_name).map(OsStr::to_ascii_lowercase);
         let shared_names = names.filter(|name| !seen.insert(name.clone())).collect();
         Ok(Self { plan, private, folder, destinations, uses_left, shared_names })
     }
@@ -61,14 +63,17 @@ impl<'a> Files<'a> {
                 path.clone()
             }
             Artifact::Output(path) => {
-                let stage = self.stage(id);
-                stage.as_ref().unwrap_or(&self.folder).join(path.file_name().unwrap_or_default())
+                let staging_folder = self.staging_folder(id);
+                staging_folder
+                    .as_ref()
+                    .unwrap_or(&self.folder)
+                    .join(path.file_name().unwrap_or_default())
             }
             Artifact::Temporary { name } | Artifact::Generated { name, .. } => {
                 self.folder.join(name)
             }
             Artifact::Stdin => self.private.path().join(".stdin"),
-            Artifact::Stdout => self.own_place(id),
+            Artifact::Stdout => self.unique_path(id),
         }
     }
 
@@ -104,13 +109,13 @@ impl<'a> Files<'a> {
                 _ => {}
             }
         }
-        for stage in job.outputs().into_iter().filter_map(|id| self.stage(id)) {
-            fs::create_dir_all(&stage).with_context(|| cannot_create(&stage))?;
+        for staging_folder in job.outputs().into_iter().filter_map(|id| self.staging_folder(id)) {
+            fs::create_dir_all(&staging_folder).with_context(|| cannot_create(&staging_folder))?;
         }
         Ok(())
     }
 
-    /// Puts the files of a job that has succeeded in place, and deletes what is now of no use.
+    /// Moves a successful job's outputs to their destinations, and deletes unneeded temporaries.
     pub(crate) fn publish(&mut self, job: &Job) -> Result<()> {
         for id in job.outputs().into_iter().filter(|&id| self.identity(id).is_some()) {
             let staged = self.path(id, Access::Write);
@@ -126,11 +131,13 @@ impl<'a> Files<'a> {
                 self.finish_use(id);
             }
         }
-        job.inputs().into_iter().for_each(|id| self.finish_use(id));
+        for id in job.inputs() {
+            self.finish_use(id);
+        }
         Ok(())
     }
 
-    /// Hands over the outputs of a published job that must come in plan order.
+    /// Writes a job's outputs to standard output, devices and fifos. Call it in plan order.
     pub(crate) fn deliver_streams(&mut self, job: &Job, stdout: &mut Vec<u8>) -> Result<()> {
         for id in job.outputs() {
             if !self.is_streamed(id) {
@@ -165,7 +172,7 @@ impl<'a> Files<'a> {
         }
     }
 
-    /// The same for a job that will run again, whose tool may add to a file that is there.
+    /// Removes all of a job's outputs before a retry, because a tool may append to them.
     pub(crate) fn reset(&self, job: &Job) {
         self.discard(job);
         for id in job.outputs() {
@@ -175,18 +182,19 @@ impl<'a> Files<'a> {
         }
     }
 
-    /// An output is written under its own last name. Where that may be taken, it gets this folder.
-    fn stage(&self, id: ArtifactId) -> Option<PathBuf> {
+    /// Outputs are staged under their final file name. This is the separate folder for an output
+    /// whose name could collide with another file's.
+    fn staging_folder(&self, id: ArtifactId) -> Option<PathBuf> {
         let Artifact::Output(path) = self.plan.artifact(id) else { return None };
         let is_free = path.file_name().is_some_and(|name| {
             !self.shared_names.contains(&name.to_ascii_lowercase())
                 && !name.as_encoded_bytes().starts_with(b".")
         });
-        (!is_free).then(|| self.own_place(id))
+        (!is_free).then(|| self.unique_path(id))
     }
 
     /// No other file in the plan's folder starts with a dot.
-    fn own_place(&self, id: ArtifactId) -> PathBuf {
+    fn unique_path(&self, id: ArtifactId) -> PathBuf {
         self.folder.join(format!(".out-{}", id.index()))
     }
 
@@ -200,9 +208,9 @@ impl<'a> Files<'a> {
     fn finish_use(&mut self, id: ArtifactId) {
         self.uses_left[id.index()] -= 1;
         if self.uses_left[id.index()] == 0 {
-            let _ = match (self.plan.artifact(id), self.stage(id)) {
+            let _ = match (self.plan.artifact(id), self.staging_folder(id)) {
                 (Artifact::Input(_) | Artifact::OutputInPlace(_) | Artifact::Stdin, _) => Ok(()),
-                (_, Some(stage)) => fs::remove_dir_all(stage),
+                (_, Some(staging_folder)) => fs::remove_dir_all(staging_folder),
                 _ => fs::remove_file(self.path(id, Access::Write)),
             };
         }
@@ -215,7 +223,7 @@ impl Drop for Files<'_> {
     }
 }
 
-fn last_name(artifact: &Artifact) -> Option<&OsStr> {
+fn file_name(artifact: &Artifact) -> Option<&OsStr> {
     match artifact {
         Artifact::Output(path) => path.file_name(),
         Artifact::Temporary { name } | Artifact::Generated { name, .. } => Some(name),
@@ -223,7 +231,7 @@ fn last_name(artifact: &Artifact) -> Option<&OsStr> {
     }
 }
 
-fn examine(artifact: &Artifact) -> Result<Option<Destination>> {
+fn check_destination(artifact: &Artifact) -> Result<Option<Destination>> {
     let (Artifact::Output(path) | Artifact::OutputInPlace(path)) = artifact else {
         return Ok(None);
     };

@@ -1,8 +1,8 @@
 //! The run's private folder, and the sweeping of those that killed runs left.
 //!
-//! A user's runs share one parent in `TMPDIR`, so a sweep never lists unrelated files, and the last
-//! run to end removes it. A folder `NAME` is alive while `NAME.lock` beside it is locked. The lock
-//! comes before the folder and goes after it, so a sweep cannot race with a run that is starting.
+//! A user's runs share one parent folder in `TMPDIR`, so a sweep never lists unrelated files. The
+//! last run to end removes the parent. A folder `NAME` is in use while `NAME.lock` is locked. The
+//! lock is taken before the folder is made, so a sweep cannot race with a run that is starting.
 
 use std::ffi::OsString;
 use std::fs::{self, DirBuilder, File, TryLockError};
@@ -39,13 +39,13 @@ impl PrivateFolder {
         const ATTEMPTS: usize = 100;
         let shared_parent = shared_parent_in(tmp);
         sweep(&shared_parent);
-        let mut attempts = (0..ATTEMPTS).map(|_| claim_in_shared(&shared_parent));
-        let claim = attempts
-            .find(|claim| !matches!(claim, Err(error) if error.kind() == ErrorKind::NotFound));
-        let (path, lock) = match claim {
-            Some(Ok(claim)) => claim,
-            // Someone else has the parent's name. That costs the sweep, not the build.
-            _ => claim_in(tmp)?,
+        let mut attempts = (0..ATTEMPTS).map(|_| create_in_shared(&shared_parent));
+        let created = attempts
+            .find(|created| !matches!(created, Err(error) if error.kind() == ErrorKind::NotFound));
+        let (path, lock) = match created {
+            Some(Ok(created)) => created,
+            // Another user owns the shared parent. Use `TMPDIR` itself, which is never swept.
+            _ => create_locked(tmp)?,
         };
         Ok(Self { path, lock: Some(lock), shared_parent, names_given: AtomicUsize::new(0) })
     }
@@ -59,7 +59,7 @@ impl PrivateFolder {
         self.path.join(format!(".{purpose}-{}", self.names_given.fetch_add(1, Ordering::Relaxed)))
     }
 
-    /// Gives `work` an unused path beside `destination`, and sees to it that no file stays there.
+    /// Calls `work` with an unused path beside `destination`, and removes any file left there.
     pub(crate) fn with_sibling(
         &self,
         destination: &Path,
@@ -83,7 +83,7 @@ impl Drop for PrivateFolder {
     }
 }
 
-/// Where the user's runs may meet, the best place first.
+/// Folders for the state that a user's offcc processes share, in order of preference.
 pub(crate) fn runtime_folders() -> impl Iterator<Item = PathBuf> {
     // Batch systems and `su` pass on a runtime folder that is absent or another user's.
     let runtime = env::var_os("XDG_RUNTIME_DIR").map(|folder| Path::new(&folder).join("offcc"));
@@ -109,16 +109,19 @@ fn shared_parent_in(tmp: &Path) -> PathBuf {
     tmp.join(format!("offcc-runs-{}", geteuid().as_raw()))
 }
 
-fn claim_in_shared(parent: &Path) -> io::Result<(PathBuf, File)> {
+fn create_in_shared(parent: &Path) -> io::Result<(PathBuf, File)> {
     ensure_private(parent)?;
-    let (path, lock) = claim_in(parent)?;
-    // Until it held something, the parent could have been removed and made by another user.
-    check_private(parent).inspect_err(|_| remove(&path))?;
+    let (path, lock) = create_locked(parent)?;
+    // While the parent was empty, another user could have removed and recreated it.
+    if let Err(error) = check_private(parent) {
+        remove(&path);
+        return Err(error);
+    }
     Ok((path, lock))
 }
 
-/// Makes a locked folder. `NotFound` means that another run got in the way.
-fn claim_in(parent: &Path) -> io::Result<(PathBuf, File)> {
+/// Makes a locked folder. `NotFound` means that a concurrent sweep took the lock file.
+fn create_locked(parent: &Path) -> io::Result<(PathBuf, File)> {
     let (lock, lock_path) = tempfile::Builder::new()
         .prefix("offcc-")
         .rand_bytes(10)
@@ -147,10 +150,10 @@ fn sweep(parent: &Path) {
     }
 }
 
-/// If the folder will not go, its lock file stays, so that a later sweep tries again.
+/// If the folder cannot be removed, its lock file stays, so that a later sweep tries again.
 fn remove(folder: &Path) {
     remove_sibling(folder);
-    // A job that was offcc itself kept its folder in this one, and may have left a sibling too.
+    // A nested offcc keeps its private folder inside this one, and may have left a sibling file.
     sweep(&shared_parent_in(folder));
     if fs::remove_dir_all(folder).is_ok() || !folder.exists() {
         let _ = fs::remove_file(folder.with_extension(LOCK_EXTENSION));

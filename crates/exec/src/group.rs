@@ -34,7 +34,9 @@ impl Group {
 
 impl Drop for Group {
     fn drop(&mut self) {
-        self.pause_handler.map(unregister);
+        if let Some(handler) = self.pause_handler {
+            unregister(handler);
+        }
         self.signal(Signal::KILL);
         let _ = waitpid(Some(self.leader), WaitOptions::empty());
     }

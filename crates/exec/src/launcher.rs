@@ -75,7 +75,7 @@ impl Launcher {
             }
             other => other?,
         })?;
-        // Only the child may hold its end, or sending to a dead one would wait forever.
+        // Close our copies of the child's socket, or `send` would block if the child died.
         drop((command, input));
         process.channel = channel;
         if let Stdin::Request(request) = stdin {
@@ -84,11 +84,13 @@ impl Launcher {
         Ok(process)
     }
 
-    /// Ends `processes` and all that they started, politely at first.
+    /// Ends `processes` and their descendants with SIGTERM, and then with SIGKILL.
     pub(crate) fn stop(&self, mut processes: Vec<Process>, waiter: &mut Waiter) {
         // A paused process acts on SIGTERM only once it continues.
         for signals in [&[Signal::TERM, Signal::CONT][..], &[Signal::KILL]] {
-            signals.iter().for_each(|&signal| self.signal(&mut processes, signal));
+            for &signal in signals {
+                self.signal(&mut processes, signal);
+            }
             let deadline = Instant::now() + GRACE;
             loop {
                 processes.retain_mut(|process| !process.is_gone());

@@ -1,4 +1,4 @@
-//! Runs a plan within the slots and memory there are.
+//! Runs a plan's jobs in parallel, within the available job slots and memory.
 //!
 //! This crate knows nothing of GPUs or flags, and never prints. However a run ends, it leaves no
 //! child, temporary, partial output or borrowed slot. `docs/scheduling.md` has the rules.
@@ -50,7 +50,7 @@ use slots::Slots;
 /// While it lives, SIGINT, SIGTERM and SIGHUP make its methods return [`Interrupted`]. Dropping it
 /// removes the folder, and then raises such a signal if no method has reported it.
 pub struct Runner {
-    // Fields drop in this order: children die before their folder goes, and signals wait for both.
+    // Fields drop in order: kill the children, remove the folder, then raise a deferred signal.
     launcher: Launcher,
     slots: Mutex<Slots>,
     dispatch: Box<dyn Dispatch>,
@@ -79,7 +79,7 @@ impl Runner {
         let folder = PrivateFolder::create()?;
         let slots = Slots::new(max_jobs, folder.path())?;
         let launcher = Launcher::new(slots.environment_for_children());
-        let dispatch = Box::new(dispatch::Plainly);
+        let dispatch = Box::new(dispatch::RunDirectly);
         let (slots, watches) = (Mutex::new(slots), Vec::new());
         Ok(Self { launcher, slots, dispatch, watches, folder, _deferral: deferral })
     }
@@ -120,7 +120,7 @@ impl Runner {
         }
     }
 
-    /// The same for a job with no artifacts, which the dispatch may answer.
+    /// Like [`Self::capture`], for a job with no artifacts. The dispatch may replay it.
     pub fn ask(&self, job: &Job) -> Result<Output> {
         let args =
             job.command.args.iter().map(|arg| arg.resolve(&|_, _| unreachable!("no artifacts")));
@@ -144,7 +144,11 @@ impl Runner {
     /// Shows `visit` each job of `plan` as it would start. Runs none, and publishes no output.
     pub fn dry_run(&self, plan: &Plan, visit: &mut dyn FnMut(Call<'_>)) -> Result<()> {
         let files = Files::new(plan, &self.folder)?;
-        plan.jobs().iter().try_for_each(|job| files.prepare(job).map(|()| visit(files.call(job))))
+        for job in plan.jobs() {
+            files.prepare(job)?;
+            visit(files.call(job));
+        }
+        Ok(())
     }
 
     /// Runs the jobs of `plan`, and reports each finished one in plan order.

@@ -1,4 +1,4 @@
-//! A child process: what it prints, how it ends and what it took.
+//! A child process: its output, exit status and resource usage.
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
@@ -89,7 +89,7 @@ impl Drop for Process {
     }
 }
 
-/// Leaves the child to be reaped. Only the raw system call offers both.
+/// Gets the usage without reaping the child, which only the raw `waitid` system call can do.
 fn usage_if_exited(child: Pid) -> io::Result<Option<Usage>> {
     let options = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT;
     // SAFETY: zeroes are valid for both structs, and the call writes only to them.
@@ -120,11 +120,11 @@ impl Capture {
     }
 
     fn read_available(&mut self) -> io::Result<()> {
-        // More than a pipe holds, yet an endless writer cannot keep us here.
-        const MOST_AT_ONCE: u64 = 2 << 20;
+        // This exceeds a pipe's capacity, but stops a child that writes endlessly from blocking us.
+        const MAX_READ: u64 = 2 << 20;
         let Some(pipe) = &self.pipe else { return Ok(()) };
-        match pipe.take(MOST_AT_ONCE).read_to_end(&mut self.bytes) {
-            Ok(count) if (count as u64) < MOST_AT_ONCE => self.pipe = None,
+        match pipe.take(MAX_READ).read_to_end(&mut self.bytes) {
+            Ok(count) if (count as u64) < MAX_READ => self.pipe = None,
             Err(error) if error.kind() != ErrorKind::WouldBlock => return Err(error),
             _ => {}
         }

@@ -8,15 +8,15 @@ use offcc_job::Plan;
 use crate::destination::FileIdentity;
 use crate::files::Files;
 
-/// Longest work first would run every input's front end before any later step, and keep all of
-/// their temporaries. So a long plan is taken in stretches of this many jobs; a later stretch gets
-/// only the slots that the earlier ones cannot use.
-const STRETCH: usize = 512;
+/// Starting the longest chain first would run every source's front end before any later step, and
+/// keep all their temporaries at once. So a long plan runs in batches of this many jobs, and a
+/// later batch gets only the slots that earlier ones cannot use.
+const BATCH_SIZE: usize = 512;
 
 pub(crate) struct ReadyQueue {
     dependents: Vec<Vec<usize>>,
     unmet_dependencies: Vec<usize>,
-    /// The cost of the dearest chain of jobs that starts with each job.
+    /// For each job, the cost of the critical path that starts with it.
     remaining_cost: Vec<u64>,
     ready: BinaryHeap<Rank>,
 }
@@ -24,7 +24,7 @@ pub(crate) struct ReadyQueue {
 /// The greatest starts first.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Rank {
-    stretch: Reverse<usize>,
+    batch: Reverse<usize>,
     remaining_cost: u64,
     job: Reverse<usize>,
 }
@@ -32,20 +32,20 @@ struct Rank {
 impl ReadyQueue {
     pub(crate) fn new(plan: &Plan, files: &Files) -> Self {
         let count = plan.jobs().len();
-        let mut order = Self {
+        let mut queue = Self {
             dependents: vec![Vec::new(); count],
             unmet_dependencies: vec![0; count],
             remaining_cost: vec![0; count],
             ready: BinaryHeap::new(),
         };
-        order.link_jobs(plan, files);
+        queue.link_jobs(plan, files);
         for (index, job) in plan.jobs().iter().enumerate().rev() {
             let after =
-                order.dependents[index].iter().map(|&next| order.remaining_cost[next]).max();
-            order.remaining_cost[index] = job.cost.saturating_add(after.unwrap_or(0));
-            order.offer(index);
+                queue.dependents[index].iter().map(|&next| queue.remaining_cost[next]).max();
+            queue.remaining_cost[index] = job.cost.saturating_add(after.unwrap_or(0));
+            queue.push_if_ready(index);
         }
-        order
+        queue
     }
 
     pub(crate) fn has_ready(&self) -> bool {
@@ -59,14 +59,14 @@ impl ReadyQueue {
     pub(crate) fn mark_done(&mut self, job: usize) {
         for dependent in std::mem::take(&mut self.dependents[job]) {
             self.unmet_dependencies[dependent] -= 1;
-            self.offer(dependent);
+            self.push_if_ready(dependent);
         }
     }
 
-    fn offer(&mut self, job: usize) {
+    fn push_if_ready(&mut self, job: usize) {
         if self.unmet_dependencies[job] == 0 {
-            let (stretch, remaining_cost) = (Reverse(job / STRETCH), self.remaining_cost[job]);
-            self.ready.push(Rank { stretch, remaining_cost, job: Reverse(job) });
+            let (batch, remaining_cost) = (Reverse(job / BATCH_SIZE), self.remaining_cost[job]);
+            self.ready.push(Rank { batch, remaining_cost, job: Reverse(job) });
         }
     }
 

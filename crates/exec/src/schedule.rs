@@ -24,7 +24,7 @@ use crate::slots::Slots;
 use crate::{Dispatch, Ended, JobFailed, Outcome, Report, Runner, Usage, Watch};
 use start::{Prepared, Retry};
 
-/// How often memory is looked at, and the watches are called.
+/// How often memory is measured and [`Watch::running`] is called.
 const TICK: Duration = Duration::from_millis(200);
 
 pub(crate) struct Schedule<'a> {
@@ -39,8 +39,8 @@ pub(crate) struct Schedule<'a> {
     next_tick: Instant,
     files: Files<'a>,
     queue: ReadyQueue,
-    /// Later jobs wait behind it, or small ones would keep a large one out.
-    short_of_memory: Option<Prepared>,
+    /// A job that waits for memory. No other job starts before it, or small ones could starve it.
+    waiting_for_memory: Option<Prepared>,
     retries: VecDeque<Retry>,
     done_at_once: BTreeMap<usize, Output>,
     running: BTreeMap<usize, Running>,
@@ -78,7 +78,7 @@ impl<'a> Schedule<'a> {
             next_tick: Instant::now() + TICK,
             queue: ReadyQueue::new(plan, &files),
             files,
-            short_of_memory: None,
+            waiting_for_memory: None,
             retries: VecDeque::new(),
             done_at_once: BTreeMap::new(),
             running: BTreeMap::new(),
@@ -95,10 +95,10 @@ impl<'a> Schedule<'a> {
         self.stop();
         while let Some((index, finished)) = self.unreported.pop_first() {
             signals::check()?;
-            // The first error is the one to tell.
+            // Only the first error is returned.
             let _ = self.report(index, finished, report);
         }
-        // A job that died of the same signal as we did has not failed.
+        // If a signal such as Ctrl-C also killed the job, report the signal and not the job.
         signals::check()?;
         Err(error)
     }
@@ -109,7 +109,7 @@ impl<'a> Schedule<'a> {
             self.collect_finished()?;
             self.start_ready()?;
             if self.unreported.contains_key(&self.next_to_report) {
-                // A report can take long, so look again before sleeping.
+                // Reporting can be slow, so check the jobs again before sleeping.
                 self.report_in_order(report)?;
             } else if self.running.is_empty() && !self.has_unstarted() {
                 return Ok(());
@@ -123,23 +123,25 @@ impl<'a> Schedule<'a> {
         let now = Instant::now();
         if now >= self.next_tick {
             self.next_tick = now + TICK;
-            self.memory.review();
+            self.memory.monitor();
             let jobs =
                 self.running.iter().map(|(&index, it)| (&self.plan.jobs()[index], it.started));
             self.watch.running(&Vec::from_iter(jobs));
         }
         let wants_slot = self.has_unstarted() || self.first_slot_request().is_some();
-        let vacancy = self.slots.vacancy_notice().filter(|_| wants_slot);
+        let wakeup = self.slots.wakeup_fd().filter(|_| wants_slot);
         let pipes = self.running.values().flat_map(|job| job.process.open_pipes());
-        Ok(self.waiter.wait(pipes.chain(vacancy), Some(self.next_tick - now))?)
+        Ok(self.waiter.wait(pipes.chain(wakeup), Some(self.next_tick - now))?)
     }
 
     /// Deals with every job that has exited, and returns the earliest one's error.
     fn collect_finished(&mut self) -> Result<()> {
-        let had_company = self.running.len() > 1;
+        let ran_in_parallel = self.running.len() > 1;
         let mut exited = Vec::new();
         for (&index, job) in &mut self.running {
-            exited.extend(job.process.try_finish()?.map(|output| (index, output)));
+            if let Some(output) = job.process.try_finish()? {
+                exited.push((index, output));
+            }
         }
         let mut first_error = Ok(());
         for (index, output) in exited {
@@ -147,12 +149,14 @@ impl<'a> Schedule<'a> {
                 self.running.remove(&index).expect("it ran");
             let job = &self.plan.jobs()[index];
             let output = process.job_output(job, output, self.dispatch);
-            let did_all = output.status.success() && process.channel.slot != SlotState::Released;
-            let peak_memory = self.memory.release(index, process.usage.peak_memory, did_all);
+            let finished_locally =
+                output.status.success() && process.channel.slot != SlotState::Released;
+            let peak_memory =
+                self.memory.release(index, process.usage.peak_memory, finished_locally);
             let usage = Some(Usage { peak_memory, ..process.usage });
             if was_killed(output.status)
                 && !is_retry
-                && (had_company || self.memory.others_have_jobs())
+                && (ran_in_parallel || self.memory.others_have_jobs())
             {
                 self.files.reset(job);
                 self.retries.push_back(Retry { index, peak_memory, waiting_since: None });
@@ -214,7 +218,7 @@ impl<'a> Schedule<'a> {
     }
 
     fn stop(&mut self) {
-        // First, because whoever is stopping us may not wait as long as we do.
+        // Return the slots first: make may kill this process before its children have ended.
         self.slots.release_beyond(0);
         let running = mem::take(&mut self.running).into_iter();
         let (stopped, processes): (Vec<_>, _) =
@@ -228,7 +232,7 @@ impl<'a> Schedule<'a> {
     }
 }
 
-/// As the kernel does when memory runs out. A wrapper script tells of it by its exit code.
+/// Whether the job got SIGKILL, as from the OOM killer. A wrapper script reports that as code 137.
 fn was_killed(status: ExitStatus) -> bool {
     status.signal() == Some(libc::SIGKILL) || status.code() == Some(128 + libc::SIGKILL)
 }

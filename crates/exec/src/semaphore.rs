@@ -1,4 +1,4 @@
-//! Limits how many of the user's processes on this machine do some thing at once.
+//! A counting semaphore that all of the user's processes on this machine share.
 
 use std::fs::File;
 use std::io::ErrorKind;
@@ -18,9 +18,9 @@ pub struct Semaphore {
 }
 
 impl Semaphore {
-    /// One of the `count` seats called `name`, unless all stay taken for as long as `patience`.
-    /// Where processes cannot meet, there is always one.
-    pub fn take(name: &str, count: usize, patience: Duration) -> Option<Self> {
+    /// Takes one of the `count` permits of the semaphore `name`, or returns `None` after `timeout`.
+    /// If there is no usable runtime folder, nothing is limited.
+    pub fn take(name: &str, count: usize, timeout: Duration) -> Option<Self> {
         let folder = runtime_folders().find(|folder| ensure_private(folder).is_ok());
         let open = |path| File::options().append(true).create(true).open(path).ok();
         let Some(file) = folder.and_then(|folder| open(folder.join(name))) else {
@@ -32,7 +32,10 @@ impl Semaphore {
             taken.is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
         };
         while is_full() {
-            let waited = Some(started.elapsed()).filter(|&waited| waited < patience)?;
+            let waited = started.elapsed();
+            if waited >= timeout {
+                return None;
+            }
             thread::sleep((waited / 10).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
         }
         Some(Self { _lock: Some(file) })
@@ -44,12 +47,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_seat_is_free_again_once_it_is_dropped() {
-        let name = format!("test-seats-{}", std::process::id());
+    fn a_permit_is_free_again_once_it_is_dropped() {
+        let name = format!("test-permits-{}", std::process::id());
         let take = || Semaphore::take(&name, 2, Duration::ZERO);
-        let seats = [take(), take(), take()];
-        let taken = seats.each_ref().map(Option::is_some);
-        drop(seats);
+        let permits = [take(), take(), take()];
+        let taken = permits.each_ref().map(Option::is_some);
+        drop(permits);
         let again = take();
         runtime_folders().for_each(|folder| drop(std::fs::remove_file(folder.join(&name))));
         assert_eq!((taken, again.is_some()), ([true, true, false], true));

@@ -1,4 +1,4 @@
-//! Puts off termination signals until all is cleaned up, and sleeps until something happens.
+//! Defers termination signals until clean-up is done, and waits for signals and descriptors.
 
 use std::ffi::c_int;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -98,7 +98,7 @@ pub(crate) fn is_ignored(signal: c_int) -> bool {
 fn install_handlers() -> Vec<c_int> {
     let mut signals = vec![SIGINT, SIGTERM, SIGHUP];
     signals.retain(|&signal| !is_ignored(signal));
-    // Even if it was ignored: the kernel would then discard the children's exit statuses.
+    // Always handle SIGCHLD. While it is ignored, the kernel discards children's exit statuses.
     signals.push(SIGCHLD);
     for &signal in &signals {
         let action = move || match signal {

@@ -28,7 +28,7 @@ pub enum Outcome {
     Stopped,
 }
 
-/// What a process took, with the descendants that it waited for.
+/// The resource usage of a process and of the descendants that it waited for.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Usage {
     pub processor_time: Duration,

@@ -6,14 +6,14 @@ use std::{env, fs};
 /// For tests: a folder that stands in for `/`.
 const ROOT_VARIABLE: &str = "OFFCC_INTERNAL_MEMORY_ROOT";
 
-/// What one version of cgroups calls things.
+/// The file and field names of one version of cgroups.
 struct Version {
     file_system: &'static str,
     /// As `/proc/self/cgroup` lists it.
     controller: &'static str,
     limits: &'static [&'static str],
     usage: &'static str,
-    /// The lines of `memory.stat` for the page cache, which gives way to programs.
+    /// The page cache's lines in `memory.stat`. The kernel can reclaim that memory.
     reclaimable: [&'static str; 2],
 }
 
@@ -34,13 +34,13 @@ static VERSIONS: [Version; 2] = [
     },
 ];
 
-pub(super) struct Gauge {
+pub(super) struct MemoryLimits {
     root: PathBuf,
     /// This process's cgroups and their ancestors.
     cgroups: Vec<(PathBuf, &'static Version)>,
 }
 
-impl Gauge {
+impl MemoryLimits {
     pub(super) fn new() -> Self {
         Self::under(env::var_os(ROOT_VARIABLE).unwrap_or("/".into()).into())
     }
@@ -51,7 +51,9 @@ impl Gauge {
         let mut cgroups = Vec::new();
         for version in &VERSIONS {
             let Some(own) = version.membership(&memberships) else { continue };
-            for (point, below) in mounts.lines().filter_map(|mount| version.shown(mount, own)) {
+            for (point, below) in
+                mounts.lines().filter_map(|mount| version.find_in_mount(mount, own))
+            {
                 cgroups.extend(below.ancestors().map(|it| (root.join(point).join(it), version)));
             }
         }
@@ -61,7 +63,7 @@ impl Gauge {
     /// In bytes. `None` if the system does not say.
     pub(super) fn available(&self) -> Option<u64> {
         let machine = field(&read(&self.root, "proc/meminfo"), "MemAvailable:").map(|it| it << 10);
-        let cgroups = self.cgroups.iter().filter_map(|(folder, version)| version.room(folder));
+        let cgroups = self.cgroups.iter().filter_map(|(folder, version)| version.headroom(folder));
         cgroups.chain(machine).min()
     }
 }
@@ -74,8 +76,9 @@ impl Version {
         })
     }
 
-    /// The mount point, and `own` below it. A container's mount shows only a part of the tree.
-    fn shown<'a>(&self, mount: &'a str, own: &'a Path) -> Option<(&'a str, &'a Path)> {
+    /// If `mount` is this version's line of `mountinfo`, returns its mount point and the path of
+    /// the cgroup `own` below that. A container's mount shows only a part of the tree.
+    fn find_in_mount<'a>(&self, mount: &'a str, own: &'a Path) -> Option<(&'a str, &'a Path)> {
         let (place, kind) = mount.split_once(" - ")?;
         let mut place = place.split(' ').skip(3);
         let (top, point) = (place.next()?, place.next()?);
@@ -85,11 +88,11 @@ impl Version {
         Some((point.strip_prefix('/')?, own.strip_prefix(top).ok()?)).filter(|_| is_ours)
     }
 
-    fn room(&self, folder: &Path) -> Option<u64> {
+    fn headroom(&self, folder: &Path) -> Option<u64> {
         let number = |name| read(folder, name).trim().parse::<u64>().ok();
         let limit = self.limits.iter().filter_map(|name| number(name)).min()?;
         let stat = read(folder, "memory.stat");
-        // Version 1 also tells the limit of ancestors that are out of sight.
+        // Version 1 also reports the limit of ancestors that are not mounted here.
         let limit = limit.min(field(&stat, "hierarchical_memory_limit").unwrap_or(limit));
         let reclaimable = self.reclaimable.iter().filter_map(|name| field(&stat, name)).sum();
         Some(limit.saturating_sub(number(self.usage)?.saturating_sub(reclaimable)))
@@ -118,7 +121,7 @@ mod tests {
         let root = Sandbox::default();
         root.write("proc/meminfo", "MemFree:  1 kB\nMemAvailable:   100 kB\n");
         files.iter().for_each(|(name, text)| drop(root.write(name, text)));
-        Gauge::under(root.path("")).available()
+        MemoryLimits::under(root.path("")).available()
     }
 
     #[test]
@@ -158,6 +161,6 @@ mod tests {
 
     #[test]
     fn this_machine_tells_what_it_has() {
-        assert!(Gauge::under("/".into()).available() > Some(0));
+        assert!(MemoryLimits::under("/".into()).available() > Some(0));
     }
 }

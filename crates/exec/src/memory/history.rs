@@ -1,4 +1,4 @@
-//! What jobs took before, in a hash table of fixed size that all of the user's runs share.
+//! The peak memory of earlier jobs, in a fixed-size hash table that all of the user's runs share.
 //!
 //! It has no lock: a record that is lost or torn costs one estimate.
 
@@ -22,7 +22,7 @@ pub(super) struct History {
 impl History {
     pub(super) fn open(runtime_folder: Option<&Path>) -> Self {
         let state = env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|it| it.is_absolute());
-        // A home that does not exist is not ours to make.
+        // Do not create a home folder that does not exist.
         let home = || env::home_dir().filter(|home| home.is_absolute() && home.is_dir());
         let state = state.or_else(|| Some(home()?.join(".local/state"))).map(|it| it.join("offcc"));
         let file = [state.as_deref(), runtime_folder].into_iter().flatten().find_map(|folder| {
@@ -42,9 +42,9 @@ impl History {
         let fits = getrlimit(Resource::Fsize).current.is_none_or(|it| it >= RECORDS * RECORD_SIZE);
         let Some(file) = self.file.as_ref().filter(|_| fits) else { return };
         for key in self.keys(job) {
-            // A pass that a shortcut has cut off takes less than the next one may, so sink slowly.
+            // Lower the estimate slowly: a pass that was cut off used less than a full one.
             let peak = peak.max(self.read(key).map_or(0, |old| old - old / 16));
-            let record = [peak, seal(key, peak)].map(u64::to_le_bytes);
+            let record = [peak, checksum(key, peak)].map(u64::to_le_bytes);
             let _ = file.write_all_at(record.as_flattened(), key % RECORDS * RECORD_SIZE);
         }
     }
@@ -53,19 +53,19 @@ impl History {
         let mut record = [[0; 8]; 2];
         let offset = key % RECORDS * RECORD_SIZE;
         self.file.as_ref()?.read_exact_at(record.as_flattened_mut(), offset).ok()?;
-        let [peak, sealed] = record.map(u64::from_le_bytes);
-        (sealed == seal(key, peak)).then_some(peak)
+        let [peak, stored_checksum] = record.map(u64::from_le_bytes);
+        (stored_checksum == checksum(key, peak)).then_some(peak)
     }
 
     fn keys(&self, job: &Job) -> [u64; 2] {
-        // A device link has no source, so the size of its input tells it from others.
+        // A device link has no source, so its cost, which follows its input size, identifies it.
         let work = job.subject.source.as_ref().ok_or(job.cost.checked_ilog2());
         let kind = hash((&self.working_dir, job.subject.role, work));
         [hash((kind, &job.subject)), kind]
     }
 }
 
-fn seal(key: u64, peak: u64) -> u64 {
+fn checksum(key: u64, peak: u64) -> u64 {
     hash((key, peak))
 }
 

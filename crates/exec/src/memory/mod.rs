@@ -1,8 +1,9 @@
-//! Whether there is memory for another job. It opens nothing until a job needs a process.
+//! Decides whether there is enough memory to start another job. It opens no file until a job needs
+//! a process, so cache hits cost nothing here.
 
 mod available;
 mod history;
-mod ledger;
+mod reservations;
 mod tree;
 
 use std::cell::LazyCell;
@@ -14,27 +15,27 @@ use offcc_job::Job;
 use rustix::process::Pid;
 
 use crate::folder::{ensure_private, runtime_folders};
-use available::Gauge;
+use available::MemoryLimits;
 use history::History;
-use ledger::{Claim, Ledger};
+use reservations::{Reservation, Reservations};
 
 const MIB: u64 = 1 << 20;
-/// About what compilers can take between two looks.
-const NEARLY_NONE: u64 = 256 * MIB;
+/// About how much compilers can allocate between two calls of [`Memory::monitor`].
+const LOW_MEMORY: u64 = 256 * MIB;
 
 pub(crate) struct Memory<'a> {
-    gauge: LazyCell<Gauge>,
+    limits: LazyCell<MemoryLimits>,
     shared: LazyCell<Shared>,
     /// By position in the plan.
-    tenants: BTreeMap<usize, Tenant<'a>>,
+    running: BTreeMap<usize, TrackedJob<'a>>,
 }
 
 struct Shared {
     history: History,
-    ledger: Option<Ledger>,
+    reservations: Option<Reservations>,
 }
 
-struct Tenant<'a> {
+struct TrackedJob<'a> {
     job: &'a Job,
     pid: Pid,
     expected: u64,
@@ -48,34 +49,39 @@ impl<'a> Memory<'a> {
         let shared = LazyCell::<Shared>::new(|| {
             let folder = runtime_folders().find(|folder| ensure_private(folder).is_ok());
             let folder = folder.as_deref();
-            Shared { history: History::open(folder), ledger: folder.and_then(Ledger::join) }
+            Shared {
+                history: History::open(folder),
+                reservations: folder.and_then(Reservations::join),
+            }
         });
-        Self { gauge: LazyCell::new(Gauge::new), shared, tenants: BTreeMap::new() }
+        Self { limits: LazyCell::new(MemoryLimits::new), shared, running: BTreeMap::new() }
     }
 
-    /// A job without a guess counts for nothing: the costly ones are offcc, which counts its own.
+    /// The job's expected peak. It is 0 for a job with no `memory_guess`, such as a nested offcc,
+    /// which reserves memory for its own jobs.
     pub(crate) fn estimate(&self, job: &Job) -> u64 {
         let Some(guess) = job.policy.memory_guess else { return 0 };
-        let is_alike = |it: &&Tenant| {
+        let is_alike = |it: &&TrackedJob| {
             it.job.subject.role == job.subject.role && it.job.subject.source == job.subject.source
         };
-        let surprises = self.tenants.values().filter(|it| it.outgrew_estimate).filter(is_alike);
+        let underestimated =
+            self.running.values().filter(|it| it.outgrew_estimate).filter(is_alike);
         let known = self.shared.history.recall(job).map_or(guess, with_margin);
-        surprises.map(|it| it.expected).fold(known, u64::max)
+        underestimated.map(|it| it.expected).fold(known, u64::max)
     }
 
-    /// Claims `bytes` for a new job, if they are left when all running jobs have taken theirs.
-    pub(crate) fn claim(&mut self, bytes: u64) -> bool {
+    /// Reserves `bytes` for a new job, if they will be free when all running jobs peak.
+    pub(crate) fn try_reserve(&mut self, bytes: u64) -> bool {
         if bytes == 0 {
             return true;
         }
         self.measure();
-        // The claim comes before the look, so two runs cannot both count on the same bytes.
-        let own = self.post(Some(bytes));
+        // Publish before reading the others, so that two runs cannot both reserve the same bytes.
+        let own = self.publish(Some(bytes));
         let wanted = own.bytes.saturating_add(self.others().bytes);
-        let fits = self.gauge.available().is_none_or(|available| wanted <= available);
+        let fits = self.limits.available().is_none_or(|available| wanted <= available);
         if !fits {
-            self.post(None);
+            self.publish(None);
         }
         fits
     }
@@ -84,65 +90,70 @@ impl<'a> Memory<'a> {
         self.others().jobs > 0
     }
 
-    pub(crate) fn admit(&mut self, index: usize, job: &'a Job, pid: Pid, expected: u64) {
+    pub(crate) fn track(&mut self, index: usize, job: &'a Job, pid: Pid, expected: u64) {
         if job.policy.memory_guess.is_some() {
-            let tenant =
-                Tenant { job, pid, expected, resident: 0, largest: 0, outgrew_estimate: false };
-            self.tenants.insert(index, tenant);
-            self.post(None);
+            let tracked =
+                TrackedJob { job, pid, expected, resident: 0, largest: 0, outgrew_estimate: false };
+            self.running.insert(index, tracked);
+            self.publish(None);
         }
     }
 
     /// Returns the job's peak, which is at least what the kernel has `reported`.
     pub(crate) fn release(&mut self, index: usize, reported: u64, succeeded: bool) -> u64 {
-        let Some(tenant) = self.tenants.remove(&index) else { return reported };
-        let peak = reported.max(tenant.largest);
-        // A job that ended early shows only the least that it needs.
-        if succeeded || tenant.outgrew_estimate || peak > tenant.expected {
-            self.shared.history.remember(tenant.job, peak);
+        let Some(tracked) = self.running.remove(&index) else { return reported };
+        let peak = reported.max(tracked.largest);
+        // The peak of an unfinished job is only a lower bound, so it may only raise the estimate.
+        if succeeded || tracked.outgrew_estimate || peak > tracked.expected {
+            self.shared.history.remember(tracked.job, peak);
         }
-        self.post(None);
+        self.publish(None);
         peak
     }
 
-    /// Brings our claim up to date. If an estimate was too low and memory is about to run out,
-    /// kills the smallest job: the kernel would kill the largest, or all in a container.
-    pub(crate) fn review(&mut self) {
-        if self.tenants.is_empty() {
+    /// Updates this run's reservation. If an estimate was too low and memory is about to run out,
+    /// kills the smallest job, which is then retried. The kernel would kill the largest job, or
+    /// every process in a container.
+    pub(crate) fn monitor(&mut self) {
+        if self.running.is_empty() {
             return;
         }
         self.measure();
-        self.post(None);
-        if self.tenants.len() > 1
-            && self.tenants.values().any(|it| it.outgrew_estimate)
-            && self.gauge.available().is_some_and(|available| available < NEARLY_NONE)
-            && let Some(smallest) = self.tenants.values().min_by_key(|it| it.resident)
+        self.publish(None);
+        if self.running.len() > 1
+            && self.running.values().any(|it| it.outgrew_estimate)
+            && self.limits.available().is_some_and(|available| available < LOW_MEMORY)
+            && let Some(smallest) = self.running.values().min_by_key(|it| it.resident)
         {
             tree::kill(smallest.pid);
         }
     }
 
     fn measure(&mut self) {
-        for tenant in self.tenants.values_mut() {
-            tenant.resident = tree::resident_bytes(tenant.pid);
-            tenant.largest = tenant.largest.max(tenant.resident);
-            tenant.outgrew_estimate |= tenant.resident > tenant.expected;
-            if tenant.outgrew_estimate {
-                tenant.expected = tenant.largest + tenant.largest / 2;
+        for tracked in self.running.values_mut() {
+            tracked.resident = tree::resident_bytes(tracked.pid);
+            tracked.largest = tracked.largest.max(tracked.resident);
+            tracked.outgrew_estimate |= tracked.resident > tracked.expected;
+            if tracked.outgrew_estimate {
+                tracked.expected = tracked.largest + tracked.largest / 2;
             }
         }
     }
 
-    fn post(&self, new: Option<u64>) -> Claim {
-        let owed = self.tenants.values().map(|it| it.expected.saturating_sub(it.resident));
-        let owed = owed.chain(new);
-        let claim = Claim { jobs: owed.clone().count() as u64, bytes: owed.sum() };
-        self.shared.ledger.as_ref().inspect(|ledger| ledger.post(claim));
-        claim
+    /// Publishes the memory that running jobs have yet to allocate, plus a `new` job's estimate.
+    fn publish(&self, new: Option<u64>) -> Reservation {
+        let outstanding = self.running.values().map(|it| it.expected.saturating_sub(it.resident));
+        let outstanding = outstanding.chain(new);
+        let reservation =
+            Reservation { jobs: outstanding.clone().count() as u64, bytes: outstanding.sum() };
+        if let Some(reservations) = &self.shared.reservations {
+            reservations.publish(reservation);
+        }
+        reservation
     }
 
-    fn others(&self) -> Claim {
-        self.shared.ledger.as_ref().map(Ledger::others).unwrap_or_default()
+    fn others(&self) -> Reservation {
+        self.shared.reservations.as_ref().map(Reservations::others).unwrap_or_default()
     }
 }
 

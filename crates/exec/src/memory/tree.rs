@@ -14,7 +14,7 @@ pub(super) fn resident_bytes(root: Pid) -> u64 {
     members(root).into_iter().filter_map(resident).sum::<u64>() << 10
 }
 
-/// The root goes first, so that it cannot take a child's death for an ordinary failure.
+/// Kills the root first, so that it cannot report a child's death as an ordinary failure.
 pub(super) fn kill(root: Pid) {
     for pid in members(root) {
         let _ = kill_process(pid, Signal::KILL);

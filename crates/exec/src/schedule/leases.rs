@@ -24,11 +24,11 @@ impl Schedule<'_> {
         while let Some(index) = self.first_slot_request() {
             let (job, held) = (&self.plan.jobs()[index], self.slots_held());
             let bytes = self.memory.estimate(job);
-            if !self.slots.reserve(held + 1) || held > 0 && !self.memory.claim(bytes) {
+            if !self.slots.reserve(held + 1) || held > 0 && !self.memory.try_reserve(bytes) {
                 return false;
             }
             let process = &mut self.running.get_mut(&index).expect("it runs").process;
-            self.memory.admit(index, job, process.id(), bytes);
+            self.memory.track(index, job, process.id(), bytes);
             process.channel.grant_slot();
         }
         true

@@ -10,8 +10,8 @@ use super::{Finished, Running, Schedule};
 use crate::launcher::Stdin;
 use crate::{JobFailed, Start, signals};
 
-/// How long a retry waits for other runs, which may be paused or may never let up.
-const PATIENCE: Duration = Duration::from_secs(60);
+/// How long a retry waits for other offcc processes, which may be paused, to free memory.
+const RETRY_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A job that has a command, and no process yet.
 pub(super) struct Prepared {
@@ -21,7 +21,7 @@ pub(super) struct Prepared {
     request: Option<Vec<u8>>,
 }
 
-/// A job that was killed while others ran.
+/// A job that was killed while others ran, probably for lack of memory. It runs again alone.
 pub(super) struct Retry {
     pub(super) index: usize,
     pub(super) peak_memory: u64,
@@ -30,7 +30,7 @@ pub(super) struct Retry {
 
 impl Schedule<'_> {
     pub(super) fn has_unstarted(&self) -> bool {
-        self.queue.has_ready() || self.short_of_memory.is_some() || !self.retries.is_empty()
+        self.queue.has_ready() || self.waiting_for_memory.is_some() || !self.retries.is_empty()
     }
 
     pub(super) fn start_ready(&mut self) -> Result<()> {
@@ -47,8 +47,8 @@ impl Schedule<'_> {
     fn start_next(&mut self) -> Result<bool> {
         signals::check()?;
         if !self.retries.is_empty() || self.running.values().any(|job| job.is_retry) {
-            self.slots.stop_asking();
-            return Ok(self.running.is_empty() && self.retry()?);
+            self.slots.cancel_request();
+            return if self.running.is_empty() { self.retry() } else { Ok(false) };
         }
         let held = self.slots_held();
         let sockets = self.running.values().filter_map(|job| job.process.channel.socket()).count();
@@ -57,7 +57,7 @@ impl Schedule<'_> {
         {
             return Ok(false);
         }
-        let prepared = match self.short_of_memory.take() {
+        let prepared = match self.waiting_for_memory.take() {
             Some(prepared) => Some(prepared),
             None => {
                 let index = self.queue.take_ready().expect("a job is ready");
@@ -66,11 +66,12 @@ impl Schedule<'_> {
         };
         let Some(prepared) = prepared else { return Ok(true) };
         let bytes = self.memory.estimate(&self.plan.jobs()[prepared.index]);
-        if held > 0 && !self.memory.claim(bytes) {
-            self.short_of_memory = Some(prepared);
+        if held > 0 && !self.memory.try_reserve(bytes) {
+            self.waiting_for_memory = Some(prepared);
             return Ok(false);
         }
-        self.spawn(prepared, bytes, false).map(|()| true)
+        self.spawn(prepared, bytes, false)?;
+        Ok(true)
     }
 
     fn retry(&mut self) -> Result<bool> {
@@ -78,11 +79,14 @@ impl Schedule<'_> {
         let index = retry.index;
         let bytes = self.memory.estimate(&self.plan.jobs()[index]).max(retry.peak_memory * 2);
         let waited = retry.waiting_since.get_or_insert_with(Instant::now).elapsed();
-        if !self.memory.claim(bytes) && self.memory.others_have_jobs() && waited < PATIENCE {
+        if !self.memory.try_reserve(bytes)
+            && self.memory.others_have_jobs()
+            && waited < RETRY_TIMEOUT
+        {
             return Ok(false);
         }
         self.retries.pop_front();
-        // What the killed process had started must not go on writing the same files.
+        // Kill the first attempt's surviving children, which could still write the same files.
         self.launcher.kill_strays();
         if let Some(prepared) = self.prepare(index)? {
             self.spawn(prepared, bytes, true)?;
@@ -90,15 +94,16 @@ impl Schedule<'_> {
         Ok(true)
     }
 
-    /// Offers the dispatch the whole plan, unless a job waits for the user's own files or input.
+    /// Lets the dispatch complete the whole plan at once. That is impossible if a job reads
+    /// standard input, or a file that another job writes outside the private folder.
     pub(super) fn offer_whole_plan(&mut self) {
-        let is_at_hand = |id| {
+        let is_available = |id| {
             use Artifact::{Generated, Input, Temporary};
             matches!(self.plan.artifact(id), Input(_) | Temporary { .. } | Generated { .. })
         };
         let mut calls = self.plan.jobs().iter().map(|job| {
             let is_ready =
-                job.inputs().into_iter().all(is_at_hand) && self.files.prepare(job).is_ok();
+                job.inputs().into_iter().all(is_available) && self.files.prepare(job).is_ok();
             is_ready.then(|| self.files.call(job))
         });
         let outputs = self.dispatch.finish_all(&mut calls);
@@ -128,7 +133,7 @@ impl Schedule<'_> {
         let stdin = file.as_deref().map(Stdin::File).or(request.as_deref().map(Stdin::Request));
         match self.launcher.spawn(command, stdin.unwrap_or(Stdin::Nothing), self.folder) {
             Ok(process) => {
-                self.memory.admit(index, job, process.id(), bytes);
+                self.memory.track(index, job, process.id(), bytes);
                 self.running.insert(index, Running { process, started, is_retry });
                 Ok(())
             }

@@ -12,7 +12,7 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::{env, str};
 
-use super::Lender;
+use super::SlotSource;
 
 pub(super) struct Jobserver {
     pipe: File,
@@ -31,7 +31,7 @@ impl Jobserver {
     }
 }
 
-impl Lender for Jobserver {
+impl SlotSource for Jobserver {
     fn borrow_up_to(&mut self, count: usize) -> bool {
         let mut token = [0];
         while self.tokens.len() < count && self.pipe.read_exact(&mut token).is_ok() {
@@ -46,7 +46,7 @@ impl Lender for Jobserver {
         let _ = self.pipe.write_all(&spare);
     }
 
-    fn vacancy_notice(&self) -> BorrowedFd<'_> {
+    fn wakeup_fd(&self) -> BorrowedFd<'_> {
         self.pipe.as_fd()
     }
 }

@@ -18,24 +18,24 @@ use jobserver::Jobserver;
 use pool::Pool;
 
 const CAP_VARIABLE: &str = "OFFCC_JOBS";
-/// Tells a job that is offcc itself that its parent holds its first slot. The value is the folder
-/// of the pool through which they share a cap, or empty.
+/// Tells a nested offcc that its parent holds its first slot. The value is the folder of the pool
+/// that enforces their shared `OFFCC_JOBS` limit, or is empty.
 const PARENT_VARIABLE: &str = "OFFCC_INTERNAL_PARENT";
 
-/// A lender of slots beyond the run's own. Dropping it returns them.
-trait Lender: Send {
+/// A source of slots beyond the run's own: a jobserver or a pool. Dropping it returns them.
+trait SlotSource: Send {
     /// Tries to hold `count` slots in all, without blocking.
     fn borrow_up_to(&mut self, count: usize) -> bool;
     fn return_beyond(&mut self, count: usize);
     /// Lends the run's own slot to others, if it can, or takes it back.
     fn set_idle(&mut self, _is_idle: bool) {}
     /// Becomes readable when there may be a slot again.
-    fn vacancy_notice(&self) -> BorrowedFd<'_>;
+    fn wakeup_fd(&self) -> BorrowedFd<'_>;
 }
 
 pub(crate) struct Slots {
     /// An extra job needs a slot from each. With none, jobs run one at a time.
-    lenders: Vec<Box<dyn Lender>>,
+    sources: Vec<Box<dyn SlotSource>>,
     refused_by: Option<usize>,
     descriptors_suffice_for: usize,
     cap: Option<(NonZeroUsize, PathBuf)>,
@@ -48,16 +48,16 @@ impl Slots {
         let cap = max_jobs.into_iter().chain(cap_from_environment()?).min().map(|cap| {
             (cap, parent_cap_folder.map_or_else(|| private_folder.join(".cap"), PathBuf::from))
         });
-        let mut lenders: Vec<Box<dyn Lender>> = Vec::new();
-        lenders.extend(machine_lender(parent.is_some()));
+        let mut sources: Vec<Box<dyn SlotSource>> = Vec::new();
+        sources.extend(machine_source(parent.is_some()));
         if let Some((cap, folder)) = &cap {
             match Pool::join(folder, cap.get(), parent_cap_folder.is_some()) {
-                Ok(pool) if !lenders.is_empty() => lenders.insert(0, Box::new(pool)),
-                _ => lenders.clear(),
+                Ok(pool) if !sources.is_empty() => sources.insert(0, Box::new(pool)),
+                _ => sources.clear(),
             }
         }
         Ok(Self {
-            lenders,
+            sources,
             refused_by: None,
             descriptors_suffice_for: jobs_within_descriptor_limit(),
             cap,
@@ -80,7 +80,7 @@ impl Slots {
 
     /// Says whether all of the run's jobs have released their slots.
     pub(crate) fn set_idle(&mut self, is_idle: bool) {
-        self.lenders.iter_mut().for_each(|lender| lender.set_idle(is_idle));
+        self.sources.iter_mut().for_each(|source| source.set_idle(is_idle));
     }
 
     /// Tries to hold slots for `jobs` jobs in all.
@@ -90,22 +90,22 @@ impl Slots {
             return true;
         }
         self.set_idle(false);
-        self.refused_by = self.lenders.iter_mut().position(|lender| !lender.borrow_up_to(jobs - 1));
-        self.refused_by.is_none() && !self.lenders.is_empty()
+        self.refused_by = self.sources.iter_mut().position(|source| !source.borrow_up_to(jobs - 1));
+        self.refused_by.is_none() && !self.sources.is_empty()
     }
 
-    /// Withdraws the latest request, so that there is no vacancy to wait for.
-    pub(crate) fn stop_asking(&mut self) {
+    /// Withdraws the latest request, so that [`Self::wakeup_fd`] returns `None`.
+    pub(crate) fn cancel_request(&mut self) {
         self.refused_by = None;
     }
 
     pub(crate) fn release_beyond(&mut self, jobs: usize) {
-        self.lenders.iter_mut().for_each(|lender| lender.return_beyond(jobs.saturating_sub(1)));
+        self.sources.iter_mut().for_each(|source| source.return_beyond(jobs.saturating_sub(1)));
     }
 
-    /// The notice of the lender that refused the latest request.
-    pub(crate) fn vacancy_notice(&self) -> Option<BorrowedFd<'_>> {
-        self.refused_by.map(|index| self.lenders[index].vacancy_notice())
+    /// Becomes readable when the source that refused the latest request may have a slot again.
+    pub(crate) fn wakeup_fd(&self) -> Option<BorrowedFd<'_>> {
+        self.refused_by.map(|index| self.sources[index].wakeup_fd())
     }
 }
 
@@ -125,7 +125,7 @@ fn jobs_within_descriptor_limit() -> usize {
     usize::try_from(limit.saturating_sub(FOR_OTHER_USES) / 2).unwrap_or(usize::MAX)
 }
 
-fn machine_lender(parent_holds_first: bool) -> Option<Box<dyn Lender>> {
+fn machine_source(parent_holds_first: bool) -> Option<Box<dyn SlotSource>> {
     if let Some(jobserver) = Jobserver::from_environment() {
         return Some(Box::new(jobserver));
     }

@@ -1,7 +1,7 @@
-//! Slots that processes share through a folder, and that a killed process cannot drain.
+//! Slots that processes share through a folder. The kernel frees those of a killed process.
 //!
-//! Each job stands for one locked byte of a file. A run locks a byte for its own slot even when the
-//! pool is full, so the others see that it is overdrawn and give up slots as their jobs end.
+//! Each running job is one locked byte of a file. A run locks a byte for its own slot even when the
+//! pool is full. The other runs then see that it is oversubscribed, and give up slots as jobs end.
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
@@ -12,7 +12,7 @@ use libc::off_t;
 use offcc_locks::{self as locks, ALL_BYTES};
 use rustix::fs::{CWD, Mode, mkfifoat};
 
-use super::Lender;
+use super::SlotSource;
 use super::jobserver::open_fifo;
 use crate::folder::ensure_private;
 
@@ -20,7 +20,7 @@ pub(super) struct Pool {
     size: usize,
     locks: File,
     /// A fifo that gets a byte whenever a slot is freed, to wake those who wait for one.
-    bell: File,
+    wakeups: File,
     own: Option<off_t>,
     has_lent_own: bool,
     borrowed: Vec<off_t>,
@@ -31,9 +31,9 @@ impl Pool {
         ensure_private(folder)?;
         let locks = File::options().append(true).create(true).open(folder.join("slots"))?;
         let _ = mkfifoat(CWD, folder.join("bell"), Mode::RUSR | Mode::WUSR);
-        let bell = open_fifo(&folder.join("bell")).ok_or(ErrorKind::InvalidData)?;
+        let wakeups = open_fifo(&folder.join("bell")).ok_or(ErrorKind::InvalidData)?;
         let mut pool =
-            Self { size, locks, bell, own: None, has_lent_own: false, borrowed: Vec::new() };
+            Self { size, locks, wakeups, own: None, has_lent_own: false, borrowed: Vec::new() };
         if !parent_holds_first {
             pool.own = Some(pool.lock_free_byte()?);
         }
@@ -60,23 +60,23 @@ impl Pool {
 
     fn free(&mut self, byte: off_t) {
         locks::unlock_byte(&self.locks, byte);
-        self.ring();
+        self.wake_waiters();
     }
 
-    fn ring(&mut self) {
-        // A bell that is full is ringing already.
-        let _ = self.bell.write(b".");
+    fn wake_waiters(&mut self) {
+        // If the fifo is full, it is already readable.
+        let _ = self.wakeups.write(b".");
     }
 }
 
-impl Lender for Pool {
+impl SlotSource for Pool {
     fn borrow_up_to(&mut self, count: usize) -> bool {
-        let mut rings = Vec::new();
-        let _ = self.bell.read_to_end(&mut rings);
+        let mut drained = Vec::new();
+        let _ = self.wakeups.read_to_end(&mut drained);
         let granted = self.grow_to(count).unwrap_or(false);
-        // There may be room for another waiter, who has not heard the bell that we silenced.
-        if granted && !rings.is_empty() {
-            self.ring();
+        // We drained the fifo, so pass the wake-up on in case another slot is free.
+        if granted && !drained.is_empty() {
+            self.wake_waiters();
         }
         granted
     }
@@ -96,9 +96,9 @@ impl Lender for Pool {
         }
     }
 
-    /// A killed process frees its slots without ringing, so waiters also look from time to time.
-    fn vacancy_notice(&self) -> BorrowedFd<'_> {
-        self.bell.as_fd()
+    /// A killed process frees its slots without writing to the fifo, so waiters must also poll.
+    fn wakeup_fd(&self) -> BorrowedFd<'_> {
+        self.wakeups.as_fd()
     }
 }
 
@@ -116,7 +116,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_overdrawn_pool_lends_nothing_until_it_is_even() {
+    fn an_oversubscribed_pool_lends_no_slots() {
         let root = tempfile::tempdir().unwrap();
         let join = || Pool::join(&root.path().join("pool"), 4, false).unwrap();
         let mut first = join();
