@@ -14,7 +14,7 @@ use anyhow::Result;
 use offcc_exec::Runner;
 use offcc_options::{Invocation, Phase, PrintMode, expand_response_files};
 use offcc_plan::{Actions, HostOrder, Offloading, Steps, Unplanned};
-use offcc_toolchain::{Answer, Clang, sdk_flags};
+use offcc_toolchain::{Clang, QueryOutput, sdk_flags};
 
 use crate::execute::{self, Goal};
 use crate::{console, dispatch, environment, explain};
@@ -119,14 +119,14 @@ fn plan_and_run(goal: Goal, invocation: &Invocation, clang: &Clang) -> Result<()
     }
     let steps = steps?;
 
-    let host_answer = offcc_plan::needs_host_settings(&offloading)
+    let host_answer = offcc_plan::needs_host_commands(&offloading)
         .then(|| ask(&runner, clang, invocation.host_settings_query()))
         .transpose()?;
-    let host_settings = host_answer.as_ref().map(|answer| &answer.settings[..]);
+    let host_commands = host_answer.as_ref().map(|answer| &answer.commands[..]);
     let uses_keys = is_cached || goal == Goal::Explain;
     let context = context::gather(invocation, clang, uses_keys)?;
     let plan =
-        |order| offcc_plan::plan_jobs(&steps, &answer.settings, host_settings, &context, order);
+        |order| offcc_plan::plan_jobs(&steps, &answer.commands, host_commands, &context, order);
 
     let Some(print_mode) = invocation.print_mode else {
         let verifies = builds && environment::is_switched_on("OFFCC_VERIFY");
@@ -162,7 +162,7 @@ fn plan_and_run(goal: Goal, invocation: &Invocation, clang: &Clang) -> Result<()
     Ok(())
 }
 
-fn show(invocation: &Invocation, answer: &Answer, text: &[u8]) {
+fn show(invocation: &Invocation, answer: &QueryOutput, text: &[u8]) {
     let banner = if invocation.verbose { &answer.banner[..] } else { b"" };
     console::to_stderr(&[banner, &answer.diagnostics, text].concat());
 }

@@ -11,7 +11,7 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 
 use anyhow::{Result, ensure};
-use offcc_toolchain::Dialect;
+use offcc_toolchain::ClangRelease;
 
 use findings::{Findings, Kind};
 use toolchain::Toolchain;
@@ -34,9 +34,9 @@ pub(crate) fn run(args: &[OsString]) -> Result<()> {
         problems += findings.count(Kind::Problem);
         successes += findings.count(Kind::Ok);
     }
-    if let Some(settings) = offcc_remote::RemoteConfig::from_environment()? {
+    if let Some(config) = offcc_remote::RemoteConfig::from_environment()? {
         let mut findings = Findings::default();
-        remote::check(&toolchain, settings, &mut findings)?;
+        remote::check(&toolchain, config, &mut findings)?;
         write!(io::stdout(), "Remote\n{findings}")?;
         problems += findings.count(Kind::Problem);
     }
@@ -58,7 +58,7 @@ fn clang(toolchain: &Toolchain, findings: &mut Findings) -> Result<()> {
         let advice = "name architectures such as sm_80 and gfx90a";
         findings.add(Kind::Note, format_args!("no test uses '{arch}'; {advice}"));
     }
-    let (oldest, newest) = (Dialect::OLDEST_VERSION, Dialect::NEWEST_VERSION);
+    let (oldest, newest) = (ClangRelease::OLDEST_VERSION, ClangRelease::NEWEST_VERSION);
     if release < oldest {
         findings.add(Kind::Problem, "offcc leaves every command to a Clang this old");
         findings
@@ -67,7 +67,7 @@ fn clang(toolchain: &Toolchain, findings: &mut Findings) -> Result<()> {
         findings.add(
             Kind::Note,
             format_args!(
-                "offcc knows Clang up to {newest}; this one runs links and packaging itself"
+                "offcc knows Clang up to {newest}; commands that link or package device code are left to Clang"
             ),
         );
     } else if release == 21 {

@@ -10,12 +10,12 @@ use anyhow::{Result, bail, ensure};
 use offcc_exec::Runner;
 use offcc_job::Arg;
 use offcc_options::Invocation;
-use offcc_toolchain::{Answer, Clang, jobs};
+use offcc_toolchain::{Clang, QueryOutput, jobs};
 
 use crate::console::{self, Reported};
 
 /// Clang also judges the flags here, so its errors about them reach the user once.
-pub(super) fn ask(runner: &Runner, clang: &Clang, args: Vec<OsString>) -> Result<Answer> {
+pub(super) fn ask(runner: &Runner, clang: &Clang, args: Vec<OsString>) -> Result<QueryOutput> {
     let (status, answer) = run_query(runner, clang, args)?;
     if status.success() {
         return Ok(answer);
@@ -34,7 +34,7 @@ pub(super) fn ask_for_any_source(
     runner: &Runner,
     clang: &Clang,
     invocation: &Invocation,
-) -> Result<Option<Answer>> {
+) -> Result<Option<QueryOutput>> {
     // Its edits go by the real arguments.
     if env::var_os("CCC_OVERRIDE_OPTIONS").is_some() {
         return Ok(None);
@@ -50,25 +50,33 @@ pub(super) fn ask_for_any_source(
 }
 
 /// Asks past the cache, and prints nothing.
-pub(super) fn ask_afresh(runner: &Runner, clang: &Clang, args: Vec<OsString>) -> Result<Answer> {
+pub(super) fn ask_afresh(
+    runner: &Runner,
+    clang: &Clang,
+    args: Vec<OsString>,
+) -> Result<QueryOutput> {
     let output = runner.capture(command(clang, args))?;
     let said = String::from_utf8_lossy(&output.stderr);
     ensure!(output.status.success(), "'{} -###' fails:\n{said}", clang.path().display());
-    Ok(Answer::parse(&output.stderr))
+    Ok(QueryOutput::parse(&output.stderr))
 }
 
 fn command(clang: &Clang, mut args: Vec<OsString>) -> Command {
     if console::wants_colour() {
         args.insert(0, "-fcolor-diagnostics".into());
     }
-    clang.settings_command(&args)
+    clang.query_command(&args)
 }
 
-fn run_query(runner: &Runner, clang: &Clang, args: Vec<OsString>) -> Result<(ExitStatus, Answer)> {
+fn run_query(
+    runner: &Runner,
+    clang: &Clang,
+    args: Vec<OsString>,
+) -> Result<(ExitStatus, QueryOutput)> {
     let command = command(clang, args);
     let args = command.get_args().map(Arg::text).collect();
     let output = runner.ask(&jobs::query(offcc_job::Command::new(clang.path(), args)))?;
-    let mut answer = Answer::parse(&output.stderr);
+    let mut answer = QueryOutput::parse(&output.stderr);
     // Clang judges the flags again for each pass.
     answer.diagnostics = console::without_repeats(&answer.diagnostics);
     Ok((output.status, answer))

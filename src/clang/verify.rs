@@ -53,10 +53,10 @@ fn fresh_plan(
     let answer = ask_afresh(runner, clang, invocation.settings_query())?;
     let offloading = Offloading::resolve(invocation, &answer)?;
     let actions = Actions::build(&offloading);
-    let host_answer = offcc_plan::needs_host_settings(&offloading)
+    let host_answer = offcc_plan::needs_host_commands(&offloading)
         .then(|| ask_afresh(runner, clang, invocation.host_settings_query()))
         .transpose()?;
-    let host_settings = host_answer.as_ref().map(|answer| &answer.settings[..]);
+    let host_commands = host_answer.as_ref().map(|answer| &answer.commands[..]);
     let steps = Steps::bind(&actions)?;
-    Ok(offcc_plan::plan_jobs(&steps, &answer.settings, host_settings, context, HostOrder::Plain)?)
+    Ok(offcc_plan::plan_jobs(&steps, &answer.commands, host_commands, context, HostOrder::Plain)?)
 }

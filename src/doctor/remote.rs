@@ -23,7 +23,7 @@ const COMPILE: [&str; 6] = ["-cc1", "-emit-obj", "-O2", INPUT, "-o", OUTPUT];
 
 pub(super) fn check(
     toolchain: &Toolchain,
-    settings: RemoteConfig,
+    config: RemoteConfig,
     findings: &mut Findings,
 ) -> Result<()> {
     let Some(mut cache) = dispatch::open()?.filter(|_| dispatch::is_enabled().unwrap_or(false))
@@ -32,39 +32,39 @@ pub(super) fn check(
         findings.add(Kind::Fix, "unset OFFCC_CACHE and OFFCC_PLAIN, or set OFFCC_CACHE_DIR");
         return Ok(());
     };
-    let cluster = Cluster::new(settings.clone(), None);
-    let result = try_cache(&settings, findings).and_then(|()| match settings.mode {
+    let cluster = Cluster::new(config.clone(), None);
+    let result = try_cache(&config, findings).and_then(|()| match config.mode {
         Mode::Execute => try_job(toolchain, &cluster, &mut cache, findings),
         Mode::Cache | Mode::Read => Ok(()),
     });
     match result {
         Ok(()) => cluster.clear_backoff(&cache),
         Err(error) if error.is::<Interrupted>() => return Err(error),
-        Err(error) => findings.add(Kind::Problem, format_args!("{}: {error:#}", settings.server)),
+        Err(error) => findings.add(Kind::Problem, format_args!("{}: {error:#}", config.server)),
     }
     Ok(())
 }
 
-fn try_cache(settings: &RemoteConfig, findings: &mut Findings) -> Result<()> {
-    let client = Client::new(settings);
+fn try_cache(config: &RemoteConfig, findings: &mut Findings) -> Result<()> {
+    let client = Client::new(config);
     let capabilities = client.capabilities()?;
-    let (server, version) = (&settings.server, &capabilities.api_version);
+    let (server, version) = (&config.server, &capabilities.api_version);
     findings.add(Kind::Found, format_args!("{server}, with version {version} of the API"));
     let started = Instant::now();
     client.get(RECORD)?;
     findings.add(Kind::Ok, format_args!("reads its cache in {} ms", started.elapsed().as_millis()));
-    if settings.mode == Mode::Read {
+    if config.mode == Mode::Read {
         return Ok(());
     }
     match client.put(RECORD, &BTreeMap::from([("source".into(), Blob::bytes(SOURCE))])) {
         Ok(()) => findings.add(Kind::Ok, "writes to its cache"),
-        Err(error) if settings.mode == Mode::Execute => {
+        Err(error) if config.mode == Mode::Execute => {
             findings.add(Kind::Note, format_args!("it shares only what its workers run: {error}"));
         }
         Err(error) => return Err(error.into()),
     }
     ensure!(
-        capabilities.can_execute || settings.mode == Mode::Cache,
+        capabilities.can_execute || config.mode == Mode::Cache,
         "it runs no jobs; set OFFCC_REMOTE_MODE=cache"
     );
     Ok(())

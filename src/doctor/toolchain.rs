@@ -8,7 +8,7 @@ use std::process::Command;
 use anyhow::{Context, Result, bail};
 use offcc_exec::Runner;
 use offcc_options::{ArchChange, Invocation, SdkFlags, expand_response_files};
-use offcc_toolchain::{Answer, Clang};
+use offcc_toolchain::{Clang, QueryOutput};
 
 use super::findings::{Findings, Kind};
 use crate::{environment, front_end};
@@ -75,15 +75,15 @@ impl Toolchain {
             bail!("'{}' is neither a compiler nor a flag", input.name.display());
         }
         let runner = Runner::new(None)?;
-        let answer = Answer::parse(&runner.capture(clang.settings_command(&[]))?.stderr);
+        let query_output = QueryOutput::parse(&runner.capture(clang.query_command(&[]))?.stderr);
         let not_clang = || format!("'{}' is not Clang", clang.path().display());
-        let release = answer.dialect.with_context(not_clang)?.major_version;
+        let release = query_output.release.with_context(not_clang)?.major_version;
         let archs = invocation.arch_changes.iter().filter_map(|(_, change)| match change {
             ArchChange::Add(arch) => Some(arch.clone()),
             _ => None,
         });
         let (sdk, flags) = (clang.sdk_flags(&invocation), invocation.flags_without_archs());
-        let host_triple = answer.host_triple;
+        let host_triple = query_output.host_triple;
         Ok(Self { clang, origin, release, host_triple, sdk, archs: archs.collect(), flags, runner })
     }
 

@@ -9,7 +9,7 @@ use std::{fs, panic, thread};
 use anyhow::{Context, Result, bail, ensure};
 use offcc_exec::Runner;
 use offcc_options::{joined, strip_prefix};
-use offcc_toolchain::{Answer, Clang, parse_commands};
+use offcc_toolchain::{Clang, QueryOutput, parse_commands};
 
 use crate::plan::{Line, LinkTools, LtoTools, Placeholders};
 use crate::request::{DeviceFlags, Request, for_triple};
@@ -101,9 +101,9 @@ impl DryRun<'_> {
         let mut args = self.driver_args(|_| true);
         args.extend(["--offload-link".into(), self.placeholders.object.clone().into()]);
         let stderr = self.run(self.clang, &args)?;
-        let answer = Answer::parse(&stderr);
+        let answer = QueryOutput::parse(&stderr);
         let not_clang = || format!("'{}' is not Clang", self.clang.path().display());
-        let version = answer.dialect.with_context(not_clang)?.major_version;
+        let version = answer.release.with_context(not_clang)?.major_version;
         if flags.has_only_host_triple() && !self.request.driver_args.is_empty() {
             // The caller's Clang may have planned a plain host link, without device flags. Take
             // them from the command that it plans with `--offload-link`.
@@ -210,7 +210,7 @@ impl DryRun<'_> {
 
     /// Returns the standard error of `clang -### ARGS`, where Clang lists the commands.
     fn run(&self, clang: &Clang, args: &[OsString]) -> Result<Vec<u8>> {
-        let mut command = clang.settings_command(args);
+        let mut command = clang.query_command(args);
         // The user has seen Clang's warnings about their own command line.
         command.args(["-w", "-Qunused-arguments", "-fno-color-diagnostics"]);
         let output = self.runner.capture(command)?;

@@ -11,7 +11,8 @@ use std::ops::Index;
 use offcc_options::{FileType, Phase, Sides};
 
 use crate::Offloading;
-use crate::offloading::{OffloadDriver, OffloadKind};
+use crate::offload_kind::OffloadKind;
+use crate::offloading::OffloadDriver;
 use crate::targets::Target;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -30,7 +31,8 @@ pub(crate) enum Operation {
     Package,
     Bundle,
     Unbundle,
-    /// Hands device results on, or ties them to a host action, which is then the first input.
+    /// Clang's `OffloadAction`. It exports device results, or makes one side depend on the other.
+    /// In the second case, the host's action is the first input.
     Offload,
 }
 
@@ -40,14 +42,14 @@ pub(crate) enum Side {
     Device(OffloadKind),
 }
 
-/// Who an action works for. It is fixed when the action is made.
+/// The side, triple and architecture that an action is bound to when it is made.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Place {
+pub(crate) struct BoundTarget {
     pub(crate) side: Side,
     pub(crate) target: Target,
 }
 
-impl Place {
+impl BoundTarget {
     pub(crate) fn is_device(&self) -> bool {
         matches!(self.side, Side::Device(_))
     }
@@ -58,7 +60,7 @@ pub(crate) struct Action {
     pub(crate) operation: Operation,
     pub(crate) inputs: Vec<ActionId>,
     pub(crate) output: FileType,
-    pub(crate) place: Place,
+    pub(crate) bound: BoundTarget,
     /// The position of the command's input that this action, or its first input, started from.
     pub(crate) source: usize,
 }
@@ -70,7 +72,8 @@ pub struct Actions<'a> {
     all: Vec<Action>,
     /// The actions whose results the user asked for.
     pub(crate) roots: Vec<ActionId>,
-    /// The parts of HIP's device link across files, where that feeds a host link.
+    /// The actions of HIP's `-fgpu-rdc` device link that feed a host link. `offcc link-wrapper`
+    /// does their work.
     pub(crate) before_host_link: HashSet<ActionId>,
 }
 
@@ -102,7 +105,7 @@ impl<'a> Actions<'a> {
 
     fn add_host_link(&mut self, inputs: Vec<ActionId>) {
         let offloading = self.offloading;
-        let offloads = inputs.iter().any(|&id| self[id].place.side != Side::Host(None));
+        let offloads = inputs.iter().any(|&id| self[id].bound.side != Side::Host(None));
         let (operation, kind) = if offloading.links_in_wrapper() {
             (Operation::LinkWrapper, offloading.kind)
         } else if offloading.invocation.static_library {
@@ -110,7 +113,7 @@ impl<'a> Actions<'a> {
         } else {
             (Operation::Link, offloading.kind.filter(|_| offloads))
         };
-        let link = self.add(operation, inputs, FileType::Image, self.host_place(kind));
+        let link = self.add(operation, inputs, FileType::Image, self.host_target(kind));
         self.roots.push(link);
     }
 
@@ -128,23 +131,24 @@ impl<'a> Actions<'a> {
         self.offloading.invocation.sides == Sides::DeviceOnly
     }
 
-    fn host_place(&self, kind: Option<OffloadKind>) -> Place {
+    fn host_target(&self, kind: Option<OffloadKind>) -> BoundTarget {
         let target = Target { triple: self.offloading.host_triple.clone(), arch: None };
-        Place { side: Side::Host(kind), target }
+        BoundTarget { side: Side::Host(kind), target }
     }
 
-    fn device_places(&self, kind: OffloadKind) -> Vec<Place> {
-        let place = |target: &Target| Place { side: Side::Device(kind), target: target.clone() };
-        self.offloading.targets.iter().map(place).collect()
+    fn device_targets(&self, kind: OffloadKind) -> Vec<BoundTarget> {
+        let bound =
+            |target: &Target| BoundTarget { side: Side::Device(kind), target: target.clone() };
+        self.offloading.targets.iter().map(bound).collect()
     }
 
-    fn add_input(&mut self, source: usize, place: Place) -> ActionId {
+    fn add_input(&mut self, source: usize, bound: BoundTarget) -> ActionId {
         let output = self.offloading.invocation.inputs[source].file_type;
         self.all.push(Action {
             operation: Operation::Input,
             inputs: vec![],
             output,
-            place,
+            bound,
             source,
         });
         ActionId(self.all.len() - 1)
@@ -155,38 +159,38 @@ impl<'a> Actions<'a> {
         operation: Operation,
         inputs: Vec<ActionId>,
         output: FileType,
-        place: Place,
+        bound: BoundTarget,
     ) -> ActionId {
         let source = inputs.first().map_or(0, |&first| self[first].source);
-        self.all.push(Action { operation, inputs, output, place, source });
+        self.all.push(Action { operation, inputs, output, bound, source });
         ActionId(self.all.len() - 1)
     }
 
-    /// Adds an action that continues `input` in the same place.
+    /// Adds an action that reads `input`, for the same target.
     fn add_after(&mut self, input: ActionId, operation: Operation, output: FileType) -> ActionId {
-        self.add(operation, vec![input], output, self[input].place.clone())
+        self.add(operation, vec![input], output, self[input].bound.clone())
     }
 
-    /// Marks a device action as a result for the other side, or for the user.
-    fn hand_on(&mut self, device: ActionId) -> ActionId {
+    /// Wraps a device action in an offload action, which exports it to the host or to the user.
+    fn export(&mut self, device: ActionId) -> ActionId {
         self.add_after(device, Operation::Offload, self[device].output)
     }
 
     /// Makes `host` depend on device results.
     fn attach(&mut self, host: ActionId, devices: &[ActionId]) -> ActionId {
         let inputs = [&[host], devices].concat();
-        self.add(Operation::Offload, inputs, self[host].output, self[host].place.clone())
+        self.add(Operation::Offload, inputs, self[host].output, self[host].bound.clone())
     }
 
     /// Adds the link that joins the images of all architectures.
     fn add_fat_binary(&mut self, images: Vec<ActionId>, output: FileType) -> ActionId {
-        let place = self.without_arch(images[0]);
-        self.add(Operation::Link, images, output, place)
+        let bound = self.without_arch(images[0]);
+        self.add(Operation::Link, images, output, bound)
     }
 
-    fn without_arch(&self, id: ActionId) -> Place {
-        let mut place = self[id].place.clone();
-        place.target.arch = None;
-        place
+    fn without_arch(&self, id: ActionId) -> BoundTarget {
+        let mut bound = self[id].bound.clone();
+        bound.target.arch = None;
+        bound
     }
 }

@@ -1,4 +1,4 @@
-//! Turns steps into jobs, by giving each its tool's settings and its files.
+//! Turns steps into jobs, by combining each step's files with its command from `clang -###`.
 
 mod compile;
 mod cuid;
@@ -31,7 +31,7 @@ pub enum HostOrder {
     Plain,
     /// At once, against a placeholder that the device code replaces afterwards.
     HostBesideDevice,
-    /// Both, one after the other, and their files must be the same.
+    /// For `OFFCC_VERIFY`: both ways, and their outputs must be equal.
     Verified,
 }
 
@@ -41,8 +41,7 @@ pub struct PlanningContext {
     pub offcc: PathBuf,
     pub clang: PathBuf,
     pub working_dir: PathBuf,
-    /// The checkout's root, by each of its names. Paths below it give the same unit IDs wherever
-    /// it is.
+    /// Every spelling of the checkout's root. Unit IDs omit it, so they are equal across checkouts.
     pub base_spellings: Vec<PathBuf>,
     /// The absolute folders that prefix maps rename, each with its new name. None is below the root.
     pub prefix_maps: Vec<(PathBuf, std::ffi::OsString)>,
@@ -51,9 +50,9 @@ pub struct PlanningContext {
     pub preambles: PreambleScope,
 }
 
-/// Whether Clang gives the command's plain sources the settings of its CUDA or HIP sources, so
-/// that theirs must be asked for separately.
-pub fn needs_host_settings(offloading: &Offloading<'_>) -> bool {
+/// Whether the command's plain C and C++ sources need a `clang -###` query of their own, because
+/// Clang would give them the flags of its CUDA or HIP sources.
+pub fn needs_host_commands(offloading: &Offloading<'_>) -> bool {
     let invocation = offloading.invocation;
     let spreads_kind = offloading.driver == OffloadDriver::New || invocation.offload_link;
     spreads_kind && (0..invocation.inputs.len()).any(|source| is_plain_source(offloading, source))
@@ -64,36 +63,37 @@ fn is_plain_source(offloading: &Offloading<'_>, source: usize) -> bool {
     file_type != FileType::Object && offloading.kind.is_some_and(|kind| !kind.covers(file_type))
 }
 
-/// Fails where Clang's settings are not those of these steps: it then plans in a way that offcc
-/// does not know, because of its release or a configuration file.
+/// Fails if the `commands` from `clang -###` do not match `steps`, as may happen with an unknown
+/// release or a configuration file. Clang then runs the whole command itself.
 pub fn plan_jobs(
     steps: &Steps<'_>,
-    settings: &[ToolCommand],
-    host_settings: Option<&[ToolCommand]>,
+    commands: &[ToolCommand],
+    host_commands: Option<&[ToolCommand]>,
     context: &PlanningContext,
     order: HostOrder,
 ) -> Result<Plan, Unplanned> {
-    let mut matcher = CommandMatcher::new(settings);
-    let mut host_matcher = host_settings.map(CommandMatcher::new);
+    let mut matcher = CommandMatcher::new(commands);
+    let mut host_matcher = host_commands.map(CommandMatcher::new);
     let mut planner = Planner::new(steps, context, order);
     for (position, step) in steps.all.iter().enumerate() {
-        let mut settings = matcher.take(steps, step)?;
+        let mut command = matcher.take(steps, step)?;
         let is_plain = is_plain_source(planner.offloading, steps.action_of(step).source);
         if let Some(host_matcher) = &mut host_matcher
             && is_plain
             && step.tool == Tool::Compiler
-            && !step.place.is_device()
+            && !step.bound.is_device()
         {
-            settings = host_matcher.take(steps, step)?;
+            command = host_matcher.take(steps, step)?;
         }
-        planner.add(position, settings)?;
+        planner.add(position, command)?;
     }
     matcher.finish()?;
     planner.merge_depfiles();
-    // A side file could show the placeholder, or be added to again by the fallback to this plan.
+    // A side file could contain the placeholder, or be appended to twice if offcc has to fall back
+    // to the plain order.
     let has_side_files = |job: &Job| job.subject.is_pass() && job.policy.may_write_side_files;
     if order != HostOrder::Plain && planner.plan.jobs().iter().any(has_side_files) {
-        return plan_jobs(steps, settings, host_settings, context, HostOrder::Plain);
+        return plan_jobs(steps, commands, host_commands, context, HostOrder::Plain);
     }
     Ok(planner.plan)
 }
@@ -144,22 +144,22 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn add(&mut self, position: usize, settings: &ToolCommand) -> Result<(), Unplanned> {
+    fn add(&mut self, position: usize, command: &ToolCommand) -> Result<(), Unplanned> {
         let step = &self.steps.all[position];
         let lists_dependencies = self.steps.action_of(step).output == FileType::Dependencies;
         match step.tool {
-            Tool::Compiler => self.add_compile(position, settings),
+            Tool::Compiler => self.add_compile(position, command),
             // The passes' depfiles are merged, not bundled.
             Tool::Bundler if lists_dependencies => {}
-            // `offcc link-wrapper` does their work.
+            // `offcc link-wrapper` does HIP's device link.
             _ if self.steps.actions.before_host_link.contains(&step.action) => {}
-            Tool::HostLinker | Tool::LinkWrapper if !step.place.is_device() => {
-                self.add_host_link(position, settings)?;
+            Tool::HostLinker | Tool::LinkWrapper if !step.bound.is_device() => {
+                self.add_host_link(position, command)?;
             }
-            Tool::Fatbinary => self.add_fatbinary(position, settings)?,
+            Tool::Fatbinary => self.add_fatbinary(position, command)?,
             _ => {
                 let inputs = step.inputs.iter().map(|&file| self.read(file)).collect();
-                self.add_tool(position, settings, inputs)?;
+                self.add_tool(position, command, inputs)?;
             }
         }
         Ok(())
@@ -193,12 +193,12 @@ impl<'a> Planner<'a> {
     /// The subject of a job that does `step` or a part of it.
     fn subject(&self, role: Role, name: &str, step: &Step) -> Subject {
         let source = &self.offloading.invocation.inputs[self.steps.action_of(step).source].name;
-        let arch = step.place.target.arch.as_deref().filter(|arch| !arch.is_empty());
+        let arch = step.bound.target.arch.as_deref().filter(|arch| !arch.is_empty());
         let always_names_target = matches!(step.tool, Tool::Compiler | Tool::Ptxas);
         let target = match arch {
-            _ if !step.place.is_device() => always_names_target.then_some(Target::Host),
+            _ if !step.bound.is_device() => always_names_target.then_some(Target::Host),
             Some(arch) => Some(Target::Device(arch.into())),
-            None => always_names_target.then(|| Target::Device(step.place.target.triple.clone())),
+            None => always_names_target.then(|| Target::Device(step.bound.target.triple.clone())),
         };
         Subject { target, ..Subject::new(role, name).of(source.display()) }
     }

@@ -8,15 +8,18 @@
 //! | [`Offloading`] | the kind, driver and targets | |
 //! | [`Actions`] | what happens to each input, phase by phase | `-ccc-print-phases` |
 //! | [`Steps`] | actions grouped into runs of a tool, with named files | `-ccc-print-bindings` |
-//! | [`plan_jobs`] | steps with their tools' settings | `-###` |
+//! | [`plan_jobs`] | steps with their commands from `clang -###` | `-###` |
 
 mod actions;
 mod jobs;
+mod offload_kind;
 mod offloading;
 mod steps;
 mod targets;
+mod unplanned;
 
 pub use actions::Actions;
-pub use jobs::{HostOrder, PlanningContext, needs_host_settings, plan_jobs};
-pub use offloading::{Offloading, Unplanned};
+pub use jobs::{HostOrder, PlanningContext, needs_host_commands, plan_jobs};
+pub use offloading::Offloading;
 pub use steps::Steps;
+pub use unplanned::Unplanned;

@@ -11,8 +11,8 @@ use anyhow::{Result, ensure};
 use offcc_options::{FileType, Phase};
 use offcc_toolchain::Tool;
 
-use crate::actions::{Action, ActionId, Actions, Operation, Place, Side};
-use crate::offloading::OffloadKind;
+use crate::actions::{Action, ActionId, Actions, BoundTarget, Operation, Side};
+use crate::offload_kind::OffloadKind;
 
 /// A file that a step reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -45,7 +45,7 @@ pub(crate) struct Step {
     pub(crate) action: ActionId,
     /// The first of them.
     pub(crate) starts_with: Operation,
-    pub(crate) place: Place,
+    pub(crate) bound: BoundTarget,
     pub(crate) inputs: Vec<File>,
     /// Results of the other side: images for a host pass, the host's bitcode for a device pass.
     pub(crate) attached: Vec<File>,
@@ -76,7 +76,7 @@ impl<'a> Steps<'a> {
         );
         let mut steps = Self { actions, all: Vec::new(), made_by: HashMap::new() };
         for &root in &actions.roots {
-            steps.results(root, &actions[root].place, true, Vec::new());
+            steps.results(root, &actions[root].bound, true, Vec::new());
         }
         Ok(steps)
     }
@@ -96,7 +96,7 @@ impl<'a> Steps<'a> {
     fn results(
         &mut self,
         id: ActionId,
-        reader: &Place,
+        reader: &BoundTarget,
         is_root: bool,
         attached: Vec<File>,
     ) -> Vec<File> {
@@ -112,20 +112,21 @@ impl<'a> Steps<'a> {
                 }
                 None => {
                     let results = action.inputs.iter().map(|&input| {
-                        self.results(input, &actions[input].place, is_root, Vec::new())
+                        self.results(input, &actions[input].bound, is_root, Vec::new())
                     });
                     results.flatten().collect()
                 }
             },
             _ => match self.made_by.get(&id) {
-                // The devices needed this step first, so their results go to its reader.
+                // The step already exists because a device pass reads it. Pass `attached` on to the
+                // next host step.
                 Some(&step) => [vec![File::Made { step, output: 0 }], attached].concat(),
                 None => vec![File::Made { step: self.add_step(id, is_root, attached), output: 0 }],
             },
         }
     }
 
-    fn all_results(&mut self, ids: &[ActionId], reader: &Place) -> Vec<File> {
+    fn all_results(&mut self, ids: &[ActionId], reader: &BoundTarget) -> Vec<File> {
         ids.iter().flat_map(|&id| self.results(id, reader, false, Vec::new())).collect()
     }
 
@@ -133,9 +134,9 @@ impl<'a> Steps<'a> {
     fn split_sides(&self, id: ActionId) -> Option<(ActionId, Vec<ActionId>)> {
         let action = &self.actions[id];
         let (&host, devices) = action.inputs.split_first()?;
-        if action.operation != Operation::Offload || self.actions[host].place.is_device() {
+        if action.operation != Operation::Offload || self.actions[host].bound.is_device() {
             None
-        } else if action.place.is_device() {
+        } else if action.bound.is_device() {
             Some((devices[0], vec![host]))
         } else {
             Some((host, devices.to_vec()))
@@ -146,11 +147,11 @@ impl<'a> Steps<'a> {
         let action = &self.actions[id];
         let mut first = id;
         while let Some((earlier, others)) = self.joins_earlier(first) {
-            attached.extend(self.all_results(&others, &action.place));
+            attached.extend(self.all_results(&others, &action.bound));
             first = earlier;
         }
         let first = &self.actions[first];
-        let mut inputs = self.all_results(&first.inputs, &action.place);
+        let mut inputs = self.all_results(&first.inputs, &action.bound);
         if first.operation == Operation::Backend {
             attached.extend(inputs.drain(1..));
         }
@@ -159,10 +160,10 @@ impl<'a> Steps<'a> {
             tool: self.tool(action, first.operation),
             action: id,
             starts_with: first.operation,
-            place: action.place.clone(),
+            bound: action.bound.clone(),
             inputs,
             attached,
-            outputs: vec![naming::output(self.actions, id, &action.place, is_root)],
+            outputs: vec![naming::output(self.actions, id, &action.bound, is_root)],
         });
         self.all.len() - 1
     }
@@ -175,15 +176,15 @@ impl<'a> Steps<'a> {
         let saves_temps = self.actions.offloading.invocation.save_temps.is_some();
         let joins = match (self.actions[earlier].operation, action.operation) {
             (Operation::Backend, Operation::Assemble) => {
-                !saves_temps && self.assembler(&action.place) == Tool::IntegratedAssembler
+                !saves_temps && self.assembler(&action.bound) == Tool::IntegratedAssembler
             }
             (Operation::Compile, Operation::Backend) => {
-                let devices_read_it = !action.place.is_device()
+                let devices_read_it = !action.bound.is_device()
                     && !others.is_empty()
                     && self.actions.reads_host_bitcode();
                 let source = &self.actions[self.actions[earlier].inputs[0]];
                 let nothing_to_save =
-                    if self.actions.offloading.dialect.saves_bitcode_of_preprocessed {
+                    if self.actions.offloading.release.saves_bitcode_of_preprocessed {
                         matches!(source.output, FileType::Bitcode | FileType::TextIr)
                     } else {
                         // What is unbundled from bitcode is bitcode.
@@ -197,8 +198,8 @@ impl<'a> Steps<'a> {
         joins.then_some((earlier, others))
     }
 
-    fn assembler(&self, place: &Place) -> Tool {
-        if place.target.is_nvptx() {
+    fn assembler(&self, bound: &BoundTarget) -> Tool {
+        if bound.target.is_nvptx() {
             Tool::Ptxas
         } else if self.actions.offloading.invocation.external_assembler {
             Tool::Assembler
@@ -208,8 +209,8 @@ impl<'a> Steps<'a> {
     }
 
     fn tool(&self, action: &Action, starts_with: Operation) -> Tool {
-        match (starts_with, action.place.side) {
-            (Operation::Assemble, _) => self.assembler(&action.place),
+        match (starts_with, action.bound.side) {
+            (Operation::Assemble, _) => self.assembler(&action.bound),
             (Operation::Link, Side::Device(OffloadKind::Cuda)) => Tool::Fatbinary,
             (Operation::Link, Side::Device(_)) if action.output == FileType::Image => {
                 Tool::DeviceLinker
@@ -223,29 +224,32 @@ impl<'a> Steps<'a> {
     }
 
     /// The part of a bundle that is meant for `reader`. The host's part is the first output.
-    fn unbundled(&mut self, id: ActionId, reader: &Place) -> File {
+    fn unbundled(&mut self, id: ActionId, reader: &BoundTarget) -> File {
         let (action, targets) = (&self.actions[id], &self.actions.offloading.targets);
         let output =
             targets.iter().position(|target| *target == reader.target).map_or(0, |at| at + 1);
         // Clang unbundles again for the devices if the host asked first.
-        let serves = |&&step: &&usize| !reader.is_device() || self.all[step].place.is_device();
+        let serves = |&&step: &&usize| !reader.is_device() || self.all[step].bound.is_device();
         if let Some(&step) = self.made_by.get(&id).filter(serves) {
             return File::Made { step, output };
         }
-        let devices = targets
-            .iter()
-            .map(|target| Place { side: Side::Device(OffloadKind::Hip), target: target.clone() });
-        let host = Place { side: Side::Host(Some(OffloadKind::Hip)), ..action.place.clone() };
-        let places = [host].into_iter().chain(devices);
+        let devices = targets.iter().map(|target| BoundTarget {
+            side: Side::Device(OffloadKind::Hip),
+            target: target.clone(),
+        });
+        let host = BoundTarget { side: Side::Host(Some(OffloadKind::Hip)), ..action.bound.clone() };
+        let bound_targets = [host].into_iter().chain(devices);
         self.made_by.insert(id, self.all.len());
         self.all.push(Step {
             tool: Tool::Bundler,
             action: id,
             starts_with: Operation::Unbundle,
-            place: reader.clone(),
+            bound: reader.clone(),
             inputs: vec![File::Input(action.source)],
             attached: Vec::new(),
-            outputs: places.map(|place| naming::output(self.actions, id, &place, false)).collect(),
+            outputs: bound_targets
+                .map(|bound| naming::output(self.actions, id, &bound, false))
+                .collect(),
         });
         File::Made { step: self.all.len() - 1, output }
     }

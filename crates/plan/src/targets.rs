@@ -6,10 +6,10 @@
 use std::collections::BTreeSet;
 
 use offcc_options::{ArchChange, ArchScope, Invocation};
-use offcc_toolchain::{Answer, Dialect};
+use offcc_toolchain::{ClangRelease, QueryOutput};
 
 use crate::Unplanned;
-use crate::offloading::OffloadKind;
+use crate::offload_kind::OffloadKind;
 
 const NVPTX: &str = "nvptx64-nvidia-cuda";
 const NVPTX_32_BIT: &str = "nvptx-nvidia-cuda";
@@ -44,13 +44,13 @@ impl Target {
 pub(crate) fn select(
     kind: OffloadKind,
     invocation: &Invocation,
-    answer: &Answer,
-    dialect: Dialect,
+    query_output: &QueryOutput,
+    release: ClangRelease,
 ) -> Result<Vec<Target>, Unplanned> {
-    let selection = Selection { invocation, answer, dialect };
+    let selection = Selection { invocation, query_output, release };
     let mut targets = match kind {
         OffloadKind::Cuda => {
-            let passes = answer.settings.iter().map(|settings| &settings.pass);
+            let passes = query_output.commands.iter().map(|command| &command.pass);
             let is_32_bit = passes.into_iter().any(|pass| pass.triple == NVPTX_32_BIT);
             selection.with_default(if is_32_bit { NVPTX_32_BIT } else { NVPTX }, "sm_52")
         }
@@ -58,9 +58,9 @@ pub(crate) fn select(
         OffloadKind::OpenMp if invocation.target_lists.is_empty() => selection.inferred(),
         OffloadKind::OpenMp => selection.listed(),
     };
-    if !dialect.sorts_targets {
+    if !release.sorts_targets {
         targets.sort_by_key(|target| {
-            answer.settings.iter().map(|settings| &settings.pass).position(|pass| {
+            query_output.commands.iter().map(|command| &command.pass).position(|pass| {
                 let is_for_arch = target.arch.as_deref().is_none_or(|arch| pass.compiles(arch));
                 pass.is_device && normalize(&pass.triple) == target.normal_triple() && is_for_arch
             })
@@ -76,14 +76,18 @@ pub(crate) fn select(
     Ok(targets)
 }
 
-pub(crate) fn named(invocation: &Invocation, answer: &Answer, dialect: Dialect) -> Vec<String> {
-    Selection { invocation, answer, dialect }.archs("", false).into_iter().collect()
+pub(crate) fn named(
+    invocation: &Invocation,
+    query_output: &QueryOutput,
+    release: ClangRelease,
+) -> Vec<String> {
+    Selection { invocation, query_output, release }.archs("", false).into_iter().collect()
 }
 
 struct Selection<'a> {
     invocation: &'a Invocation,
-    answer: &'a Answer,
-    dialect: Dialect,
+    query_output: &'a QueryOutput,
+    release: ClangRelease,
 }
 
 impl Selection<'_> {
@@ -107,7 +111,7 @@ impl Selection<'_> {
 
     fn listed(&self) -> Vec<Target> {
         let lists = &self.invocation.target_lists;
-        let first = if self.dialect.merges_target_lists { 0 } else { lists.len() - 1 };
+        let first = if self.release.merges_target_lists { 0 } else { lists.len() - 1 };
         let names: BTreeSet<_> = lists[first..].iter().flatten().collect();
         let mut seen = BTreeSet::new();
         let triples = names.into_iter().map(|name| full_triple(name));
@@ -118,7 +122,7 @@ impl Selection<'_> {
     fn for_listed(&self, triple: &str) -> Vec<Target> {
         let unbound = Target { triple: triple.to_owned(), arch: None };
         let mut archs = self.archs(triple, true);
-        if archs.is_empty() && self.dialect.binds_implied_archs {
+        if archs.is_empty() && self.release.binds_implied_archs {
             let march = self.changes(triple, true).filter_map(|change| match change {
                 ArchChange::March(arch) => Some(arch.clone()),
                 _ => None,
@@ -159,7 +163,7 @@ impl Selection<'_> {
         let applies = move |scope: &ArchScope| match scope {
             ArchScope::All => true,
             ArchScope::Named(name) => {
-                self.dialect.merges_target_lists
+                self.release.merges_target_lists
                     && (name == "device" || triple.split('-').next() == Some(name))
             }
             ArchScope::OpenMp(name) => {
@@ -172,7 +176,7 @@ impl Selection<'_> {
 
     /// The GPUs that Clang found in this machine.
     fn detected(&self, triple: &str) -> impl Iterator<Item = String> {
-        let passes = self.answer.settings.iter().map(|settings| &settings.pass);
+        let passes = self.query_output.commands.iter().map(|command| &command.pass);
         let passes = passes.filter(move |pass| pass.is_device && pass.triple == triple);
         passes.filter_map(|pass| pass.processor.clone())
     }

@@ -1,4 +1,4 @@
-//! Which Clang is in use, and how to ask it.
+//! The Clang in use: its path, its folders, and any wrapper around it.
 
 use std::env;
 use std::ffi::{OsStr, OsString};
@@ -7,15 +7,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::Dialect;
-use crate::sdk::{Origin, rocm_clang_dirs, variable, versioned};
 use crate::wrapper::Wrapped;
-
-/// Releases that offcc is tested against come before whatever `clang` is.
-const PREFERRED_NAMES: [&str; 6] =
-    ["clang-22", "clang-21", "clang-20", "clang-19", "clang-23", "clang"];
-/// How many releases after the newest known one are tried by name.
-const FUTURE_RELEASES: u32 = 8;
 
 #[derive(Clone, Debug)]
 pub struct Clang {
@@ -27,35 +19,6 @@ pub struct Clang {
 }
 
 impl Clang {
-    /// The Clang that `OFFCC_CLANG` names, else the best one installed.
-    pub fn find() -> Result<Self> {
-        Ok(Self::search(false)?.0)
-    }
-
-    /// The same, and why. `rocm_first` prefers the Clang that comes with ROCm, as hipcc does.
-    pub fn search(rocm_first: bool) -> Result<(Self, Origin)> {
-        if let Some((name, origin)) = variable("OFFCC_CLANG") {
-            return Ok((Self::at(name).context("OFFCC_CLANG is wrong")?, origin));
-        }
-        let in_dir =
-            |(dir, origin): (PathBuf, _)| Some((Self::at(dir.join("clang")).ok()?, origin));
-        let of_rocm = || rocm_clang_dirs().find_map(in_dir);
-        let on_path = || {
-            let future = (1..=FUTURE_RELEASES).map(|step| Dialect::NEWEST_VERSION + step);
-            let names = PREFERRED_NAMES.into_iter().map(str::to_owned);
-            let mut names = names.chain(future.map(|release| format!("clang-{release}")));
-            Some((names.find_map(|name| Self::at(name).ok())?, Origin::Variable("PATH")))
-        };
-        let of_debian = || {
-            let mut llvms = versioned("/usr/lib", "llvm-").into_iter();
-            llvms.find_map(|llvm| in_dir((llvm.join("bin"), Origin::UsualPlace)))
-        };
-        let first = rocm_first.then(of_rocm).flatten();
-        first.or_else(on_path).or_else(of_rocm).or_else(of_debian).context(
-            "cannot find Clang on PATH; install Clang 19 or newer, or set OFFCC_CLANG to its path",
-        )
-    }
-
     /// The compiler at a path, or with a name on `PATH`. A link to offcc itself does not count.
     pub fn at(name: impl AsRef<OsStr>) -> Result<Self> {
         let name = name.as_ref();
@@ -80,7 +43,7 @@ impl Clang {
     /// The same compiler, with the folders of the Clang that it wraps and the flags that it adds.
     /// `None` if it is no wrapper. Unlike the search, this may start a process.
     pub fn see_through_wrapper(&self) -> Option<Self> {
-        Some(Self { wrapped: Some(Wrapped::behind(self, &self.real_path)?), ..self.clone() })
+        Some(Self { wrapped: Some(Wrapped::behind(&self.path, &self.real_path)?), ..self.clone() })
     }
 
     /// The Clang to run for offcc's own purposes, which a wrapper's flags are not meant for.
@@ -93,7 +56,7 @@ impl Clang {
         self.wrapped.as_ref().map_or(&[], |wrapped| &wrapped.flags)
     }
 
-    /// The same, split where the user's inputs go.
+    /// The wrapper's flags before and after the user's inputs.
     pub fn wrapper_flags_around_inputs(&self) -> [&[OsString]; 2] {
         self.wrapped.as_ref().map_or([&[], &[]], Wrapped::flags_around_inputs)
     }
@@ -109,11 +72,6 @@ impl Clang {
         Some(wrapped.as_ref().unwrap_or(&self.real_path).parent()?.parent()?.to_owned())
     }
 
-    /// Its resource folder, among those of any other releases in the same prefix.
-    pub(crate) fn resource_dirs(&self) -> Vec<PathBuf> {
-        self.library_dir().map(|dir| versioned(dir.join("clang"), "")).unwrap_or_default()
-    }
-
     /// Whether the program is Clang's GCC-style driver, judged by its name and its link's target.
     pub fn is_clang(&self) -> bool {
         let name = file_name(&self.path);
@@ -127,8 +85,8 @@ impl Clang {
         file_name(&self.path).contains("++")
     }
 
-    /// The command whose standard error is an [`Answer`](crate::Answer).
-    pub fn settings_command(&self, args: &[OsString]) -> Command {
+    /// The `clang -###` command, whose standard error is a [`QueryOutput`](crate::QueryOutput).
+    pub fn query_command(&self, args: &[OsString]) -> Command {
         let mut command = Command::new(&self.path);
         command.arg("-###").args(args);
         command

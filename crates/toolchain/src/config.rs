@@ -1,4 +1,4 @@
-//! Reads Clang's configuration files, in which a flag is as explicit as on the command line.
+//! Reads Clang's configuration files, whose SDK flags count as if they were on the command line.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -9,7 +9,7 @@ use offcc_options::{Invocation, SdkFlags};
 use crate::Clang;
 use crate::sdk::variable;
 
-/// Clang reports files that include each other.
+/// Limits nested includes. Clang itself reports files that include each other.
 const DEEPEST: usize = 8;
 
 impl Clang {
@@ -28,7 +28,9 @@ impl Clang {
                 1 => dirs.iter().map(|dir| dir.join(name)).find(|file| file.is_file()),
                 _ => Some(name.clone()),
             };
-            file.inspect(|file| read(file, 0, &mut words));
+            if let Some(file) = file {
+                read(&file, 0, &mut words);
+            }
         }
         if words.is_empty() {
             given
@@ -49,7 +51,8 @@ impl Clang {
     }
 }
 
-/// Only which flags there are matters, and paths with no spaces: a named part is left to Clang.
+/// Appends the words of `file`. Quoted spaces are not handled: offcc mainly needs to know which SDK
+/// flags are present, and Clang reads their values itself.
 fn read(file: &Path, depth: usize, words: &mut Vec<OsString>) {
     let folder = file.parent().unwrap_or(file);
     let text = fs::read(file).unwrap_or_default();

@@ -42,7 +42,7 @@ const READ_BY_TOOLS: [&str; 20] = [
 const LOCAL_ONLY: [&str; 8] =
     ["AMD_SPLIT", "LD_AUDIT", "LD_PRELOAD", "LLD_", "LLVM_OVERRIDE", "NVLINK", "NVVM", "PTX"];
 
-/// Each with what it does that makes a stored result wrong.
+/// Flags that make a job uncacheable, each with the reason that the user sees.
 const UNCACHEABLE: [(Meaning, &str); 3] = [
     (Meaning::MeasuresRun, "measures this very run"),
     (Meaning::RecordsFileDates, "records the dates of files"),
@@ -68,7 +68,7 @@ pub fn compiler(
     if !cache.depends_on_folder {
         cache.unkeyed_args = positions(Meaning::CompilationDir).collect();
     }
-    // Whoever limits preambles must not get results that were made with more of them.
+    // If `OFFCC_PREAMBLE` limits preambles, do not reuse results made without that limit.
     match preambles {
         PreambleScope::All => {}
         PreambleScope::System => cache.key_extras.push("OFFCC_PREAMBLE=system".into()),
@@ -84,7 +84,7 @@ pub fn compiler(
             lacks_unit_id || args.has(Meaning::OffloadTargets) || args.has(Meaning::OpenMpDevice);
         cache.uses_clock = !args.has(Meaning::SourceDateEpoch);
         if !cache.uses_clock {
-            // A fixed date is told in UTC, but with the time zone's leap seconds.
+            // `SOURCE_DATE_EPOCH` is formatted in UTC, but with the time zone's leap seconds.
             cache.keyed_variables.names = strings(&["TZ", "TZDIR"]);
         }
     }
@@ -155,7 +155,7 @@ pub fn query(command: Command) -> Job {
     }
 }
 
-/// What holds for every tool.
+/// The cache policy that all tools start from.
 fn cache_policy(words: &[OsString]) -> CachePolicy {
     let keyed_variables = Variables {
         prefixes: strings(&READ_BY_TOOLS),

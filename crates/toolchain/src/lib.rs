@@ -1,20 +1,21 @@
-//! Finds Clang, CUDA and ROCm, and asks Clang for each tool's settings.
+//! Finds Clang, CUDA and ROCm, and reads the tool commands that `clang -###` lists.
 //!
-//! Everything here returns facts as data. Which jobs exist, their order and their files are the
-//! planner's business, so the files in Clang's answer become holes for the planner to fill.
+//! The planner decides which jobs exist, their order and their files. So the input and output files
+//! in Clang's commands become placeholders, which the planner replaces.
 
-mod answer;
 mod clang;
+mod clang_search;
 mod config;
-mod dialect;
 pub mod jobs;
+mod query_output;
+mod release;
 mod sdk;
 pub mod sdk_flags;
 mod tool_command;
 mod wrapper;
 
-pub use answer::{Answer, parse_commands};
 pub use clang::Clang;
-pub use dialect::Dialect;
+pub use query_output::{QueryOutput, parse_commands};
+pub use release::ClangRelease;
 pub use sdk::{Cuda, DeviceLibraries, Hip, Origin, cuda_12_wheels};
 pub use tool_command::{Emit, Pass, Tool, ToolCommand, Word};

@@ -1,7 +1,7 @@
 //! Finds CUDA and ROCm, from files and variables alone: no process starts here.
 //!
-//! Wherever Clang would find a part by itself, that is the part, so a command that Clang compiles
-//! keeps its bytes. The search goes on only where Clang's would end in an error.
+//! If Clang would find a component by itself, offcc uses that one, so its output matches Clang's.
+//! offcc searches further only where Clang would fail.
 
 mod cuda;
 mod python;
@@ -15,7 +15,7 @@ pub use python::cuda_12_wheels;
 pub(crate) use rocm::clang_dirs as rocm_clang_dirs;
 pub use rocm::{DeviceLibraries, Hip};
 
-/// Why a part was chosen.
+/// How a compiler or an SDK component was found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Origin {
     Flag(&'static str),
@@ -40,25 +40,26 @@ impl fmt::Display for Origin {
     }
 }
 
-type Place = (PathBuf, Origin);
+/// A folder that may hold a component, and how it was found.
+type Candidate = (PathBuf, Origin);
 
-pub(crate) fn variable(name: &'static str) -> Option<Place> {
+pub(crate) fn variable(name: &'static str) -> Option<Candidate> {
     env::var_os(name).filter(|it| !it.is_empty()).map(|it| (it.into(), Origin::Variable(name)))
 }
 
 /// The folder above the `bin` that really holds a program on `PATH`.
-fn prefix_of(program: &'static str) -> Option<Place> {
+fn prefix_of(program: &'static str) -> Option<Candidate> {
     let path = which::which(program).ok()?.canonicalize().ok()?;
     let bin = path.parent().filter(|bin| bin.ends_with("bin"))?;
     Some((bin.parent()?.to_owned(), Origin::Program(program)))
 }
 
-fn usual(path: impl Into<PathBuf>) -> Place {
+fn usual(path: impl Into<PathBuf>) -> Candidate {
     (path.into(), Origin::UsualPlace)
 }
 
-/// Runs `search` only if the places before it did not do.
-fn later<I: IntoIterator>(search: impl FnOnce() -> I) -> impl Iterator<Item = I::Item> {
+/// An iterator that runs `search` only when its first item is needed.
+fn lazily<I: IntoIterator>(search: impl FnOnce() -> I) -> impl Iterator<Item = I::Item> {
     std::iter::once_with(search).flatten()
 }
 

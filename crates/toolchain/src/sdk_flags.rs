@@ -8,7 +8,7 @@ use offcc_options::{ArchChange, FileType, Invocation, Phase, PrintMode, SdkFlags
 use crate::clang::Clang;
 use crate::sdk::{Cuda, DeviceLibraries, Hip};
 
-/// The command with those flags. One that has no offloading comes back as it is.
+/// Adds the SDK flags to a command. A command without offloading is returned unchanged.
 pub fn add_to(
     mut args: Vec<OsString>,
     invocation: Invocation,
@@ -20,7 +20,8 @@ pub fn add_to(
         return Ok((args, invocation));
     }
     let mut flags = for_sources(&invocation, clang);
-    // Ours must not override what a wrapper names. Asking it takes time, so that comes last.
+    // Do not override a wrapper's own SDK flags. Probing a wrapper starts a process, so do it only
+    // if there are flags to add.
     if !flags.is_empty()
         && let Some(clang) = clang.see_through_wrapper()
     {
@@ -29,7 +30,7 @@ pub fn add_to(
     if flags.is_empty() {
         return Ok((args, invocation));
     }
-    let flags = quietly(flags);
+    let flags = without_unused_warnings(flags);
     let words = invocation.with_flags(&flags);
     if words.ends_with(&flags) {
         // Response files stay files, in case Clang runs the command.
@@ -56,11 +57,11 @@ pub fn for_device_link(
     let cuda = needs_cuda.then(|| Cuda::find(&given)).flatten();
     let mut flags = cuda.map(|cuda| toolkit_flags(&cuda, invocation, &given)).unwrap_or_default();
     flags.extend(needs_hip.then(|| Hip::find(&given, clang)?.flag()).flatten());
-    if flags.is_empty() { flags } else { quietly(flags) }
+    if flags.is_empty() { flags } else { without_unused_warnings(flags) }
 }
 
 /// The user did not write these flags, so Clang must not call them unused.
-fn quietly(flags: Vec<OsString>) -> Vec<OsString> {
+fn without_unused_warnings(flags: Vec<OsString>) -> Vec<OsString> {
     [vec!["--start-no-unused-arguments".into()], flags, vec!["--end-no-unused-arguments".into()]]
         .concat()
 }

@@ -1,4 +1,4 @@
-//! One command of Clang's answer, reduced to its settings.
+//! One command that `clang -###` lists, without the files that the planner chooses.
 
 mod compiler;
 mod names;
@@ -44,15 +44,15 @@ pub enum Emit {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Word {
     Text(OsString),
-    /// The place of the next input, between two pieces of text.
+    /// A placeholder for the next input, with the text before and after it.
     Input(&'static str, OsString),
-    /// The place of the next output, after a piece of text.
+    /// A placeholder for the next output, with the text before it.
     Output(&'static str),
     /// A file that the tool writes beside its output, after a piece of text.
     SideOutput(OsString, PathBuf),
 }
 
-/// What `clang -cc1` and `-cc1as` lines say about themselves.
+/// The facts that planning needs from a `clang -cc1` command.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Pass {
     pub triple: String,
@@ -64,7 +64,7 @@ pub struct Pass {
     pub emit: Option<Emit>,
     /// One for each of the command's words. Only `clang -cc1` has them.
     pub tags: Vec<Tag>,
-    /// The rest were taken out of the words.
+    /// The value of `-cuid=`. This flag and `-dependency-file` are removed from the words.
     pub cuid: Option<OsString>,
     pub depfile: Option<PathBuf>,
 }
@@ -86,7 +86,7 @@ impl Pass {
 pub struct ToolCommand {
     pub tool: Tool,
     pub program: PathBuf,
-    /// For the compiler, with no action's files at all; for other tools, with holes for them.
+    /// `clang -cc1` has its input and output removed. Other tools have placeholders for them.
     pub words: Vec<Word>,
     pub pass: Pass,
 }
@@ -105,22 +105,22 @@ impl Extractor {
         let mut pass = Pass::default();
         let words = match tool {
             Some(Tool::Compiler) => compiler::extract(args, &mut pass, &mut self.written),
-            _ => self.make_holes(tool, args),
+            _ => self.replace_files(tool, args),
         };
         Some(ToolCommand { tool: tool?, program, words, pass })
     }
 
-    /// Whether a word still names a file of Clang's plan, in a way that offcc has no hole for.
-    pub(crate) fn left_a_file_in(&self, settings: &ToolCommand) -> bool {
+    /// Whether a word still names one of Clang's temporaries, which offcc failed to recognise.
+    pub(crate) fn still_names_temporary(&self, command: &ToolCommand) -> bool {
         let names = |text: &OsStr, file: &OsStr| text.as_bytes().ends_with(file.as_bytes());
         let temporaries = || self.written.iter().filter(|file| Path::new(file).is_absolute());
-        settings.words.iter().any(|word| match word {
+        command.words.iter().any(|word| match word {
             Word::Text(text) => temporaries().any(|file| names(text, file)),
             _ => false,
         })
     }
 
-    fn make_holes(&mut self, tool: Option<Tool>, args: Vec<OsString>) -> Vec<Word> {
+    fn replace_files(&mut self, tool: Option<Tool>, args: Vec<OsString>) -> Vec<Word> {
         let is_assembler = matches!(tool, Some(Tool::IntegratedAssembler | Tool::Assembler));
         let mut words = Vec::new();
         let mut outputs = Vec::new();
@@ -148,7 +148,7 @@ impl Extractor {
     }
 
     fn input_or_text(&self, tool: Option<Tool>, arg: OsString) -> Word {
-        let hole = match tool {
+        let placeholder = match tool {
             Some(Tool::Bundler) if arg == "-input=/dev/null" => None,
             Some(Tool::Bundler) => strip_prefix(&arg, "-input=").map(|_| ("-input=", "".into())),
             Some(Tool::Fatbinary) => {
@@ -162,7 +162,7 @@ impl Extractor {
             }),
             _ => self.written.contains(&arg).then(|| ("", "".into())),
         };
-        hole.map_or(Word::Text(arg), |(prefix, suffix)| Word::Input(prefix, suffix))
+        placeholder.map_or(Word::Text(arg), |(prefix, suffix)| Word::Input(prefix, suffix))
     }
 }
 

@@ -6,8 +6,9 @@ use std::fs::File;
 use std::io::Read;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
-use crate::{Clang, parse_commands};
+use crate::parse_commands;
 
 /// With `-###`, these make Clang name itself and repeat its whole command line. The command links,
 /// because some wrappers add their libraries only then.
@@ -15,7 +16,7 @@ const PROBE: [&str; 8] = [RECORD, "-Qunused-arguments", "-w", "-x", "c++", SOURC
 const RECORD: &str = "-frecord-command-line";
 const SOURCE: &str = "/dev/null";
 
-/// What lies behind a wrapper.
+/// The real Clang that a wrapper runs, and the flags that it adds.
 #[derive(Clone, Debug)]
 pub(crate) struct Wrapped {
     pub(crate) clang: PathBuf,
@@ -24,15 +25,16 @@ pub(crate) struct Wrapped {
 }
 
 impl Wrapped {
-    /// Runs `program` once, unless it is Clang itself. `None` if it is, or gives no answer.
-    pub(crate) fn behind(program: &Clang, real_path: &Path) -> Option<Self> {
+    /// Probes `program` with `-###`. `None` if it is Clang itself, or prints no recorded command.
+    pub(crate) fn behind(program: &Path, real_path: &Path) -> Option<Self> {
         if is_clang_itself(real_path) {
             return None;
         }
-        // Clang applies this after the wrapper's last flag, which may turn the record off.
+        // A wrapper may turn the recording off. Clang applies this variable last, so it wins.
         let mut edits = env::var_os("CCC_OVERRIDE_OPTIONS").unwrap_or_default();
         edits.push(format!(" +{RECORD}"));
-        let mut probe = program.settings_command(&PROBE.map(OsString::from));
+        let mut probe = Command::new(program);
+        probe.arg("-###").args(PROBE);
         let output = probe.env("CCC_OVERRIDE_OPTIONS", edits).output().ok()?;
         parse_commands(&output.stderr).iter().find_map(|command| {
             let recorded = command.iter().skip_while(|it| *it != "-record-command-line").nth(1)?;

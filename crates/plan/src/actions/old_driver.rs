@@ -1,14 +1,14 @@
 //! Actions in the old driver: the devices go through the phases beside the host.
 //!
-//! Device results that are finished go into a fat binary that the host pass embeds. HIP's
-//! unfinished ones are bundled with the host's output, and unbundled when they come back as input.
+//! Fully compiled device code goes into a fat binary that the host pass embeds. Other HIP device
+//! outputs are bundled with the host's output, and unbundled when that file is an input.
 
 use std::path::Path;
 
 use offcc_options::{FileType, Phase, Sides};
 
-use super::{ActionId, Actions, Operation, Place};
-use crate::offloading::OffloadKind;
+use super::{ActionId, Actions, BoundTarget, Operation};
+use crate::offload_kind::OffloadKind;
 
 /// Returns the inputs of the host link.
 pub(super) fn build(actions: &mut Actions<'_>) -> Vec<ActionId> {
@@ -30,12 +30,12 @@ struct Builder<'a, 'b> {
     offloaded: bool,
 }
 
-/// The actions that one input has reached.
+/// The latest host and device actions of one input.
 struct Pipeline {
     /// `None` once the host's result is linked or not wanted.
     host: Option<ActionId>,
     /// An unbundled input stands for every target, so each action's target is kept beside it.
-    devices: Vec<(Place, ActionId)>,
+    devices: Vec<(BoundTarget, ActionId)>,
 }
 
 impl Builder<'_, '_> {
@@ -84,28 +84,28 @@ impl Builder<'_, '_> {
         let kind = offloading.kind.filter(|_| self.offloaded || wrapped);
 
         let host_kind = kind.filter(|_| !self.actions.device_only());
-        let mut host = self.actions.add_input(source, self.actions.host_place(host_kind));
-        let places = kind.map(|kind| self.actions.device_places(kind)).unwrap_or_default();
+        let mut host = self.actions.add_input(source, self.actions.host_target(host_kind));
+        let bound_targets = kind.map(|kind| self.actions.device_targets(kind)).unwrap_or_default();
         let mut devices = Vec::new();
         if unbundles {
             host = self.actions.add_after(host, Operation::Unbundle, file_type);
-            devices.extend(places.into_iter().map(|place| (place, host)));
+            devices.extend(bound_targets.into_iter().map(|bound| (bound, host)));
         } else if is_source && offloading.invocation.sides != Sides::HostOnly {
-            let inputs = places
+            let inputs = bound_targets
                 .into_iter()
-                .map(|place| (place.clone(), self.actions.add_input(source, place)));
+                .map(|bound| (bound.clone(), self.actions.add_input(source, bound)));
             devices.extend(inputs);
         }
         Pipeline { host: Some(host), devices }
     }
 
     fn advance_devices(&mut self, pipeline: &mut Pipeline, phase: Phase) {
-        for (place, device) in &mut pipeline.devices {
-            *device = self.actions.advance_in(place.clone(), *device, phase);
+        for (bound, device) in &mut pipeline.devices {
+            *device = self.actions.advance_in(bound.clone(), *device, phase);
         }
     }
 
-    /// CUDA's devices run to their end when the host reaches its back end.
+    /// When the host reaches its back end, CUDA's devices go through all their remaining phases.
     fn advance_cuda(&mut self, pipeline: &mut Pipeline, phase: Phase, phases: &[Phase]) {
         let device_only = self.actions.device_only();
         if !device_only && phase != Phase::Backend {
@@ -123,7 +123,7 @@ impl Builder<'_, '_> {
             let mut images = Vec::new();
             for (_, cubin) in pipeline.devices.drain(..) {
                 let ptx = self.actions[cubin].inputs[0];
-                images.extend([cubin, ptx].map(|image| self.actions.hand_on(image)));
+                images.extend([cubin, ptx].map(|image| self.actions.export(image)));
             }
             let fat_binary = self.actions.add_fat_binary(images, FileType::CudaFatbin);
             pipeline.host = pipeline.host.map(|host| self.actions.attach(host, &[fat_binary]));
@@ -136,7 +136,7 @@ impl Builder<'_, '_> {
         let links = !invocation.hip_relocatable;
         let makes_objects = !invocation.emit_llvm && invocation.last_phase() > Phase::Backend;
         if phase == Phase::Backend && !invocation.rdc && makes_objects && links {
-            return self.link_whole_hip(pipeline);
+            return self.link_hip_without_rdc(pipeline);
         }
         if phase == Phase::Link {
             for (inputs, (_, device)) in
@@ -149,11 +149,11 @@ impl Builder<'_, '_> {
         self.advance_devices(pipeline, phase);
         let is_last = phases.last() == Some(&phase);
         if device_only && is_last && invocation.bundle_output == Some(true) {
-            let images = self.hand_on_devices(pipeline);
+            let images = self.export_devices(pipeline);
             let output = self.actions[images[images.len() - 1]].output;
-            let place = self.all_targets(images[0]);
-            let bundle = self.actions.add(Operation::Bundle, images, output, place.clone());
-            pipeline.devices.push((place, bundle));
+            let bound = self.all_targets(images[0]);
+            let bundle = self.actions.add(Operation::Bundle, images, output, bound.clone());
+            pipeline.devices.push((bound, bundle));
         }
         if device_only && (is_last || (!links && phase == Phase::Assemble)) {
             pipeline.host = None;
@@ -161,7 +161,7 @@ impl Builder<'_, '_> {
     }
 
     /// Without RDC, each source's device code is linked on its own.
-    fn link_whole_hip(&mut self, pipeline: &mut Pipeline) {
+    fn link_hip_without_rdc(&mut self, pipeline: &mut Pipeline) {
         let invocation = self.actions.offloading.invocation;
         if !invocation.offload_lto {
             self.advance_devices(pipeline, Phase::Backend);
@@ -169,7 +169,7 @@ impl Builder<'_, '_> {
         }
         for (_, device) in &mut pipeline.devices {
             let image = self.actions.add_after(*device, Operation::Link, FileType::Image);
-            *device = self.actions.hand_on(image);
+            *device = self.actions.export(image);
         }
         let device_only = self.actions.device_only();
         if device_only {
@@ -183,32 +183,32 @@ impl Builder<'_, '_> {
             let fat_binary = self.actions.add_fat_binary(images, FileType::HipFatbin);
             pipeline.host = Some(self.actions.attach(host, &[fat_binary]));
         } else {
-            let place = self.all_targets(images[0]);
+            let bound = self.all_targets(images[0]);
             let fat_binary =
-                self.actions.add(Operation::Link, images, FileType::HipFatbin, place.clone());
-            pipeline.devices.push((place, fat_binary));
+                self.actions.add(Operation::Link, images, FileType::HipFatbin, bound.clone());
+            pipeline.devices.push((bound, fat_binary));
         }
     }
 
     /// Clang prints an empty architecture for a device-only output that holds all of them.
-    fn all_targets(&self, device: ActionId) -> Place {
-        let mut place = self.actions[device].place.clone();
-        place.target.arch = Some(String::new());
-        place
+    fn all_targets(&self, device: ActionId) -> BoundTarget {
+        let mut bound = self.actions[device].bound.clone();
+        bound.target.arch = Some(String::new());
+        bound
     }
 
-    fn hand_on_devices(&mut self, pipeline: &mut Pipeline) -> Vec<ActionId> {
-        pipeline.devices.drain(..).map(|(_, device)| self.actions.hand_on(device)).collect()
+    fn export_devices(&mut self, pipeline: &mut Pipeline) -> Vec<ActionId> {
+        pipeline.devices.drain(..).map(|(_, device)| self.actions.export(device)).collect()
     }
 
     fn finish(&mut self, mut pipeline: Pipeline) {
-        let mut results = self.hand_on_devices(&mut pipeline);
+        let mut results = self.export_devices(&mut pipeline);
         let bundles = self.actions.offloading.is(OffloadKind::Hip) && !results.is_empty();
         match pipeline.host {
             Some(host) if bundles && self.actions[host].output != FileType::Nothing => {
-                let (output, place) = (self.actions[host].output, self.actions[host].place.clone());
+                let (output, bound) = (self.actions[host].output, self.actions[host].bound.clone());
                 results.push(host);
-                let bundle = self.actions.add(Operation::Bundle, results, output, place);
+                let bundle = self.actions.add(Operation::Bundle, results, output, bound);
                 self.actions.roots.push(bundle);
             }
             host => self.actions.roots.extend(host.into_iter().chain(results)),
@@ -217,14 +217,14 @@ impl Builder<'_, '_> {
 
     /// HIP's link across files, which ends in a host object that holds the fat binary.
     fn add_device_link(&mut self) {
-        let places = self.actions.device_places(OffloadKind::Hip);
+        let bound_targets = self.actions.device_targets(OffloadKind::Hip);
         let mut links = Vec::new();
-        for (place, inputs) in places.into_iter().zip(self.device_links.drain(..)) {
+        for (bound, inputs) in bound_targets.into_iter().zip(self.device_links.drain(..)) {
             if !inputs.is_empty() {
-                links.push(self.actions.add(Operation::Link, inputs, FileType::Image, place));
+                links.push(self.actions.add(Operation::Link, inputs, FileType::Image, bound));
             }
         }
-        let images: Vec<_> = links.iter().map(|&link| self.actions.hand_on(link)).collect();
+        let images: Vec<_> = links.iter().map(|&link| self.actions.export(link)).collect();
         let device_only = self.actions.device_only();
         if images.is_empty()
             || (device_only && self.actions.offloading.invocation.bundle_output == Some(false))
@@ -233,7 +233,7 @@ impl Builder<'_, '_> {
         }
         let output = if device_only { FileType::HipFatbin } else { FileType::Object };
         let fat_binary = self.actions.add_fat_binary(images, output);
-        let result = self.actions.hand_on(fat_binary);
+        let result = self.actions.export(fat_binary);
         if device_only {
             return self.actions.roots.push(result);
         }

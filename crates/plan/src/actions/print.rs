@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::os::unix::ffi::OsStrExt;
 
-use super::{Action, ActionId, Actions, Operation, Place, Side};
+use super::{Action, ActionId, Actions, BoundTarget, Operation, Side};
 
 impl Actions<'_> {
     pub fn phases_text(&self) -> Vec<u8> {
@@ -61,7 +61,7 @@ impl Printer<'_> {
             let number = self.print(input, indent, branch);
             parts.push(match action.operation {
                 Operation::Offload => {
-                    format!("\"{}\" {{{number}}}", dependence(&self.actions[input].place))
+                    format!("\"{}\" {{{number}}}", dependence(&self.actions[input].bound))
                 }
                 _ => number.to_string(),
             });
@@ -82,7 +82,7 @@ impl Printer<'_> {
             Operation::Link => "linker",
             Operation::Archive => "static-lib-linker",
             Operation::LinkWrapper => "clang-linker-wrapper",
-            Operation::Package => self.actions.offloading.dialect.packager_name,
+            Operation::Package => self.actions.offloading.release.packager_name,
             Operation::Bundle => "clang-offload-bundler",
             Operation::Unbundle => "clang-offload-unbundler",
             Operation::Offload => "offload",
@@ -98,18 +98,18 @@ fn side_name(side: Side) -> String {
     }
 }
 
-fn arch_after(separator: &str, place: &Place) -> String {
-    place.target.arch.as_ref().map(|arch| format!("{separator}{arch}")).unwrap_or_default()
+fn arch_after(separator: &str, bound: &BoundTarget) -> String {
+    bound.target.arch.as_ref().map(|arch| format!("{separator}{arch}")).unwrap_or_default()
 }
 
 fn label(action: &Action) -> String {
-    if action.operation == Operation::Offload || action.place.side == Side::Host(None) {
+    if action.operation == Operation::Offload || action.bound.side == Side::Host(None) {
         return String::new();
     }
-    format!(", ({}{})", side_name(action.place.side), arch_after(", ", &action.place))
+    format!(", ({}{})", side_name(action.bound.side), arch_after(", ", &action.bound))
 }
 
-fn dependence(place: &Place) -> String {
-    let triple = place.target.normal_triple();
-    format!("{} ({triple}{})", side_name(place.side), arch_after(":", place))
+fn dependence(bound: &BoundTarget) -> String {
+    let triple = bound.target.normal_triple();
+    format!("{} ({triple}{})", side_name(bound.side), arch_after(":", bound))
 }

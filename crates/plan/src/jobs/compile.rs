@@ -33,15 +33,16 @@ impl TaggedArgs {
 }
 
 impl Planner<'_> {
-    pub(super) fn add_compile(&mut self, position: usize, settings: &ToolCommand) {
+    pub(super) fn add_compile(&mut self, position: usize, tool_command: &ToolCommand) {
         let step = &self.steps.all[position];
         let action = self.steps.action_of(step);
-        let args = (0..settings.words.len()).map(|word| self.setting(settings, word)).collect();
-        let mut line = TaggedArgs { args, tags: settings.pass.tags.clone() };
-        if let Some(depfile) = self.add_depfile(step, settings) {
+        let args =
+            (0..tool_command.words.len()).map(|word| self.fixed_arg(tool_command, word)).collect();
+        let mut line = TaggedArgs { args, tags: tool_command.pass.tags.clone() };
+        if let Some(depfile) = self.add_depfile(step, tool_command) {
             line.push_separate("-dependency-file", Arg::Writes(depfile));
         }
-        if let Some(given) = &settings.pass.cuid {
+        if let Some(given) = &tool_command.pass.cuid {
             let cuid = cuid::of(self.offloading.invocation, action.source, given, self.context);
             line.push_joined("-cuid=", Arg::Text(cuid));
         }
@@ -60,12 +61,12 @@ impl Planner<'_> {
         line.push_separate("-x", Arg::text(self.steps.file_type(input).name()));
         line.push_input(self.read(input));
 
-        let role = if step.place.is_device() { Role::DevicePass } else { Role::HostPass };
+        let role = if step.bound.is_device() { Role::DevicePass } else { Role::HostPass };
         let subject = self.subject(role, self.pass_name(step), step);
-        let command = Command::new(&settings.program, line.args);
+        let command = Command::new(&tool_command.program, line.args);
         let job = jobs::compiler(subject, command, line.tags, self.context.preambles);
         let job = job.with_cost(self.compile_cost(step));
-        match attached.zip(output).filter(|_| self.takes_placeholder(step, settings)) {
+        match attached.zip(output).filter(|_| self.takes_placeholder(step, tool_command)) {
             Some((image, object)) => self.add_beside_devices(step, job, image, object),
             None => self.add_job(step, job),
         }
@@ -86,7 +87,7 @@ impl Planner<'_> {
     /// Gives the pass the other side's code, and returns the argument that names that file.
     fn attach(&mut self, line: &mut TaggedArgs, step: &Step, file: File) -> Arg {
         let contents = self.read(file);
-        if step.place.is_device() {
+        if step.bound.is_device() {
             line.push_separate("-fopenmp-host-ir-file-path", contents.clone());
         } else if self.steps.file_type(file) == FileType::Image {
             line.push_joined("-fembed-offload-object=", contents.clone());
@@ -96,13 +97,13 @@ impl Planner<'_> {
         contents
     }
 
-    /// Headers dominate small files, and the file's own code large ones.
+    /// Estimates the time: a fixed cost for the headers, plus a cost that grows with the source.
     fn compile_cost(&self, step: &Step) -> u64 {
         let size = self.context.input_sizes[self.steps.action_of(step).source];
         let parse = 900 + size / 50;
         if self.steps.file_type(step.inputs[0]) == FileType::Bitcode {
             parse / 4
-        } else if step.place.is_device() {
+        } else if step.bound.is_device() {
             parse + parse / 8
         } else {
             parse

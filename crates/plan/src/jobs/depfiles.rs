@@ -10,36 +10,33 @@ use super::Planner;
 use crate::actions::Operation;
 use crate::steps::Step;
 
-/// For each of the user's depfiles, the passes' own, and whether each is a device's.
+/// For each depfile that the user asked for, the passes' depfiles, each with "is a device pass".
 pub(super) type Depfiles = BTreeMap<PathBuf, Vec<(bool, ArtifactId)>>;
 
 impl Planner<'_> {
     /// The pass's own depfile, if the user asked for one.
-    pub(super) fn add_depfile(
-        &mut self,
-        step: &Step,
-        settings: &ToolCommand,
-    ) -> Option<ArtifactId> {
-        let path = self.depfile_path(step, settings)?;
+    pub(super) fn add_depfile(&mut self, step: &Step, command: &ToolCommand) -> Option<ArtifactId> {
+        let path = self.depfile_path(step, command)?;
         let own = self.plan.add_temporary("pass.d");
-        self.depfiles.entry(path).or_default().push((step.place.is_device(), own));
+        self.depfiles.entry(path).or_default().push((step.bound.is_device(), own));
         Some(own)
     }
 
-    /// Clang names no depfile for HIP's device passes, so the name cannot come from it alone.
-    fn depfile_path(&self, step: &Step, settings: &ToolCommand) -> Option<PathBuf> {
+    /// The user's depfile for this pass. `clang -###` names none for HIP's device passes, so the
+    /// path is then derived from the flags.
+    fn depfile_path(&self, step: &Step, command: &ToolCommand) -> Option<PathBuf> {
         let invocation = self.offloading.invocation;
         let (named, output) = (invocation.dependency_file.clone(), invocation.output.as_deref());
         if step.starts_with != Operation::Preprocess {
             None
         } else if invocation.only_dependencies() {
             named.or_else(|| Some(output.unwrap_or(Path::new("-")).into()))
-        } else if invocation.writes_dependencies && settings.pass.depfile.is_none() {
+        } else if invocation.writes_dependencies && command.pass.depfile.is_none() {
             let source = Path::new(&invocation.inputs[self.steps.action_of(step).source].name);
             named
                 .or_else(|| Some(output.or(source.file_name().map(Path::new))?.with_extension("d")))
         } else {
-            settings.pass.depfile.clone()
+            command.pass.depfile.clone()
         }
     }
 
@@ -48,11 +45,12 @@ impl Planner<'_> {
             // With the host's list first, the file starts as Clang's does.
             parts.sort();
             // A preamble changes the order in which a compile meets its headers.
-            let sort =
-                (!self.offloading.invocation.only_dependencies()).then(|| Arg::text("--sort"));
-            let output =
-                sort.into_iter().chain([Arg::text("-o"), Arg::Writes(self.add_output(&path))]);
-            let args = output.chain(parts.into_iter().map(|(_, part)| Arg::Reads(part)));
+            let mut args = Vec::new();
+            if !self.offloading.invocation.only_dependencies() {
+                args.push(Arg::text("--sort"));
+            }
+            args.extend([Arg::text("-o"), Arg::Writes(self.add_output(&path))]);
+            args.extend(parts.into_iter().map(|(_, part)| Arg::Reads(part)));
             let step = format!("writing the dependencies to {}", path.display());
             let subject = Subject::new(Role::Packaging, step);
             self.plan.add_job(self.own_job(subject, "merge-depfiles", args));

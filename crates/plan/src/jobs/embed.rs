@@ -1,4 +1,5 @@
-//! Lets a host pass run beside the devices, by turning the plain plan's job into two or three.
+//! Lets a host pass run in parallel with the device passes. It embeds a placeholder, which `offcc
+//! embed` later replaces with the device code.
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -16,11 +17,11 @@ const PLACEHOLDER: &[u8] = b"offcc: the device code goes here (8c1f6a7e52d94b03)
 
 impl Planner<'_> {
     /// A host pass that writes an object only copies the device code's bytes, so it need not wait.
-    pub(super) fn takes_placeholder(&self, step: &Step, settings: &ToolCommand) -> bool {
+    pub(super) fn takes_placeholder(&self, step: &Step, command: &ToolCommand) -> bool {
         self.order != HostOrder::Plain
-            && !step.place.is_device()
+            && !step.bound.is_device()
             && self.steps.action_of(step).output == FileType::Object
-            && !settings.pass.tags.iter().any(|tag| tag.has(Meaning::ChangesEmbeddedCode))
+            && !command.pass.tags.iter().any(|tag| tag.has(Meaning::ChangesEmbeddedCode))
     }
 
     /// Adds jobs that do the work of `plain`, which reads `image` and writes `object`.
@@ -34,13 +35,15 @@ impl Planner<'_> {
         // When verifying, only the plain job writes the real files, so no wrong one can appear.
         let (mut embedded, mut copies) = (object.clone(), Vec::new());
         let verifies = self.order == HostOrder::Verified;
-        for real in plain.outputs().into_iter().filter(|_| verifies) {
-            let copy = self.add_copy(real);
-            early.command.replace(&Arg::Writes(real), &Arg::Writes(copy));
-            if Arg::Writes(real) == object {
-                embedded = Arg::Writes(copy);
+        if verifies {
+            for real in plain.outputs() {
+                let copy = self.add_copy(real);
+                early.command.replace(&Arg::Writes(real), &Arg::Writes(copy));
+                if Arg::Writes(real) == object {
+                    embedded = Arg::Writes(copy);
+                }
+                copies.push((real, copy));
             }
-            copies.push((real, copy));
         }
         self.add_job(step, early);
         let args = [
@@ -57,7 +60,8 @@ impl Planner<'_> {
         }
     }
 
-    /// It has the file's extension, so that the cache sees the job of a run that does not verify.
+    /// Adds a temporary to write in place of `file`. It keeps the extension, which is part of the
+    /// cache key, so that `OFFCC_VERIFY` checks the entries that ordinary runs use.
     fn add_copy(&mut self, file: ArtifactId) -> ArtifactId {
         let extension = match self.plan.artifact(file) {
             Artifact::Output(path) => path.extension(),
@@ -68,7 +72,8 @@ impl Planner<'_> {
         self.plan.add_temporary(name)
     }
 
-    /// Every other job is the plain plan's own, so equal files here mean equal final outputs.
+    /// Runs the plain host pass and compares its outputs with `copies`. No other job differs from
+    /// the plain plan, so equal files here mean equal final outputs.
     fn add_verification(&mut self, step: &Step, plain: Job, copies: Vec<(ArtifactId, ArtifactId)>) {
         let mut args = Vec::new();
         for (real, copy) in copies {

@@ -11,39 +11,36 @@ use crate::Unplanned;
 use crate::steps::{File, Name};
 
 impl Planner<'_> {
-    /// Puts our files into the holes in a tool's settings.
-    pub(super) fn fill(
+    /// The tool's arguments, with `inputs` and `outputs` in place of its placeholders.
+    pub(super) fn substitute_files(
         &mut self,
-        settings: &ToolCommand,
+        command: &ToolCommand,
         inputs: Vec<Arg>,
         outputs: Vec<Arg>,
     ) -> Result<Vec<Arg>, Unplanned> {
         let (mut inputs, mut outputs) = (inputs.into_iter(), outputs.into_iter());
-        let args = settings.words.iter().enumerate().map(|(position, word)| match word {
+        let args = command.words.iter().enumerate().map(|(position, word)| match word {
             Word::Input(prefix, suffix) => {
                 Some(Arg::Joined(vec![Arg::text(prefix), inputs.next()?, Arg::text(suffix)]))
             }
             Word::Output(prefix) => Some(Arg::prefixed(prefix, outputs.next()?)),
-            _ => Some(self.setting(settings, position)),
+            _ => Some(self.fixed_arg(command, position)),
         });
         let args: Option<Vec<_>> = args.collect();
         args.filter(|_| inputs.len() + outputs.len() == 0).ok_or_else(|| {
-            Unplanned(format!(
-                "the files that this Clang gives to '{}'",
-                settings.program.display()
-            ))
+            Unplanned(format!("the files that this Clang gives to '{}'", command.program.display()))
         })
     }
 
-    /// The argument for the word at `position`, which is no hole.
-    pub(super) fn setting(&mut self, settings: &ToolCommand, position: usize) -> Arg {
-        let tags = &settings.pass.tags;
+    /// The argument for the word at `position`, which must not be a placeholder.
+    pub(super) fn fixed_arg(&mut self, command: &ToolCommand, position: usize) -> Arg {
+        let tags = &command.pass.tags;
         let is_appended_to = || {
             tags.get(position).is_some_and(|tag| tag.has(Meaning::StatsFile))
                 && tags.iter().any(|tag| tag.has(Meaning::AppendsStats))
         };
-        match &settings.words[position] {
-            // An output is replaced whole, which would lose what is there.
+        match &command.words[position] {
+            // Clang appends to this file. Publishing it as an artifact would overwrite it.
             Word::SideOutput(prefix, path) if is_appended_to() => {
                 Arg::prefixed(prefix, Arg::text(path))
             }
@@ -51,7 +48,7 @@ impl Planner<'_> {
                 Arg::prefixed(prefix, Arg::Writes(self.add_output(path)))
             }
             Word::Text(text) => Arg::text(text),
-            Word::Input(..) | Word::Output(_) => unreachable!("holes are filled by the caller"),
+            Word::Input(..) | Word::Output(_) => unreachable!("the caller replaces placeholders"),
         }
     }
 
@@ -74,7 +71,7 @@ impl Planner<'_> {
         let id = match &step.outputs[output] {
             Name::Temporary { stem, suffix } => {
                 // The bundle of this object and its device code gets the plain name.
-                let is_bundled_later = !step.place.is_device()
+                let is_bundled_later = !step.bound.is_device()
                     && self.bundled_sources.contains(&self.steps.action_of(step).source);
                 let side = if is_bundled_later { "-host" } else { "" };
                 self.add_temporary(&format!("{}{side}", stem.display()), suffix)
@@ -93,8 +90,8 @@ impl Planner<'_> {
         Arg::Writes(id)
     }
 
-    /// The name reaches debug cubins and an archive's members, so unlike the plan's own it does
-    /// not depend on what else is planned.
+    /// Adds a temporary whose name, unlike that from `Plan::add_temporary`, does not depend on the
+    /// other jobs. The name ends up in debug cubins and in archives' member names.
     pub(super) fn add_temporary(&mut self, stem: &str, suffix: &str) -> ArtifactId {
         const LONGEST_STEM: usize = 100;
         // Tools split their arguments at commas and `=`.
@@ -103,10 +100,8 @@ impl Planner<'_> {
         let stem: String = stem.chars().map(plain).take(LONGEST_STEM).collect();
         let uses = self.temporary_names.entry(format!("{stem}.{suffix}")).or_default();
         *uses += 1;
-        let could_be_the_plans =
-            stem.split_once('-').is_some_and(|it| it.0.parse::<usize>().is_ok());
-        let number =
-            if *uses > 1 || could_be_the_plans { format!("~{uses}") } else { String::new() };
+        let may_collide = stem.split_once('-').is_some_and(|it| it.0.parse::<usize>().is_ok());
+        let number = if *uses > 1 || may_collide { format!("~{uses}") } else { String::new() };
         let name = format!("{stem}{number}.{suffix}").into();
         self.plan.add_artifact(Artifact::Temporary { name })
     }

@@ -16,7 +16,7 @@ impl Planner<'_> {
     pub(super) fn add_host_link(
         &mut self,
         position: usize,
-        settings: &ToolCommand,
+        command: &ToolCommand,
     ) -> Result<(), Unplanned> {
         let step = &self.steps.all[position];
         let Name::Final(path) = &step.outputs[0] else { unreachable!("a link is a root") };
@@ -27,7 +27,7 @@ impl Planner<'_> {
             .iter()
             .map(|arch| Arg::text(format!("--require-arch={arch}")))
             .collect();
-        if settings.tool == Tool::HostLinker || self.offloading.invocation.static_library {
+        if command.tool == Tool::HostLinker || self.offloading.invocation.static_library {
             args.push(Arg::text(format!("--host-triple={}", self.offloading.host_triple)));
         }
         if self.offloading.invocation.static_library {
@@ -39,14 +39,14 @@ impl Planner<'_> {
             let members = step.inputs.iter().filter(is_file);
             args.extend(members.filter_map(|&file| self.linker_input(file, &device_code)));
         } else {
-            if settings.tool == Tool::HostLinker {
+            if command.tool == Tool::HostLinker {
                 // Build tools learn the implicit libraries from the linker's own line.
                 if self.offloading.invocation.verbose {
                     args.push(Arg::text("--wrapper-verbose"));
                 }
-                args.push(Arg::prefixed("--linker-path=", Arg::text(&settings.program)));
+                args.push(Arg::prefixed("--linker-path=", Arg::text(&command.program)));
             }
-            args.extend(self.linker_args(position, settings, path.clone(), &device_code)?);
+            args.extend(self.linker_args(position, command, path.clone(), &device_code)?);
         }
         let subject = Subject::new(Role::Link, "the link").of(path.display());
         let job = self.link_wrapper_job(subject, args);
@@ -65,30 +65,30 @@ impl Planner<'_> {
     fn linker_args(
         &mut self,
         position: usize,
-        settings: &ToolCommand,
+        command: &ToolCommand,
         output: PathBuf,
         device_code: &DeviceCode,
     ) -> Result<Vec<Arg>, Unplanned> {
-        // The user's own files are settings here: they keep their places among the linker's flags.
+        // Only jobs' outputs have placeholders. The user's files stay among the linker's flags.
         let made =
             self.steps.all[position].inputs.iter().filter(|file| matches!(file, File::Made { .. }));
         let inputs: Vec<_> = made.map(|&file| self.linker_input(file, device_code)).collect();
         let mut wanted = inputs.iter().map(Option::is_some);
-        let mut settings = settings.clone();
-        settings
+        let mut command = command.clone();
+        command
             .words
             .retain(|word| !matches!(word, Word::Input(..)) || wanted.next().unwrap_or(true));
         let output = Arg::Writes(self.plan.add_artifact(Artifact::OutputInPlace(output)));
-        self.fill(&settings, inputs.into_iter().flatten().collect(), vec![output])
+        self.substitute_files(&command, inputs.into_iter().flatten().collect(), vec![output])
     }
 
-    /// What the link gets for one of Clang's linker inputs. HIP's device link across files is the
-    /// wrapper's work, so it gets bundled objects in place of their parts, and not the result.
+    /// The argument for one of Clang's linker inputs. `offcc link-wrapper` does HIP's device link,
+    /// so that link's output is dropped, and each host object is bundled with its device code.
     fn linker_input(&mut self, file: File, device_code: &DeviceCode) -> Option<Arg> {
         let File::Made { step, .. } = file else { return Some(self.read(file)) };
         let step = &self.steps.all[step];
         let action = self.steps.action_of(step);
-        if step.place.is_device() && action.operation == Operation::Link {
+        if step.bound.is_device() && action.operation == Operation::Link {
             return None;
         }
         if action.operation == Operation::Unbundle && action.output == FileType::Object {
@@ -115,7 +115,7 @@ pub(super) fn device_code_by_source(steps: &Steps<'_>) -> DeviceCode {
     let mut code = DeviceCode::new();
     let links = steps.all.iter().filter(|step| step.tool == Tool::DeviceLinker);
     for link in links.filter(|link| steps.actions.before_host_link.contains(&link.action)) {
-        let target = &link.place.target;
+        let target = &link.bound.target;
         let id = format!("hip-{}--{}", target.triple, target.arch.as_deref().unwrap_or_default());
         for &file in &link.inputs {
             if let File::Made { step, .. } = file {

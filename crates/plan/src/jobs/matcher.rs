@@ -1,4 +1,4 @@
-//! Finds the settings for each step among those that Clang gave.
+//! Matches each step with one of the commands that `clang -###` lists.
 
 use std::collections::{HashMap, VecDeque};
 use std::path::Path;
@@ -13,7 +13,7 @@ use crate::{Steps, Unplanned, targets};
 /// A tool and, for the compiler, its triple and whether that is a device's.
 type Key = (Tool, String, bool);
 
-/// Settings with the same key are told apart by order: by input, then by architecture.
+/// Commands with the same key are matched in order: by input, then by architecture.
 pub(super) struct CommandMatcher<'a> {
     queues: HashMap<Key, VecDeque<&'a ToolCommand>>,
 }
@@ -21,9 +21,9 @@ pub(super) struct CommandMatcher<'a> {
 impl<'a> CommandMatcher<'a> {
     pub(super) fn new(all: &'a [ToolCommand]) -> Self {
         let mut queues: HashMap<_, VecDeque<_>> = HashMap::new();
-        for settings in all {
-            let key = key(settings.tool, &settings.pass.triple, settings.pass.is_device);
-            queues.entry(key).or_default().push_back(settings);
+        for command in all {
+            let key = key(command.tool, &command.pass.triple, command.pass.is_device);
+            queues.entry(key).or_default().push_back(command);
         }
         Self { queues }
     }
@@ -33,16 +33,16 @@ impl<'a> CommandMatcher<'a> {
         steps: &Steps<'_>,
         step: &Step,
     ) -> Result<&'a ToolCommand, Unplanned> {
-        let key = key(step.tool, &step.place.target.triple, step.place.is_device());
+        let key = key(step.tool, &step.bound.target.triple, step.bound.is_device());
         let queue = self.queues.get_mut(&key);
-        let settings = queue.and_then(VecDeque::pop_front);
-        let fits = |settings: &&ToolCommand| {
-            step.tool != Tool::Compiler || fits(steps, step, &settings.pass)
+        let command = queue.and_then(VecDeque::pop_front);
+        let fits = |command: &&ToolCommand| {
+            step.tool != Tool::Compiler || fits(steps, step, &command.pass)
         };
-        settings.filter(fits).ok_or_else(unknown_plan)
+        command.filter(fits).ok_or_else(unknown_plan)
     }
 
-    /// Settings that no step took mean that Clang would do more than we would.
+    /// Fails if a command is left over: Clang would do work that offcc has not planned.
     pub(super) fn finish(self) -> Result<(), Unplanned> {
         if self.queues.values().all(VecDeque::is_empty) { Ok(()) } else { Err(unknown_plan()) }
     }
@@ -50,11 +50,11 @@ impl<'a> CommandMatcher<'a> {
 
 fn key(tool: Tool, triple: &str, is_device: bool) -> Key {
     match tool {
-        // Hosts' triples gain a sub-architecture or version on the way to the compiler.
+        // Ignore a host's triple, to which Clang may add a sub-architecture or a version.
         Tool::Compiler => {
             (tool, if is_device { targets::normalize(triple) } else { String::new() }, is_device)
         }
-        // A static library's steps use the settings of a link.
+        // A static library is matched with the command for a link.
         Tool::LinkWrapper => (Tool::HostLinker, String::new(), false),
         _ => (tool, String::new(), false),
     }
@@ -70,7 +70,7 @@ fn fits(steps: &Steps<'_>, step: &Step, pass: &Pass) -> bool {
         FileType::Object => Emit::Object,
         _ => Emit::Ir,
     };
-    let target = &step.place.target;
+    let target = &step.bound.target;
     let is_gpu = target.is_nvptx() || target.is_amdgcn();
     let arch = target.arch.as_deref().filter(|_| is_gpu);
     pass.emit == Some(emit)

@@ -14,38 +14,38 @@ impl Planner<'_> {
     pub(super) fn add_tool(
         &mut self,
         position: usize,
-        settings: &ToolCommand,
+        command: &ToolCommand,
         inputs: Vec<Arg>,
     ) -> Result<(), Unplanned> {
         let step = &self.steps.all[position];
         let outputs = (0..step.outputs.len()).map(|output| self.write(position, output)).collect();
-        let args = self.fill(settings, inputs, outputs)?;
+        let args = self.substitute_files(command, inputs, outputs)?;
         let (role, name, cost) = describe(step);
         let subject = self.subject(role, name, step);
         let job = match step.tool {
             Tool::Bundler => self.own_job(subject, "bundler", args),
             Tool::Packager => {
-                let old = self.offloading.dialect.old_offload_kinds;
+                let old = self.offloading.release.old_offload_kinds;
                 let version = old.then(|| Arg::text("--llvm-version=19"));
                 self.own_job(subject, "packager", args.into_iter().chain(version))
             }
             Tool::LinkWrapper => self.link_wrapper_job(subject, args),
-            _ => jobs::tool(subject, Command::new(&settings.program, args)),
+            _ => jobs::tool(subject, Command::new(&command.program, args)),
         };
         self.add_job(step, job.with_cost(cost));
         Ok(())
     }
 
-    /// CUDA 13's `fatbinary` refuses the `--image` that Clang 19 gives it, so the images are ours.
+    /// Always uses `--image3`, because CUDA 13's `fatbinary` rejects Clang 19's `--image`.
     pub(super) fn add_fatbinary(
         &mut self,
         position: usize,
-        settings: &ToolCommand,
+        command: &ToolCommand,
     ) -> Result<(), Unplanned> {
         let mut images = Vec::new();
         for &file in &self.steps.all[position].inputs {
             let File::Made { step, .. } = file else { continue };
-            let arch = self.steps.all[step].place.target.arch.as_deref().unwrap_or_default();
+            let arch = self.steps.all[step].bound.target.arch.as_deref().unwrap_or_default();
             let is_ptx = self.steps.file_type(file) == FileType::Assembly;
             if !is_ptx || self.includes_ptx(arch) {
                 let (kind, number) =
@@ -54,7 +54,7 @@ impl Planner<'_> {
                 images.push(Arg::prefixed(prefix, self.read(file)));
             }
         }
-        self.add_tool(position, settings, images)
+        self.add_tool(position, command, images)
     }
 
     fn includes_ptx(&self, arch: &str) -> bool {

@@ -7,10 +7,15 @@ use std::path::{Path, PathBuf};
 use offcc_options::{FileType, Phase, SaveTemps};
 
 use super::Name;
-use crate::actions::{Action, ActionId, Actions, Operation, Place, Side};
-use crate::offloading::OffloadKind;
+use crate::actions::{Action, ActionId, Actions, BoundTarget, Operation, Side};
+use crate::offload_kind::OffloadKind;
 
-pub(super) fn output(actions: &Actions<'_>, id: ActionId, place: &Place, is_root: bool) -> Name {
+pub(super) fn output(
+    actions: &Actions<'_>,
+    id: ActionId,
+    bound: &BoundTarget,
+    is_root: bool,
+) -> Name {
     let invocation = actions.offloading.invocation;
     let action = &actions[id];
     if action.output == FileType::Nothing {
@@ -18,12 +23,12 @@ pub(super) fn output(actions: &Actions<'_>, id: ActionId, place: &Place, is_root
     }
     if is_root {
         let is_text = invocation.last_phase() == Phase::Preprocess && is_preprocessed(actions, id);
-        let default = || if is_text { "-".into() } else { derived(actions, action, place, true) };
+        let default = || if is_text { "-".into() } else { derived(actions, action, bound, true) };
         return Name::Final(invocation.output.clone().unwrap_or_else(default));
     }
     let source = source_name(actions, action);
-    let Some(save_temps) = invocation.save_temps else { return temporary(source, action, place) };
-    let name = derived(actions, action, place, false);
+    let Some(save_temps) = invocation.save_temps else { return temporary(source, action, bound) };
+    let name = derived(actions, action, bound, false);
     let folder = invocation.output.as_deref().and_then(Path::parent);
     let path = match folder.filter(|_| save_temps == SaveTemps::BesideOutput) {
         Some(folder) => folder.join(name),
@@ -31,7 +36,7 @@ pub(super) fn output(actions: &Actions<'_>, id: ActionId, place: &Place, is_root
     };
     let input = Path::new(&invocation.inputs[action.source].name);
     let is_the_input = Path::new(".").join(&path) == Path::new(".").join(input);
-    if is_the_input { temporary(source, action, place) } else { Name::Saved(path) }
+    if is_the_input { temporary(source, action, bound) } else { Name::Saved(path) }
 }
 
 fn is_preprocessed(actions: &Actions<'_>, id: ActionId) -> bool {
@@ -46,17 +51,17 @@ fn source_name<'a>(actions: &'a Actions<'_>, action: &Action) -> &'a OsStr {
     Path::new(name).file_name().unwrap_or(name)
 }
 
-fn temporary(source: &OsStr, action: &Action, place: &Place) -> Name {
+fn temporary(source: &OsStr, action: &Action, bound: &BoundTarget) -> Name {
     let before_first_dot = source.as_bytes().split(|&byte| byte == b'.').next().unwrap_or_default();
     let mut stem = OsStr::from_bytes(before_first_dot).to_owned();
-    stem.push(arch_part(place));
+    stem.push(arch_part(bound));
     Name::Temporary { stem, suffix: action.output.suffix() }
 }
 
-fn derived(actions: &Actions<'_>, action: &Action, place: &Place, is_root: bool) -> PathBuf {
+fn derived(actions: &Actions<'_>, action: &Action, bound: &BoundTarget, is_root: bool) -> PathBuf {
     let invocation = actions.offloading.invocation;
     let source = source_name(actions, action);
-    let is_hip = place.side == Side::Device(OffloadKind::Hip);
+    let is_hip = bound.side == Side::Device(OffloadKind::Hip);
     let is_package = action.operation == Operation::Package;
     let per_source = is_package || (is_hip && !invocation.rdc);
     let (mut name, extension): (OsString, _) = match action.output {
@@ -66,16 +71,16 @@ fn derived(actions: &Actions<'_>, action: &Action, place: &Place, is_root: bool)
         }
         output => (without_extension(source).into(), format!(".{}", output.suffix())),
     };
-    let triple = place.target.normal_triple();
-    match place.side {
+    let triple = bound.target.normal_triple();
+    match bound.side {
         Side::Device(kind) => name.push(format!("-{}-{triple}", kind.name())),
         Side::Host(Some(_)) if !is_root => name.push(format!("-host-{triple}")),
         Side::Host(_) => {}
     }
-    name.push(arch_part(place));
+    name.push(arch_part(bound));
     // Keeps the front end's bitcode apart from the back end's.
     let links_later = (is_hip && invocation.rdc)
-        || (place.side == Side::Device(OffloadKind::OpenMp) && place.target.is_amdgcn());
+        || (bound.side == Side::Device(OffloadKind::OpenMp) && bound.target.is_amdgcn());
     let backend_writes_bitcode =
         invocation.emit_llvm || (links_later && action.operation == Operation::Compile);
     if !is_root && action.output == FileType::Bitcode && backend_writes_bitcode {
@@ -85,8 +90,8 @@ fn derived(actions: &Actions<'_>, action: &Action, place: &Place, is_root: bool)
     name.into()
 }
 
-fn arch_part(place: &Place) -> String {
-    let arch = place.target.arch.as_ref().filter(|arch| !arch.is_empty());
+fn arch_part(bound: &BoundTarget) -> String {
+    let arch = bound.target.arch.as_ref().filter(|arch| !arch.is_empty());
     arch.map(|arch| format!("-{arch}")).unwrap_or_default()
 }
 

@@ -16,7 +16,7 @@ impl Steps<'_> {
         };
         let mut text = Vec::new();
         for (position, step) in self.all.iter().enumerate() {
-            let triple = &step.place.target.triple;
+            let triple = &step.bound.target.triple;
             text.extend(
                 format!("# \"{triple}\" - \"{}\", inputs: [", self.tool_name(step)).bytes(),
             );

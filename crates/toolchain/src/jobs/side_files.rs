@@ -1,15 +1,15 @@
 //! Which commands may write a file that is none of their artifacts.
 //!
-//! Clang runs its jobs one by one, so a file that several of them name ends up as the last one's,
-//! or with all their lines in order. The compiler's flags that write files are few, and are in its table.
-//! LLVM's options say so in their names. The other tools' do not, so there any value that could be
-//! a file's name counts.
+//! Clang runs its jobs in order, so if several write the same file, the last one wins or all append
+//! to it. offcc must run such jobs in order too. For `clang -cc1`, the flag table says which flags
+//! write files. LLVM's options are judged by their names. For other tools, any value that could be
+//! a file name counts.
 
 use offcc_cc1::{Args, Meaning};
 use offcc_job::{Arg, Command};
 
-/// Options in everyday use whose value is a word, and yet no file to write.
-const SETTINGS: &str = "I L arch cuda-path def-load-cache def-store-cache dlcm dscm flavor \
+/// Common options whose value is never a file to write.
+const HARMLESS_OPTIONS: &str = "I L arch cuda-path def-load-cache def-store-cache dlcm dscm flavor \
     gpu-name m march mattr mcpu o plugin rocm-path u undefined x86-asm-syntax z";
 /// An option with one of these in its name may choose a file's name by itself.
 const WRITING_WORDS: [&str; 7] = ["dir", "dot", "dump", "export", "file", "output", "print"];
@@ -28,7 +28,7 @@ pub(super) fn of_tool(command: &Command) -> bool {
     may_name_a_file(&Vec::from_iter(command.args.iter().map(text_of)))
 }
 
-/// Only the flags that it passes on to device links count.
+/// Only the flags that `offcc link-wrapper` passes on to device links count.
 pub(super) fn of_link_wrapper(command: &Command) -> bool {
     let passed_on = command.args.iter().filter_map(text_of).filter_map(for_device_link);
     may_name_a_file(&Vec::from_iter(passed_on.map(Some)))
@@ -83,26 +83,36 @@ fn for_device_link(word: &[u8]) -> Option<&[u8]> {
 /// Whether one of a tool's `words` could name a file to write. An artifact's word is `None`.
 fn may_name_a_file(words: &[Option<&[u8]>]) -> bool {
     let mut wants_value = false;
-    words.iter().enumerate().any(|(at, word)| {
+    for (at, word) in words.iter().enumerate() {
         let may_be_value = std::mem::take(&mut wants_value);
-        let Some(word) = *word else { return false };
+        let Some(word) = *word else { continue };
         if let Some(option) = for_llvm(words[..at].last().copied().flatten(), word) {
-            return llvm_may_write(option);
+            if llvm_may_write(option) {
+                return true;
+            }
+            continue;
         }
         let for_plugin = word.strip_prefix(b"-plugin-opt=");
         let Some(option) = for_plugin.or(word.strip_prefix(b"-")) else {
-            return word.starts_with(b"@") || may_be_value && !is_number_or_switch(word);
+            if word.starts_with(b"@") || may_be_value && !is_number_or_switch(word) {
+                return true;
+            }
+            continue;
         };
         let (name, value) = split_value(option);
         let name = &name[name.iter().take_while(|&&byte| byte == b'-').count()..];
-        if SETTINGS.split(' ').any(|setting| name == setting.as_bytes()) {
-            return false;
+        if HARMLESS_OPTIONS.split(' ').any(|harmless| name == harmless.as_bytes()) {
+            continue;
         }
         wants_value = value.is_none() && for_plugin.is_none();
         let takes_artifact = value.is_none() && words.get(at + 1) == Some(&None);
-        value.is_some_and(|value| !is_number_or_switch(value))
+        if value.is_some_and(|value| !is_number_or_switch(value))
             || !takes_artifact && has_word(name, &WRITING_WORDS)
-    })
+        {
+            return true;
+        }
+    }
+    false
 }
 
 fn split_value(option: &[u8]) -> (&[u8], Option<&[u8]>) {

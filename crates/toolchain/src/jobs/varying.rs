@@ -13,7 +13,7 @@ const TAKES_TEXT: [&str; 7] =
 /// The ends of flags after which the word `native` names a processor or GPU.
 const TAKES_PROCESSOR: [&str; 5] = ["arch", "cpu", "gpu-name", "-mllvm", "-ptxas"];
 
-/// Why the result of a command with these `words` must not be stored, as a clause.
+/// Why a command with these `words` is uncacheable, if it is.
 pub(super) fn reason(words: &[OsString]) -> Option<String> {
     let flag = varying_flag(words.iter().map(|word| word.as_encoded_bytes()))?;
     Some(format!("'{}' may mean something else next time", flag.as_bstr()))

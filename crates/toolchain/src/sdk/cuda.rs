@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use offcc_options::{SdkFlags, joined};
 
-use super::{Origin, Place, later, number_in, prefix_of, python, usual};
+use super::{Candidate, Origin, lazily, number_in, prefix_of, python, usual};
 use super::{variable, versioned};
 
 /// Debian's toolkit: the headers and programs are in `/usr`, and this is a stand-in for Clang.
@@ -31,22 +31,22 @@ impl Cuda {
             return Self::others(flags).next();
         };
         // Clang takes a conda prefix for a toolkit, and then misses the headers.
-        let split = Self::split(&root, origin).filter(|it| !it.serves_clang_as_it_is(flags));
+        let split = Self::split(&root, origin).filter(|it| !it.works_without_flags(flags));
         let tools = root.join("bin");
         Some(split.unwrap_or(Self { root, tools, origin, clang_finds_it: true }))
     }
 
     /// The complete toolkits in places where Clang does not look, the best first.
     pub fn others(flags: &SdkFlags) -> impl Iterator<Item = Self> {
-        let of_environment = later(|| {
+        let of_environment = lazily(|| {
             let named = Self::VARIABLES.into_iter().filter_map(variable);
-            named.chain(later(|| prefix_of("nvcc"))).chain(python::toolkits())
+            named.chain(lazily(|| prefix_of("nvcc"))).chain(python::toolkits())
         });
         let of_environment = (!flags.ignores_environment).then_some(of_environment);
         let usual_places = ["/usr/local/cuda", "/opt/cuda"].into_iter().map(PathBuf::from);
-        let usual_places = usual_places.chain(later(|| versioned("/usr/local", "cuda-")));
-        let places = of_environment.into_iter().flatten().chain(usual_places.map(usual));
-        places.filter_map(|(root, origin)| {
+        let usual_places = usual_places.chain(lazily(|| versioned("/usr/local", "cuda-")));
+        let candidates = of_environment.into_iter().flatten().chain(usual_places.map(usual));
+        candidates.filter_map(|(root, origin)| {
             Self::split(&root, origin).or_else(|| Self::complete(root.join("bin"), root, origin))
         })
     }
@@ -72,15 +72,16 @@ impl Cuda {
         parts.iter().all(|part| part.exists()).then_some(cuda)
     }
 
-    /// Whether Clang gets by with the half of conda's layout that it has taken for the toolkit.
-    fn serves_clang_as_it_is(&self, flags: &SdkFlags) -> bool {
+    /// conda splits the toolkit into two folders, and Clang finds only one. Returns whether that
+    /// one is enough for this command, so that no flags need adding.
+    fn works_without_flags(&self, flags: &SdkFlags) -> bool {
         if flags.cuda_path.as_ref() == Some(&self.root) {
             return which::which("fatbinary").is_ok();
         }
         let lists = ["CPATH", "CPLUS_INCLUDE_PATH"].into_iter().filter_map(env::var_os);
         let listed = lists.flat_map(|list| env::split_paths(&list).collect::<Vec<_>>());
         let mut dirs = flags.include_dirs.iter().cloned().chain(listed);
-        // It reads the version from `include/cuda.h`, and without one writes PTX 4.2.
+        // Clang reads CUDA's version from `include/cuda.h`, and writes PTX 4.2 without it.
         flags.without_ptx_version
             && (flags.without_headers || dirs.any(|dir| dir.join("cuda.h").exists()))
     }
@@ -120,7 +121,7 @@ impl Cuda {
 }
 
 /// The folder that Clang would take for the toolkit, by its own rules.
-fn clangs_choice(flags: &SdkFlags) -> Option<Place> {
+fn clangs_choice(flags: &SdkFlags) -> Option<Candidate> {
     if let Some(path) = &flags.cuda_path {
         return Some((path.clone(), Origin::Flag("--cuda-path")));
     }

@@ -3,13 +3,13 @@
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
-use super::{Origin, Place, later, variable, versioned};
+use super::{Candidate, Origin, lazily, variable, versioned};
 
 /// Trying each name is quicker than listing a `lib` of thousands of files.
 const PYTHON_3_RELEASES: RangeInclusive<u32> = 8..=20;
 
 /// Folders that may hold a toolkit.
-pub(super) fn toolkits() -> impl Iterator<Item = Place> {
+pub(super) fn toolkits() -> impl Iterator<Item = Candidate> {
     environments().flat_map(|(prefix, name)| {
         let conda = (name == "CONDA_PREFIX").then(|| (prefix.clone(), Origin::Variable(name)));
         let wheels = nvidia_dirs(prefix).flat_map(|nvidia| versioned(nvidia, "cu"));
@@ -17,7 +17,7 @@ pub(super) fn toolkits() -> impl Iterator<Item = Place> {
     })
 }
 
-/// Where CUDA 12's compiler wheel is. It has no `fatbinary`, so it makes no toolkit.
+/// The folder of CUDA 12's compiler wheel, which is not a full toolkit: it has no `fatbinary`.
 pub fn cuda_12_wheels() -> Option<PathBuf> {
     let mut dirs = environments().flat_map(|(prefix, _)| nvidia_dirs(prefix));
     dirs.find(|nvidia| nvidia.join("cuda_nvcc/bin/ptxas").exists())
@@ -27,7 +27,7 @@ pub fn cuda_12_wheels() -> Option<PathBuf> {
 fn environments() -> impl Iterator<Item = (PathBuf, &'static str)> {
     let named = ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter();
     let named = named.filter_map(|name| Some((variable(name)?.0, name)));
-    named.chain(later(prefixes_of_path).map(|prefix| (prefix, "PATH")))
+    named.chain(lazily(prefixes_of_path).map(|prefix| (prefix, "PATH")))
 }
 
 /// Where the `python3` on `PATH` looks for packages, in its order.

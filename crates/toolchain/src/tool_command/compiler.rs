@@ -30,7 +30,7 @@ pub(super) fn extract(
         let (flag, value) = tag.split(&arg).unzip();
         describe(pass, tag, value);
         let word = match value {
-            Some(value) if is_planned_anew(tag, value, written) => {
+            Some(value) if is_added_by_planner(tag, value, written) => {
                 if tag.is_separate_value() {
                     words.pop();
                     pass.tags.pop();
@@ -58,7 +58,7 @@ fn take_files(args: &mut Vec<OsString>) -> Option<OsString> {
 }
 
 /// Whether the planner adds this flag itself, with a value of its own.
-fn is_planned_anew(tag: Tag, value: &OsStr, written: &HashSet<OsString>) -> bool {
+fn is_added_by_planner(tag: Tag, value: &OsStr, written: &HashSet<OsString>) -> bool {
     tag.has(Meaning::Depfile)
         || tag.has(Meaning::Cuid)
         || tag.has(Meaning::OtherSidesCode) && written.contains(value)
@@ -88,7 +88,7 @@ fn describe(pass: &mut Pass, tag: Tag, value: Option<&OsStr>) {
     }
 }
 
-/// `-grecord-command-line` would otherwise record the question and not the user's command.
+/// Removes the flags that offcc added from the text that `-grecord-command-line` records.
 fn as_typed(command: OsString) -> OsString {
     const FLAG: &[u8] = b" -###";
     let mut command = command.into_vec();

@@ -1,4 +1,4 @@
-//! Puts a command's real names in the place of their stand-ins.
+//! Replaces the stand-in file names of a shared `clang -###` query with the real ones.
 
 use std::ffi::{OsStr, OsString};
 

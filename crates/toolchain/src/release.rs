@@ -2,21 +2,21 @@
 
 /// How one release of Clang plans offloading.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Dialect {
+pub struct ClangRelease {
     pub major_version: u32,
-    /// CUDA uses the package scheme unless told otherwise.
-    pub cuda_packages_by_default: bool,
-    /// HIP uses the package scheme unless told otherwise.
-    pub hip_packages_by_default: bool,
-    /// OpenMP offloads whatever scheme is asked for.
-    pub openmp_ignores_scheme: bool,
-    /// In the package scheme, a device link finishes HIP's device passes, also without RDC.
+    /// CUDA defaults to `--offload-new-driver`.
+    pub cuda_defaults_to_new_driver: bool,
+    /// HIP defaults to `--offload-new-driver`.
+    pub hip_defaults_to_new_driver: bool,
+    /// OpenMP ignores `--no-offload-new-driver`.
+    pub openmp_forces_new_driver: bool,
+    /// In the new driver, the linker wrapper links each HIP source's device code, even without RDC.
     pub hip_links_per_file: bool,
     /// The passes before that link have no back end.
     pub hip_link_is_backend: bool,
     /// Device targets come in order of their names.
     pub sorts_targets: bool,
-    /// In the package scheme, `--gpu-bundle-output` also bundles what is not a linked image.
+    /// In the new driver, `--gpu-bundle-output` also bundles outputs that are not linked images.
     pub bundles_any_device_output: bool,
     /// Every `-fopenmp-targets` counts, not only the last, and `-Xarch_` may name a triple.
     pub merges_target_lists: bool,
@@ -30,16 +30,16 @@ pub struct Dialect {
     pub old_offload_kinds: bool,
 }
 
-impl Dialect {
+impl ClangRelease {
     pub const OLDEST_VERSION: u32 = 19;
     pub const NEWEST_VERSION: u32 = 23;
 
     pub(crate) fn of(major_version: u32) -> Self {
         Self {
             major_version,
-            cuda_packages_by_default: major_version >= 20,
-            hip_packages_by_default: major_version >= 23,
-            openmp_ignores_scheme: major_version < 23,
+            cuda_defaults_to_new_driver: major_version >= 20,
+            hip_defaults_to_new_driver: major_version >= 23,
+            openmp_forces_new_driver: major_version < 23,
             hip_links_per_file: major_version >= 22,
             hip_link_is_backend: major_version == 22,
             sorts_targets: major_version < 23,

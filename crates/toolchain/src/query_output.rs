@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 
 use crate::tool_command::{Extractor, has_stand_in};
-use crate::{Dialect, Tool, ToolCommand};
+use crate::{ClangRelease, Tool, ToolCommand};
 
 /// Starts of the lines with which Clang describes itself, after the version line.
 const BANNER: [&str; 8] = [
@@ -18,64 +18,68 @@ const BANNER: [&str; 8] = [
     " (in-process)",
 ];
 
-/// What Clang said about one command line.
+/// The output of `clang -###` for one command line.
 #[derive(Debug, Default)]
-pub struct Answer {
+pub struct QueryOutput {
     /// `None` if the program did not say that it is Clang.
-    pub dialect: Option<Dialect>,
+    pub release: Option<ClangRelease>,
     pub host_triple: String,
     /// Clang's version and installation, which `-v` shows.
     pub banner: Vec<u8>,
     /// Clang's warnings and errors about the flags.
     pub diagnostics: Vec<u8>,
-    pub settings: Vec<ToolCommand>,
+    pub commands: Vec<ToolCommand>,
 }
 
-impl Answer {
+impl QueryOutput {
     pub fn parse(stderr: &[u8]) -> Self {
-        let mut answer = Self::default();
+        let mut output = Self::default();
         let mut extractor = Extractor::default();
         let mut is_usable = true;
         for line in lines(stderr) {
             match line {
-                Line::Command(words) if answer.is_from_the_future() => {
+                Line::Command(words) if output.is_unknown_release() => {
                     is_usable &=
                         words.get(1).is_none_or(|it| it != "-cc1") || ends_as_known(&words);
-                    let settings = extractor.extract(words);
-                    is_usable &= settings.as_ref().is_some_and(|settings| {
-                        shows_its_formats(settings.tool) && !extractor.left_a_file_in(settings)
+                    let command = extractor.extract(words);
+                    is_usable &= command.as_ref().is_some_and(|command| {
+                        is_safe_in_unknown_release(command.tool)
+                            && !extractor.still_names_temporary(command)
                     });
-                    answer.settings.extend(settings);
+                    output.commands.extend(command);
                 }
-                Line::Command(words) => answer.settings.extend(extractor.extract(words)),
-                Line::Text(text) => answer.add_text(text),
+                Line::Command(words) => output.commands.extend(extractor.extract(words)),
+                Line::Text(text) => output.add_text(text),
             }
         }
         if !is_usable {
-            // No plan fits no settings, so Clang will run the command.
-            answer.settings.clear();
+            // With no commands, planning fails, and Clang runs the whole command itself.
+            output.commands.clear();
         }
-        answer
+        output
     }
 
-    /// The answer for the real `names`, from that for their stand-ins. `None` if Clang has made
-    /// anything else of one, such as the name of a side output.
+    /// Replaces the stand-in file names of a shared query with the real `names`. `None` if Clang
+    /// derived something else from a stand-in, such as the name of a side output.
     pub fn with_real_names(mut self, names: &[(OsString, OsString)]) -> Option<Self> {
-        let is_real = self.settings.iter_mut().all(|settings| settings.restore_names(names));
-        let is_clear = is_real && !self.settings.is_empty() && !has_stand_in(&self.diagnostics);
+        let is_real = self.commands.iter_mut().all(|command| command.restore_names(names));
+        let is_clear = is_real && !self.commands.is_empty() && !has_stand_in(&self.diagnostics);
         is_clear.then_some(self)
     }
 
-    fn is_from_the_future(&self) -> bool {
-        self.dialect.is_some_and(|dialect| dialect.major_version > Dialect::NEWEST_VERSION)
+    fn is_unknown_release(&self) -> bool {
+        self.release.is_some_and(|release| release.major_version > ClangRelease::NEWEST_VERSION)
     }
 
     fn add_text(&mut self, bytes: &[u8]) {
         let text = String::from_utf8_lossy(bytes);
-        let version = text.split_once("clang version ").filter(|_| self.dialect.is_none());
+        let version = text.split_once("clang version ").filter(|_| self.release.is_none());
         if let Some((_, version)) = version {
-            self.dialect =
-                version.split('.').next().and_then(|major| major.parse().ok()).map(Dialect::of);
+            self.release = version
+                .split('.')
+                .next()
+                .and_then(|major| major.parse().ok())
+                .map(ClangRelease::of);
         } else if let Some(triple) = text.strip_prefix(BANNER[0]) {
             self.host_triple = triple.trim_end().to_owned();
         } else if !BANNER.iter().any(|start| text.starts_with(start)) {
@@ -88,12 +92,12 @@ impl Answer {
 /// Whether a compiler command ends in `-x LANGUAGE INPUT`, with any `-o` right before that.
 fn ends_as_known(words: &[OsString]) -> bool {
     let from_end = |flag| words.iter().rev().position(|word| word == flag);
-    from_end("-x") == Some(2) && from_end("-o").is_none_or(|place| place == 4)
+    from_end("-x") == Some(2) && from_end("-o").is_none_or(|position| position == 4)
 }
 
-/// offcc does the work of the packager and the device link itself. A new release may have changed
-/// what those write, and its answer would not say so.
-fn shows_its_formats(tool: Tool) -> bool {
+/// Whether offcc can plan this tool for a Clang newer than it knows. offcc replaces the packager
+/// and the device link, and `clang -###` would not show a change in their file formats.
+fn is_safe_in_unknown_release(tool: Tool) -> bool {
     !matches!(tool, Tool::Packager | Tool::LinkWrapper | Tool::HostLinker)
 }
 
@@ -155,11 +159,11 @@ mod tests {
 
     #[test]
     fn the_banner_is_not_a_diagnostic() {
-        let answer = Answer::parse(
+        let output = QueryOutput::parse(
             b"AMD clang version 20.0.0git\nTarget: aarch64-linux-gnu\nclang: warning: unused\n",
         );
-        assert_eq!(answer.dialect.unwrap().major_version, 20);
-        assert_eq!(answer.host_triple, "aarch64-linux-gnu");
-        assert_eq!(answer.diagnostics, b"clang: warning: unused\n");
+        assert_eq!(output.release.unwrap().major_version, 20);
+        assert_eq!(output.host_triple, "aarch64-linux-gnu");
+        assert_eq!(output.diagnostics, b"clang: warning: unused\n");
     }
 }
