@@ -17,8 +17,8 @@ fn seconds_saved(counts: &Counts) -> f64 {
 }
 
 pub(super) fn table(cache: &Cache) -> String {
-    let (stats, (bytes, results), settings) = (cache.stats(), cache.measure(), cache.config());
-    let (folder, used, limit) = (settings.folder.display(), size(bytes), size(settings.size_limit));
+    let (stats, (bytes, results), config) = (cache.stats(), cache.measure(), cache.config());
+    let (folder, used, limit) = (config.folder.display(), size(bytes), size(config.size_limit));
     let mut text = format!("Folder: {folder}\nSize:   {used} of {limit}, in {results} results\n\n");
     text += &format!(
         "{:16} {:>9} {:>9} {:>9} {:>12}\n",
@@ -57,7 +57,7 @@ fn remote_json(Usage { kinds, traffic }: Usage) -> Value {
 }
 
 pub(super) fn json(cache: &Cache) -> String {
-    let (stats, (bytes, results), settings) = (cache.stats(), cache.measure(), cache.config());
+    let (stats, (bytes, results), config) = (cache.stats(), cache.measure(), cache.config());
     let describe = |counts: &Counts| {
         let Counts { hits, misses, uncached, .. } = counts;
         json!({"hits": hits, "misses": misses, "uncached": uncached, "seconds_saved": seconds_saved(counts)})
@@ -65,9 +65,9 @@ pub(super) fn json(cache: &Cache) -> String {
     let kinds: Map<_, _> =
         stats.kinds.iter().map(|(kind, it)| (kind.clone(), describe(it))).collect();
     let all: Value = json!({
-        "folder": settings.folder.to_string_lossy(),
+        "folder": config.folder.to_string_lossy(),
         "size": bytes,
-        "size_limit": settings.size_limit,
+        "size_limit": config.size_limit,
         "results": results,
         "total": describe(&total(&stats)),
         "kinds": kinds,

@@ -13,7 +13,7 @@ pub(super) enum Kind {
     Error,
     /// `2 warnings generated when compiling for sm_80.`
     Count,
-    /// Remarks, timings and the like, which describe one pass even where their words are equal.
+    /// Remarks, timings and the like. They are specific to one pass, so equal ones are not merged.
     #[default]
     Other,
 }
@@ -22,9 +22,9 @@ pub(super) enum Kind {
 pub(super) struct Diagnostic {
     pub(super) kind: Kind,
     pub(super) text: Vec<u8>,
-    /// The text without colour, and without the include stacks, which Clang leaves out when they
-    /// are those of the message before.
-    pub(super) gist: Vec<u8>,
+    /// The text for comparisons: without colour, and without include stacks, which Clang omits when
+    /// they repeat those of the previous message.
+    pub(super) normalized: Vec<u8>,
 }
 
 enum Line {
@@ -33,7 +33,7 @@ enum Line {
     Continues,
 }
 
-/// The parts' texts add up to `printed`.
+/// Concatenating the parts' `text` gives `printed` again.
 pub(super) fn split(printed: &[u8]) -> Vec<Diagnostic> {
     let mut parts = vec![Diagnostic::default()];
     let mut stack = Vec::new();
@@ -41,7 +41,11 @@ pub(super) fn split(printed: &[u8]) -> Vec<Diagnostic> {
         let mut last = parts.last_mut().expect("there is one");
         // Clang ends a colour only after the line break.
         while let Some(rest) = line.strip_prefix(RESET) {
-            if stack.is_empty() { &mut last.text } else { &mut stack }.extend(RESET);
+            if stack.is_empty() {
+                last.text.extend(RESET);
+            } else {
+                stack.extend(RESET);
+            }
             line = rest;
         }
         let plain = without_colour(line);
@@ -58,7 +62,7 @@ pub(super) fn split(printed: &[u8]) -> Vec<Diagnostic> {
             last = parts.last_mut().expect("there is one");
         }
         last.text.extend(mem::take(&mut stack).iter().chain(line));
-        last.gist.extend(plain);
+        last.normalized.extend(plain);
     }
     parts.push(Diagnostic { text: stack, ..Diagnostic::default() });
     parts.retain(|part| !part.text.is_empty());
@@ -68,7 +72,8 @@ pub(super) fn split(printed: &[u8]) -> Vec<Diagnostic> {
 /// `printed` with only the first of equal warnings and errors.
 pub(crate) fn without_repeats(printed: &[u8]) -> Vec<u8> {
     let (parts, mut seen) = (split(printed), HashSet::new());
-    let kept = parts.iter().filter(|part| part.kind == Kind::Other || seen.insert(&part.gist));
+    let kept =
+        parts.iter().filter(|part| part.kind == Kind::Other || seen.insert(&part.normalized));
     kept.flat_map(|part| &part.text).copied().collect()
 }
 

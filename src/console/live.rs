@@ -1,4 +1,4 @@
-//! Tells of jobs as they run: a line on the terminal that is redrawn, and a note of each retry.
+//! Shows progress: a status line on the terminal, and a note for each job that is retried.
 
 use std::io::{self, IsTerminal, Write};
 use std::sync::atomic::AtomicBool;
@@ -11,7 +11,7 @@ use offcc_job::{Job, Role};
 use rustix::process::getpgrp;
 use rustix::termios::{tcgetpgrp, tcgetwinsize};
 
-const QUIET_FOR: Duration = Duration::from_secs(2);
+const STATUS_DELAY: Duration = Duration::from_secs(2);
 const ERASE: &str = "\r\x1b[K";
 
 static IS_DRAWN: AtomicBool = AtomicBool::new(false);
@@ -28,11 +28,11 @@ impl Live {
 
 impl Watch for Live {
     fn running(&self, jobs: &[(&Job, Instant)]) {
-        if jobs.is_empty() || self.started.elapsed() < QUIET_FOR || !has_the_terminal() {
+        if jobs.is_empty() || self.started.elapsed() < STATUS_DELAY || !owns_terminal() {
             return erase();
         }
         let columns = tcgetwinsize(io::stderr()).map_or(0, |size| size.ws_col.into());
-        let line = fitted(&line(jobs), if columns == 0 { 80 } else { columns });
+        let line = fit_to_width(&line(jobs), if columns == 0 { 80 } else { columns });
         let _ = io::stderr().write_all(format!("{ERASE}{line}").as_bytes());
         IS_DRAWN.store(true, Relaxed);
     }
@@ -54,8 +54,8 @@ pub(super) fn erase() {
     }
 }
 
-/// Ninja and most others give their commands a pipe, but make shares its terminal among them.
-fn has_the_terminal() -> bool {
+/// Whether this process may draw a status line. Under make, parallel commands share the terminal.
+fn owns_terminal() -> bool {
     io::stderr().is_terminal()
         && env::var_os("TERM").is_some_and(|term| term != "dumb")
         && env::var_os("MAKELEVEL").is_none()
@@ -64,28 +64,32 @@ fn has_the_terminal() -> bool {
 
 /// As in `offcc: a.cu: ptxas sm_80 3s, sm_90 12s, host 12s`.
 fn line(jobs: &[(&Job, Instant)]) -> String {
-    let mut previous = None;
-    let entries = jobs.iter().map(|(job, started)| {
+    let (mut entries, mut previous_source) = (Vec::new(), None);
+    for (job, started) in jobs {
         let (subject, seconds) = (&job.subject, started.elapsed().as_secs());
         let Some(target) = subject.target.as_ref().filter(|_| subject.role != Role::Link) else {
-            previous = None;
-            return format!("{subject} {seconds}s");
+            previous_source = None;
+            entries.push(format!("{subject} {seconds}s"));
+            continue;
         };
-        let source =
-            subject.source.as_deref().filter(|source| previous.replace(*source) != Some(source));
-        let name =
-            source.map_or(String::new(), |it| format!("{}: ", it.rsplit('/').next().unwrap_or(it)));
-        match subject.role {
+        let mut name = String::new();
+        if let Some(source) = subject.source.as_deref()
+            && previous_source != Some(source)
+        {
+            previous_source = Some(source);
+            name = format!("{}: ", source.rsplit('/').next().unwrap_or(source));
+        }
+        entries.push(match subject.role {
             Role::HostPass => format!("{name}host {seconds}s"),
             Role::DevicePass => format!("{name}{target} {seconds}s"),
             _ => format!("{name}{} {target} {seconds}s", subject.role.name()),
-        }
-    });
-    format!("offcc: {}", Vec::from_iter(entries).join(", "))
+        });
+    }
+    format!("offcc: {}", entries.join(", "))
 }
 
-/// A line that wrapped, or held a control character, could not be erased.
-fn fitted(line: &str, columns: usize) -> String {
+/// Truncates `line` and replaces control characters, so that `ERASE` can remove all of it.
+fn fit_to_width(line: &str, columns: usize) -> String {
     let shown = line.chars().map(|it| if it.is_control() { '?' } else { it });
     let widest = |it: char| if it.is_ascii() { 1 } else { 2 };
     if line.chars().map(widest).sum::<usize>() < columns {
@@ -103,8 +107,8 @@ fn fitted(line: &str, columns: usize) -> String {
 mod tests {
     #[test]
     fn a_line_stays_within_the_terminal() {
-        assert_eq!(super::fitted("a\nb\x1b", 5), "a?b?");
-        assert_eq!(super::fitted("abcdefgh", 8), "abcd...");
-        assert_eq!(super::fitted("日本語です", 8), "日本...");
+        assert_eq!(super::fit_to_width("a\nb\x1b", 5), "a?b?");
+        assert_eq!(super::fit_to_width("abcdefgh", 8), "abcd...");
+        assert_eq!(super::fit_to_width("日本語です", 8), "日本...");
     }
 }

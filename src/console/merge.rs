@@ -24,16 +24,10 @@ pub(super) fn merge(passes: &[Pass], all_ran: bool) -> Vec<u8> {
     if let [only] = passes {
         return only.printed.clone();
     }
-    let (merged, mut to_print, has_count) = unite(passes);
+    let (merged, roots, has_count) = deduplicate(passes);
     let mut text = Vec::new();
-    let mut is_opened = vec![false; merged.len()];
-    to_print.reverse();
-    while let Some(next) = to_print.pop() {
-        let Merged { diagnostic, raised_by, preceded_by } = &merged[next];
-        if !mem::replace(&mut is_opened[next], true) {
-            to_print.extend([next].iter().chain(preceded_by.iter().rev()));
-            continue;
-        }
+    for position in print_order(&merged, roots) {
+        let Merged { diagnostic, raised_by, .. } = &merged[position];
         text.extend(&diagnostic.text);
         if diagnostic.kind != Kind::Other && raised_by.len() < passes.len() {
             let targets = Vec::from_iter(raised_by.iter().map(|&pass| &*passes[pass].target));
@@ -46,24 +40,36 @@ pub(super) fn merge(passes: &[Pass], all_ran: bool) -> Vec<u8> {
     text
 }
 
-/// The distinct diagnostics, the order of those that precede no other, and whether Clang counted.
-fn unite(passes: &[Pass]) -> (Vec<Merged>, Vec<usize>, bool) {
+/// Puts each diagnostic after its `preceded_by`. It does not recurse, as the chains can be long.
+fn print_order(merged: &[Merged], roots: Vec<usize>) -> Vec<usize> {
+    let (mut order, mut pending) = (Vec::new(), roots);
+    while let Some(position) = pending.pop() {
+        order.push(position);
+        pending.extend(&merged[position].preceded_by);
+    }
+    order.reverse();
+    order
+}
+
+/// Returns the distinct diagnostics, the order of those that are in no `preceded_by`, and whether a
+/// pass printed a line such as `2 warnings generated`.
+fn deduplicate(passes: &[Pass]) -> (Vec<Merged>, Vec<usize>, bool) {
     let (mut merged, mut order, mut has_count) = (Vec::<Merged>::new(), Vec::new(), false);
     let mut known = HashMap::new();
     for (pass, Pass { printed, .. }) in passes.iter().enumerate() {
         let mut new = Vec::new();
-        // One pass may say the same twice, as of a header that it reads twice.
+        // One pass may repeat a diagnostic, for example if it includes a header twice.
         let mut repeats = HashMap::<_, usize>::new();
         for mut diagnostic in diagnostic::split(printed) {
             if diagnostic.kind == Kind::Count {
                 has_count = true;
                 continue;
             }
-            let gist = mem::take(&mut diagnostic.gist);
-            let repeat = *repeats.entry(gist.clone()).and_modify(|it| *it += 1).or_default();
+            let normalized = mem::take(&mut diagnostic.normalized);
+            let repeat = *repeats.entry(normalized.clone()).and_modify(|it| *it += 1).or_default();
             let position = match diagnostic.kind {
                 Kind::Other => merged.len(),
-                _ => *known.entry((gist, repeat)).or_insert(merged.len()),
+                _ => *known.entry((normalized, repeat)).or_insert(merged.len()),
             };
             if let Some(shared) = merged.get_mut(position) {
                 shared.raised_by.push(pass);

@@ -1,4 +1,4 @@
-//! Passes on what jobs printed, one whole job at a time, and the passes over one source as one.
+//! Prints each job's output in one piece, and merges the diagnostics of the passes over one source.
 
 use std::collections::{HashMap, VecDeque};
 use std::io::{self, Write};
@@ -15,7 +15,7 @@ pub(crate) struct Relay {
     verbose: bool,
     /// For each source, how many of its passes have yet to be shown.
     awaited: HashMap<String, usize>,
-    /// What waits for a source's last pass.
+    /// Output that is held back until a source's last pass has finished.
     held: VecDeque<Held>,
     failure: Option<io::Error>,
 }
@@ -30,7 +30,7 @@ impl Relay {
         Self { verbose, ..Self::default() }
     }
 
-    /// With `-v`, each pass's own words follow its command.
+    /// Merges the passes of each source. With `-v`, each pass's output follows its command.
     pub(crate) fn merging(plan: &Plan, verbose: bool) -> Self {
         let mut relay = Self::new(verbose);
         for job in plan.jobs().iter().filter(|job| job.subject.is_pass() && !verbose) {
@@ -98,7 +98,7 @@ impl Relay {
         }
     }
 
-    /// Output that was lost fails the run.
+    /// Prints what is still held back. Fails if a write to standard output failed.
     pub(crate) fn finish(mut self) -> Result<()> {
         self.release(true);
         self.failure.map_or(Ok(()), Err).context("cannot write to standard output")

@@ -44,38 +44,45 @@ pub(super) fn check(toolchain: &Toolchain, findings: &mut Findings) -> Result<()
     }
 
     let archs = toolchain.archs("gfx", DEFAULT_ARCH);
-    let too_old =
-        |what| format!("these HIP headers need {what}, which Clang {} dropped", toolchain.release);
-    let install = "install a newer ROCm";
     let mut known_errors = library_errors(toolchain, &libraries);
+    known_errors.extend(header_errors(toolchain, &libraries, &archs));
+    toolchain.run_test(&TestBuild::compile("test.hip", SOURCE, &archs), known_errors, findings)?;
+    Ok(())
+}
+
+/// For HIP headers that are missing, or too old for this Clang.
+fn header_errors(
+    toolchain: &Toolchain,
+    libraries: &DeviceLibraries,
+    archs: &[String],
+) -> [KnownError; 4] {
+    let too_old = |pattern, what: &str| {
+        let release = toolchain.release;
+        let cause = format!("these HIP headers need {what}, which Clang {release} dropped");
+        KnownError::new(pattern, cause, "install a newer ROCm")
+    };
+
+    let mut wavefront = too_old("'__AMDGCN_WAVEFRONT_SIZE", "a macro");
     // gfx10 and later, whose names have four digits, default to 32 lanes.
     let is_wide = |arch: &String| !arch.starts_with("gfx1");
     let lanes = if archs.iter().any(is_wide) { 64 } else { 32 };
-    let macro_error = KnownError::new("'__AMDGCN_WAVEFRONT_SIZE", too_old("a macro"), install);
-    known_errors.push(if archs.iter().all(|arch| is_wide(arch) == (lanes == 64)) {
-        macro_error.or_pass(&[&format!("-D__AMDGCN_WAVEFRONT_SIZE={lanes}")])
-    } else {
-        macro_error
-    });
-    let fence = KnownError::new(FENCE, too_old("an old hip.bc"), install);
+    if archs.iter().all(|arch| is_wide(arch) == (lanes == 64)) {
+        wavefront = wavefront.or_pass(&[&format!("-D__AMDGCN_WAVEFRONT_SIZE={lanes}")]);
+    }
+
+    let mut fence = too_old(FENCE, "an old hip.bc");
     let bitcode = fs::read(libraries.dir.join("hip.bc")).unwrap_or_default();
-    known_errors.push(if String::from_utf8_lossy(&bitcode).contains(FENCE) {
-        fence.or_pass(&["-Xarch_device", &format!("-Wp,-mlink-builtin-bitcode,{dir}/hip.bc")])
-    } else {
-        fence
-    });
-    known_errors.push(KnownError::new(
-        "identifier '__ocml_",
-        too_old("math declarations"),
-        install,
-    ));
-    known_errors.push(KnownError::new(
+    if String::from_utf8_lossy(&bitcode).contains(FENCE) {
+        let link = format!("-Wp,-mlink-builtin-bitcode,{}/hip.bc", libraries.dir.display());
+        fence = fence.or_pass(&["-Xarch_device", &link]);
+    }
+
+    let missing = KnownError::new(
         "'hip/hip_runtime.h' file not found",
         "that folder has no include/hip",
         "name ROCm's top folder, or install its headers (Debian: libamdhip64-dev)",
-    ));
-    toolchain.run_test(&TestBuild::compile("test.hip", SOURCE, &archs), known_errors, findings)?;
-    Ok(())
+    );
+    [wavefront, fence, too_old("identifier '__ocml_", "math declarations"), missing]
 }
 
 /// For device libraries that do not go with this Clang.

@@ -37,7 +37,7 @@ pub(super) fn check(toolchain: &Toolchain, findings: &mut Findings) -> Result<()
     let nvidia =
         Cuda::find(&toolchain.sdk).map(|_| ("NVIDIA", "sm_", cuda::DEFAULT_ARCH, Vec::new()));
     let amd = DeviceLibraries::find(&toolchain.sdk, &toolchain.clang).map(|libraries| {
-        // The section on HIP has counted these already.
+        // The HIP section has already reported these as problems.
         let known_errors =
             hip::library_errors(toolchain, &libraries).into_iter().map(KnownError::optional);
         ("AMD", "gfx", hip::DEFAULT_ARCH, known_errors.collect())

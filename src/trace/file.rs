@@ -1,4 +1,4 @@
-//! The trace on disk: a JSON array that many processes add to, and that is whole between additions.
+//! The trace file: a JSON array to which many processes append. It is valid JSON after each append.
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
@@ -23,8 +23,8 @@ impl TraceFile {
         let open = || {
             let file =
                 File::options().read(true).write(true).create(true).truncate(false).open(&path)?;
-            ensure!(file.metadata()?.is_file(), "it is no regular file");
-            // Another process may be writing these bytes just now.
+            ensure!(file.metadata()?.is_file(), "it is not a regular file");
+            // Accept a prefix of `START`, because another process may be writing it now.
             let mut start = [0; START.len()];
             let length = file.read_at(&mut start, 0)?;
             ensure!(START.starts_with(&start[..length]), "it holds something other than a trace");

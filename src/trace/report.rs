@@ -42,14 +42,14 @@ fn of_file(path: &Path) -> Result<String> {
     let events: Vec<Value> = serde_json::from_slice(&fs::read(path)?)?;
     let (processes, jobs): (Vec<_>, Vec<_>) = (events.iter().filter_map(Span::of))
         .partition(|span| [COMMAND, LINK_WRAPPER].contains(&span.category));
-    ensure!(!processes.is_empty(), "it holds no command of offcc's");
+    ensure!(!processes.is_empty(), "it contains no offcc commands");
     let start = processes.iter().map(|it| it.start).min().unwrap_or(0);
     let end = processes.iter().map(Span::end).max().unwrap_or(0);
     let commands = processes.iter().filter(|it| it.category == COMMAND).count();
     let mut text = format!("Commands: {commands}, over {}\n", seconds(end - start));
     text += &table("Slowest files (the sum of their jobs)", by_file(&processes, &jobs), ROWS);
 
-    // The jobs within a link are in the trace themselves.
+    // Skip `offcc link-wrapper` jobs, because the jobs inside them have their own events.
     let jobs = Vec::from_iter(jobs.iter().filter(|job| job.category != Role::Link.name()));
     let passes = jobs.iter().map(|job| (job.name.to_owned(), job.length));
     text += &table("Slowest passes", passes.collect(), ROWS);
@@ -80,7 +80,7 @@ impl<'a> Span<'a> {
     }
 }
 
-/// Files of one name in two folders stay apart.
+/// Sums the time for each source, by its full path, since names may repeat across folders.
 fn by_file(processes: &[Span], jobs: &[Span]) -> Vec<(String, u64)> {
     let folders: HashMap<_, _> =
         processes.iter().map(|it| (it.process, it.args["folder"].as_str().unwrap_or(""))).collect();
@@ -119,11 +119,12 @@ fn memory(jobs: &[&Span]) -> String {
             (job.end(), -i128::from(peak(job)), index),
         ]);
     }
-    let levels = changes.iter().scan(0, |level, (_, change, _)| {
-        *level += change;
-        Some(*level)
-    });
-    let together = u64::try_from(levels.max().unwrap_or(0)).unwrap_or(u64::MAX);
+    let (mut level, mut highest) = (0, 0);
+    for (_, change, _) in changes {
+        level += change;
+        highest = level.max(highest);
+    }
+    let together = u64::try_from(highest).unwrap_or(u64::MAX);
     let mut text = format!("\nPeak memory\n{}", row(&size(peak(largest)), largest.name));
     text += &row(&size(together), "at most, for the jobs that ran together");
     for job in jobs.iter().filter(|job| job.args["outcome"] == "retried") {
