@@ -1,6 +1,6 @@
 //! The work that is taken off a precompiled header, and the sources that need it after all.
 
-use offcc_formats::bitcode::precompiled;
+use offcc_shortcuts::pch;
 use offcc_testkit::Llvm;
 
 use crate::project::{HOST, OPENMP, PTX, Project};
@@ -31,8 +31,8 @@ fn a_lightened_header_loads_only_the_functions_that_may_matter() {
         compile("-emit-pch a.h -o a.pch");
         assert_eq!(loaded().len(), 6);
         let mut bytes = project.read("a.pch");
-        let mut lists = precompiled::Lists::read(&bytes).unwrap();
-        precompiled::drop_idle_checks(&bytes, &mut lists).unwrap();
+        let mut lists = pch::Lists::read(&bytes).unwrap();
+        pch::drop_idle_checks(&bytes, &mut lists).unwrap();
         lists.write(&mut bytes).unwrap();
         project.write("a.pch", bytes);
         assert_eq!(loaded(), ["emitted", "in_c", "instance"]);
@@ -74,9 +74,9 @@ fn instances_are_dropped_by_the_headers_that_need_and_define_them() {
         };
         compile("-emit-pch a.h -o a.pch");
         let mut bytes = project.read("a.pch");
-        let mut lists = precompiled::Lists::read(&bytes).unwrap();
+        let mut lists = pch::Lists::read(&bytes).unwrap();
         let is_idle = |_: &[u8], template: &[u8]| template.ends_with(b"/idle.h");
-        precompiled::drop_instantiations(&bytes, &mut lists, is_idle).unwrap();
+        pch::drop_instantiations(&bytes, &mut lists, is_idle).unwrap();
         lists.write(&mut bytes).unwrap();
         project.write("a.pch", bytes);
         let code = compile("-include-pch a.pch -emit-llvm -o - a.cpp");

@@ -11,6 +11,7 @@ mod compile;
 mod cutoff;
 mod ir;
 mod pass;
+pub mod pch;
 mod preamble;
 mod query;
 mod remote_back_end;

@@ -3,8 +3,7 @@
 
 mod kernels;
 #[doc(hidden)]
-pub mod precompiled;
-mod stream;
+pub mod stream;
 
 use std::collections::BTreeMap;
 
@@ -93,7 +92,7 @@ pub fn read(file: Region<'_>) -> Result<Vec<Module<'_>>> {
     }
     // A module's names are in the next table after it.
     let (mut modules, mut names, mut allowance) = (Vec::new(), None, Allowance::of(file));
-    for block in stream::top_level(file.after(4))?.into_iter().rev() {
+    for block in stream::top_level(file)?.into_iter().rev() {
         if block.id == block::NAMES {
             block.records(&BlockInfo::default(), |record| {
                 names = Some(record.blob);

@@ -1,12 +1,15 @@
 //! LLVM's bitstream: nested blocks of records, coded by abbreviations that the stream defines.
+//!
+//! This is no part of the crate's API. It is `pub` so that `offcc-shortcuts` can edit Clang's
+//! precompiled headers, which are bitstreams too.
 
 mod cursor;
 mod writer;
 
 use std::collections::BTreeMap;
 
-pub(super) use cursor::Cursor;
-pub(super) use writer::Writer;
+pub use cursor::Cursor;
+pub use writer::Writer;
 
 use crate::{Error, Region, Result};
 
@@ -31,29 +34,29 @@ type Abbreviation = Vec<Operand>;
 
 /// The abbreviations that every block with a given ID starts with.
 #[derive(Clone, Debug, Default)]
-pub(super) struct BlockInfo(BTreeMap<u64, Vec<Abbreviation>>);
+pub struct BlockInfo(BTreeMap<u64, Vec<Abbreviation>>);
 
 /// A block that has not been read yet. Skipping it costs nothing.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Block<'a> {
-    pub(super) id: u64,
-    pub(super) body: Region<'a>,
+pub struct Block<'a> {
+    pub id: u64,
+    pub body: Region<'a>,
     width: u32,
 }
 
 #[derive(Default)]
-pub(super) struct Record<'a> {
-    pub(super) code: u64,
-    pub(super) numbers: Vec<u64>,
+pub struct Record<'a> {
+    pub code: u64,
+    pub numbers: Vec<u64>,
     /// A final array of bytes, kept apart because it may be a whole device image.
     bytes: Vec<u8>,
-    pub(super) blob: Region<'a>,
+    pub blob: Region<'a>,
     /// If it has no abbreviation: the bit of the file at which its code starts.
-    pub(super) plain_code_at: Option<u64>,
+    pub plain_code_at: Option<u64>,
 }
 
 impl Record<'_> {
-    pub(super) fn number(&self, index: usize) -> u64 {
+    pub fn number(&self, index: usize) -> u64 {
         self.numbers.get(index).copied().unwrap_or(0)
     }
 
@@ -63,13 +66,14 @@ impl Record<'_> {
     }
 }
 
-pub(super) enum Item<'a> {
+pub enum Item<'a> {
     Block(Block<'a>),
     Record(Record<'a>),
 }
 
 /// The blocks that follow the magic number.
-pub(super) fn top_level(mut rest: Region<'_>) -> Result<Vec<Block<'_>>> {
+pub fn top_level(file: Region<'_>) -> Result<Vec<Block<'_>>> {
+    let mut rest = file.after(4);
     let mut blocks = Vec::new();
     // Archivers pad bitcode, so LLVM too ignores a short tail.
     while rest.size() > 8 {
@@ -88,11 +92,7 @@ pub(super) fn top_level(mut rest: Region<'_>) -> Result<Vec<Block<'_>>> {
 
 impl<'a> Block<'a> {
     /// Calls `visit` with each record and inner block.
-    pub(super) fn read(
-        self,
-        info: &BlockInfo,
-        visit: impl FnMut(Item<'a>) -> Result<()>,
-    ) -> Result<()> {
+    pub fn read(self, info: &BlockInfo, visit: impl FnMut(Item<'a>) -> Result<()>) -> Result<()> {
         self.read_to_end(info, visit).map(drop)
     }
 
@@ -119,7 +119,7 @@ impl<'a> Block<'a> {
         }
     }
 
-    pub(super) fn records(
+    pub fn records(
         self,
         info: &BlockInfo,
         mut visit: impl FnMut(Record<'a>) -> Result<()>,

@@ -13,13 +13,13 @@ use anyhow::{Context, Result, bail, ensure};
 use bstr::ByteSlice;
 use foldhash::{HashMap, HashSet};
 use offcc_cc1::Meaning;
-use offcc_formats::bitcode::precompiled::{self, Lists, Model, Parts};
 
 use super::ast::{Ast, Node};
 use super::deferred::{Deferred, Origin, Target};
 use super::variables::{self, LazyVariables};
 use super::{constants, lighten, private_fields, unnamed};
 use crate::pass::Pass;
+use crate::pch::{self, Lists, Model, Parts};
 
 pub(super) const UNKNOWN_LAYOUT: &str = "this Clang's precompiled headers have an unknown layout";
 const MODEL: &str = "__offcc_poisoned";
@@ -110,7 +110,7 @@ pub(super) fn audit(
     hand_over_in_order(ast, &mut lists);
     lists.write(file).context(UNKNOWN_LAYOUT)?;
     let parts = Parts { declarations, functions: definitions.into_iter().collect(), variables };
-    precompiled::poison(file, model, &parts).context(UNKNOWN_LAYOUT)?;
+    pch::poison(file, model, &parts).context(UNKNOWN_LAYOUT)?;
     Ok(LazyVariables::new(&lazy, &of_host_code))
 }
 
@@ -176,7 +176,7 @@ fn system_headers<'a>(
         Vec::from_iter([node].into_iter().chain(neighbours(node)).filter_map(Node::id))
     };
     let ids = Vec::from_iter(declarations.iter().map(ids));
-    let names = precompiled::system_headers_of(file, &ids.concat()).context(UNKNOWN_LAYOUT)?;
+    let names = pch::system_headers_of(file, &ids.concat()).context(UNKNOWN_LAYOUT)?;
     let mut names = names.into_iter();
     let prefer_named = |one: Vec<u8>, other| if one.is_empty() { other } else { one };
     let first = |ids: &Vec<u64>| names.by_ref().take(ids.len()).flatten().reduce(prefer_named);

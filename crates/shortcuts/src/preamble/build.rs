@@ -13,7 +13,6 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use bstr::ByteSlice;
 use offcc_cache::{Cache, Observations, Task};
 use offcc_cc1::{Args, Meaning};
-use offcc_formats::bitcode::precompiled;
 
 use super::ast::Ast;
 use super::audit::{self, UNKNOWN_LAYOUT};
@@ -23,6 +22,7 @@ use super::walk::Prefix;
 use super::words::{self, Words};
 use super::{pragmas, probe, text};
 use crate::pass::{Pass, is_bitcode, words};
+use crate::pch;
 
 /// Clang wants every source of a precompiled header to exist, so this stands for the made-up one.
 pub(super) const NO_FILE: &[u8] = b"/dev/null";
@@ -166,7 +166,7 @@ impl Builder<'_> {
     fn dump(&mut self, mut bytes: Vec<u8>, file: &Path) -> Result<Vec<u8>> {
         // Each declaration's line repeats this name.
         const NAMING: &str = "#line 1 \"i\"\n";
-        let columns = precompiled::show_ids_as_columns(&mut bytes, NAMING.len() as u64);
+        let columns = pch::show_ids_as_columns(&mut bytes, NAMING.len() as u64);
         let source = self.scratch.join("ids.h");
         // Without the line's end, Clang would count each column from the start.
         let line = " ".repeat(columns.context(UNKNOWN_LAYOUT)? as usize);
@@ -213,7 +213,7 @@ impl Builder<'_> {
         }
         let own_name = tidy(&self.source_name());
         let (mut respelled, mut all_known) = (Vec::new(), true);
-        precompiled::change_sources(file, |source| {
+        pch::change_sources(file, |source| {
             let stored = Path::new(OsStr::from_bytes(&source.name));
             match spellings.get(stored) {
                 _ if stored == own_name => (source.name, source.size) = (NO_FILE.into(), 0),

@@ -6,9 +6,9 @@
 
 use bstr::ByteSlice;
 use offcc_cc1::Meaning;
-use offcc_formats::bitcode::precompiled::{self, Lists};
 
 use crate::pass::Pass;
+use crate::pch::{self, Lists};
 
 const STRING_HEADERS: [&str; 3] =
     ["/bits/basic_string.h", "/bits/charconv.h", "/ext/string_conversions.h"];
@@ -16,10 +16,10 @@ const STRING_HEADERS: [&str; 3] =
 /// A layout that is not known leaves `lists` as they are, and only costs time.
 pub(super) fn lighten(header: &[u8], lists: &mut Lists, pass: &Pass) {
     if is_for_kernels(pass) {
-        let _ = precompiled::drop_idle_checks(header, lists);
+        let _ = pch::drop_idle_checks(header, lists);
     }
     if !pass.shows_system_warnings() {
-        let _ = precompiled::drop_instantiations(header, lists, |user, template| {
+        let _ = pch::drop_instantiations(header, lists, |user, template| {
             let is_for_strings =
                 |name: &[u8]| STRING_HEADERS.iter().any(|it| name.ends_with_str(it));
             let is_special_function = user.ends_with(b"/bits/specfun.h")

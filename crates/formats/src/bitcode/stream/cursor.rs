@@ -5,7 +5,7 @@ use crate::Result;
 
 const DEFINE_ABBREVIATION: u64 = 2;
 
-pub(in crate::bitcode) struct Cursor<'a> {
+pub struct Cursor<'a> {
     block: Block<'a>,
     /// Such a block defines them all at its start.
     pub(super) abbreviations: Vec<Abbreviation>,
@@ -14,7 +14,7 @@ pub(in crate::bitcode) struct Cursor<'a> {
 }
 
 impl<'a> Cursor<'a> {
-    pub(in crate::bitcode) fn new(block: Block<'a>) -> Result<Self> {
+    pub fn new(block: Block<'a>) -> Result<Self> {
         let (mut bits, mut abbreviations) = (Bits::new(block.body), Vec::new());
         while bits.fixed(block.width)? == DEFINE_ABBREVIATION {
             abbreviations.push(bits.abbreviation()?);
@@ -24,7 +24,7 @@ impl<'a> Cursor<'a> {
 
     /// The record at the bit `position` of the body, and the bit after it. `None` if something else
     /// is there, such as the end of the block.
-    pub(in crate::bitcode) fn record_at(&self, position: u64) -> Result<Option<(Record<'a>, u64)>> {
+    pub fn record_at(&self, position: u64) -> Result<Option<(Record<'a>, u64)>> {
         let mut bits = Bits { region: self.block.body, position };
         let record = match bits.fixed(self.block.width)? {
             ..PLAIN_RECORD => return Ok(None),

@@ -3,7 +3,7 @@
 use super::{Abbreviation, Block, BlockInfo, Cursor, FIRST_ABBREVIATION, Operand, PLAIN_RECORD};
 use crate::Result;
 
-pub(in crate::bitcode) struct Writer {
+pub struct Writer {
     abbreviations: Vec<Abbreviation>,
     width: u32,
     bytes: Vec<u8>,
@@ -13,21 +13,21 @@ pub(in crate::bitcode) struct Writer {
 impl Writer {
     /// A writer with the abbreviations that `block` starts with, and the position in the file of
     /// the bit after them.
-    pub(in crate::bitcode) fn like(block: Block<'_>) -> Result<(Self, u64)> {
+    pub fn like(block: Block<'_>) -> Result<(Self, u64)> {
         let Cursor { abbreviations, first_record, .. } = Cursor::new(block)?;
         let writer = Self { abbreviations, width: block.width, bytes: Vec::new(), position: 0 };
         Ok((writer, block.body.offset() * 8 + first_record))
     }
 
     /// A writer that goes on from the last record of `block`.
-    pub(in crate::bitcode) fn continuing(block: Block<'_>) -> Result<Self> {
+    pub fn continuing(block: Block<'_>) -> Result<Self> {
         let position = block.read_to_end(&BlockInfo::default(), |_| Ok(()))?;
         let bytes = block.body.bytes()[..position.div_ceil(8) as usize].to_vec();
         Ok(Self { abbreviations: Vec::new(), width: block.width, bytes, position })
     }
 
     /// Writes a record without an abbreviation.
-    pub(in crate::bitcode) fn plain_record(&mut self, code: u64, numbers: &[u64]) {
+    pub fn plain_record(&mut self, code: u64, numbers: &[u64]) {
         self.fixed(PLAIN_RECORD, self.width);
         for &number in [code, numbers.len() as u64].iter().chain(numbers) {
             self.variable(number, 6);
@@ -35,12 +35,12 @@ impl Writer {
     }
 
     /// Writes the mark that ends a block.
-    pub(in crate::bitcode) fn end_mark(&mut self) {
+    pub fn end_mark(&mut self) {
         self.fixed(0, self.width);
     }
 
     /// Copies what has been written over the bits of `file` from `start` on.
-    pub(in crate::bitcode) fn copy_into(&self, file: &mut [u8], start: u64) {
+    pub fn copy_into(&self, file: &mut [u8], start: u64) {
         for (from, to) in (0..self.position).zip(start..) {
             let bit = self.bytes[(from / 8) as usize] >> (from % 8) & 1;
             let byte = &mut file[(to / 8) as usize];
@@ -48,17 +48,12 @@ impl Writer {
         }
     }
 
-    pub(in crate::bitcode) fn position(&self) -> u64 {
+    pub fn position(&self) -> u64 {
         self.position
     }
 
     /// `None` if no abbreviation fits.
-    pub(in crate::bitcode) fn record(
-        &mut self,
-        code: u64,
-        numbers: &[u64],
-        blob: &[u8],
-    ) -> Option<()> {
+    pub fn record(&mut self, code: u64, numbers: &[u64], blob: &[u8]) -> Option<()> {
         let has_code = |it: &Abbreviation| matches!(it[0], Operand::Literal(own) if own == code);
         let number = self.abbreviations.iter().position(has_code)?;
         self.fixed((FIRST_ABBREVIATION + number) as u64, self.width);
@@ -80,7 +75,7 @@ impl Writer {
     }
 
     /// Ends the block, and takes its body out.
-    pub(in crate::bitcode) fn take_body(&mut self) -> Vec<u8> {
+    pub fn take_body(&mut self) -> Vec<u8> {
         self.end_mark();
         self.align();
         self.position = 0;
@@ -88,7 +83,7 @@ impl Writer {
     }
 
     /// The records as a block at the top level of a file.
-    pub(in crate::bitcode) fn into_block(mut self, id: u64) -> Vec<u8> {
+    pub fn into_block(mut self, id: u64) -> Vec<u8> {
         let body = self.take_body();
         self.fixed(1, 2);
         self.variable(id, 8);

@@ -1,8 +1,10 @@
 //! Reads a precompiled header's tables of declarations.
 
+use anyhow::Result;
+use offcc_formats::Region;
+use offcc_formats::bitcode::stream::{self, Block, BlockInfo, Item, Record};
+
 use super::{MAGIC, unknown_layout};
-use crate::bitcode::stream::{self, Block, BlockInfo, Item, Record};
-use crate::{Region, Result};
 
 const AST_BLOCK: u64 = 8;
 const SOURCE_MANAGER_BLOCK: u64 = 9;
@@ -43,10 +45,11 @@ pub(super) struct Tables<'a> {
 
 impl<'a> Tables<'a> {
     pub(super) fn read(file: Region<'a>) -> Result<Self> {
-        let unknown = || unknown_layout(file);
-        let body = file.bytes().starts_with(MAGIC).then(|| file.after(4)).ok_or_else(unknown)?;
+        if !file.bytes().starts_with(MAGIC) {
+            return Err(unknown_layout());
+        }
         let (mut tables, mut top_level) = (Self::default(), None);
-        for block in stream::top_level(body)?.iter().filter(|it| it.id == AST_BLOCK) {
+        for block in stream::top_level(file)?.iter().filter(|it| it.id == AST_BLOCK) {
             tables.ast = Some(*block);
             block.read(&BlockInfo::default(), |item| {
                 let record = match item {
@@ -75,7 +78,7 @@ impl<'a> Tables<'a> {
                 Ok(())
             })?;
         }
-        Ok(Self { top_level: top_level.ok_or_else(unknown)?, ..tables })
+        Ok(Self { top_level: top_level.ok_or_else(unknown_layout)?, ..tables })
     }
 
     pub(super) fn locations(&self) -> impl Iterator<Item = u64> {
@@ -115,10 +118,10 @@ pub(super) struct Removal {
 
 impl Removal {
     /// Those of `records` that the file has.
-    pub(super) fn of(file: Region<'_>, records: &[&Record<'_>]) -> Result<Vec<Self>> {
+    pub(super) fn of(records: &[&Record<'_>]) -> Result<Vec<Self>> {
         let present = records.iter().filter(|record| !record.numbers.is_empty());
         let removal = |it: &&Record| Some(Self { code: it.code, code_at: it.plain_code_at? });
-        present.map(removal).collect::<Option<_>>().ok_or_else(|| unknown_layout(file))
+        present.map(removal).collect::<Option<_>>().ok_or_else(unknown_layout)
     }
 
     /// Nothing can move, so the record gets the code zero, which Clang passes over. A code is written

@@ -1,7 +1,9 @@
 //! Makes `clang -ast-dump-all` show the ID of each declaration in a precompiled header.
 
+use anyhow::Result;
+use offcc_formats::Region;
+
 use super::tables::{FIRST_LOCATION, ROW, Removal, Tables};
-use crate::{Region, Result};
 
 /// Clang puts the locations of the first precompiled file just below this offset.
 const LOADED_LOCATIONS_END: u64 = 1 << 31;
@@ -14,7 +16,7 @@ pub fn show_ids_as_columns(file: &mut [u8], line_start: u64) -> Result<u64> {
     let tables = Tables::read(Region::new(file))?;
     // The dump is to show what is saved, and not what Clang makes of it at the end of the source.
     let work = [&tables.pending, &tables.used_vtables, &tables.undefined_but_used, &tables.checked];
-    let work = Removal::of(Region::new(file), &work)?;
+    let work = Removal::of(&work)?;
     let (start, size) = (tables.offsets.offset() as usize, tables.offsets.size() as usize);
     // Clang adds this to a stored location, and the sum wraps round to the source's own offsets.
     let shift = LOADED_LOCATIONS_END.wrapping_sub(tables.location_count + FIRST_LOCATION);

@@ -2,10 +2,12 @@
 
 use std::ops::Range;
 
+use anyhow::Result;
+use offcc_formats::Region;
+use offcc_formats::bitcode::stream::BlockInfo;
+
 use super::tables::{FIRST_LOCATION, Tables};
 use super::{describe, find_sources, unknown_layout};
-use crate::bitcode::stream::BlockInfo;
-use crate::{Region, Result};
 
 const FILE_ENTRY: u64 = 1;
 
@@ -32,31 +34,37 @@ struct Reading {
 
 impl SystemHeaders {
     pub(super) fn read(file: Region<'_>, tables: &Tables<'_>) -> Result<Self> {
-        let unknown = || unknown_layout(file);
-        let (mut sources, mut this) = (Vec::new(), Self(Vec::new()));
-        find_sources(file)?.ok_or_else(unknown)?.0.records(&BlockInfo::default(), |record| {
+        let (input_files, _) = find_sources(file)?.ok_or_else(unknown_layout)?;
+        let mut sources = Vec::new();
+        input_files.records(&BlockInfo::default(), |record| {
             sources.extend(describe(&record));
             Ok(())
         })?;
-        tables.source_manager.ok_or_else(unknown)?.records(&BlockInfo::default(), |record| {
-            // After the offset come the place of the include, the kind of header, a flag and the file's ID.
-            if let (FILE_ENTRY, &[offset, include, kind, _, id, ..]) =
-                (record.code, &record.numbers[..])
-            {
-                let source = sources.get(id.wrapping_sub(1) as usize).ok_or_else(unknown)?;
-                let start = offset.saturating_add(FIRST_LOCATION);
-                let (is_system, is_main_file) = (matches!(kind, 1 | 2), include == 0);
-                let has_users_includer =
-                    this.reading_at(include).is_some_and(|it| it.is_within_users);
-                this.0.push(Reading {
-                    offsets: start..start.saturating_add(source.size),
-                    name: source.name.clone(),
-                    is_system,
-                    is_within_users: !is_system && !is_main_file || has_users_includer,
-                });
+        let source_manager = tables.source_manager.ok_or_else(unknown_layout)?;
+        let mut entries = Vec::new();
+        source_manager.records(&BlockInfo::default(), |record| {
+            if record.code == FILE_ENTRY {
+                entries.push(record.numbers);
             }
             Ok(())
         })?;
+
+        let mut this = Self(Vec::new());
+        for entry in entries {
+            // The fields are the offset, the location of the `#include`, the `CharacteristicKind`, a
+            // flag and the input file's ID.
+            let [offset, include, kind, _, id, ..] = entry[..] else { continue };
+            let source = sources.get(id.wrapping_sub(1) as usize).ok_or_else(unknown_layout)?;
+            let start = offset.saturating_add(FIRST_LOCATION);
+            let (is_system, is_main_file) = (matches!(kind, 1 | 2), include == 0);
+            let has_user_includer = this.reading_at(include).is_some_and(|it| it.is_within_users);
+            this.0.push(Reading {
+                offsets: start..start.saturating_add(source.size),
+                name: source.name.clone(),
+                is_system,
+                is_within_users: !is_system && !is_main_file || has_user_includer,
+            });
+        }
         Ok(this)
     }
 

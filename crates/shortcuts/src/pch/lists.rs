@@ -2,13 +2,15 @@
 
 use std::collections::HashSet;
 
+use anyhow::Result;
+use offcc_formats::Region;
+use offcc_formats::bitcode::stream::Writer;
+
 use super::system_headers::SystemHeaders;
 use super::tables::{
     DECLARATIONS_TO_CHECK, EAGER_DECLARATIONS, PENDING_INSTANTIATIONS, Removal, Tables,
 };
 use super::unknown_layout;
-use crate::bitcode::stream::Writer;
-use crate::{Region, Result};
 
 /// IDs of declarations.
 pub struct Lists {
@@ -34,8 +36,8 @@ impl Lists {
         let whole = Region::new(file);
         let tables = Tables::read(whole)?;
         let ast = tables.ast.filter(|ast| ast.body.offset() + ast.body.size() == whole.size());
-        let ast = ast.ok_or_else(|| unknown_layout(whole))?;
-        let old = Removal::of(whole, &[&tables.eager, &tables.checked, &tables.pending])?;
+        let ast = ast.ok_or_else(unknown_layout)?;
+        let old = Removal::of(&[&tables.eager, &tables.checked, &tables.pending])?;
         let mut writer = Writer::continuing(ast)?;
         writer.plain_record(EAGER_DECLARATIONS, &self.eager);
         writer.plain_record(DECLARATIONS_TO_CHECK, &self.checked);

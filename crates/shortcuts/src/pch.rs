@@ -1,5 +1,5 @@
-//! Edits Clang's precompiled headers, which are bitstreams too. This serves offcc's preambles, and
-//! is no part of the crate's API.
+//! Edits Clang's precompiled headers in place. The format is `ASTWriter`'s, and its block and
+//! record numbers are those of `ASTBitCodes.h`.
 //!
 //! Each function fails if the layout is not that of Clang 19 to 22.
 
@@ -14,8 +14,9 @@ pub use lists::{Lists, drop_idle_checks, drop_instantiations};
 pub use poison::{Model, Parts, poison};
 pub use system_headers::system_headers_of;
 
-use super::stream::{self, Block, BlockInfo, Item, Record, Writer};
-use crate::{Error, Region, Result};
+use anyhow::{Error, Result, anyhow};
+use offcc_formats::Region;
+use offcc_formats::bitcode::stream::{self, Block, BlockInfo, Item, Record, Writer};
 
 const MAGIC: &[u8] = b"CPCH";
 const CONTROL_BLOCK: u64 = 15;
@@ -39,37 +40,35 @@ pub struct SourceFile {
 /// nothing has to move.
 pub fn change_sources(file: &mut Vec<u8>, mut change: impl FnMut(&mut SourceFile)) -> Result<()> {
     let whole = Region::new(file);
-    let unknown = || unknown_layout(whole);
-    let (block, table) = find_sources(whole)?.ok_or_else(unknown)?;
+    let (block, table) = find_sources(whole)?.ok_or_else(unknown_layout)?;
     let (mut writer, first_record) = Writer::like(block)?;
     let mut records = Vec::new();
     block.records(&BlockInfo::default(), |record| {
         records.push(record);
         Ok(())
     })?;
-    let offset =
-        |number: usize| table.part(8 * number as u64, 8, "an offset").map(|it| it.field(0, 8));
-    if table.size() != 4 * records.len() as u64 || offset(0)? != 0 {
-        return Err(unknown());
+    let old_offsets = table.bytes().as_chunks::<8>().0;
+    if table.size() != 4 * records.len() as u64 || old_offsets.first() != Some(&[0; 8]) {
+        return Err(unknown_layout());
     }
 
     // A block's header takes two words.
     let appendix = (whole.size() + 8) * 8 - first_record;
     let mut offsets = Vec::new();
     for (number, pair) in records.chunks(2).enumerate() {
-        let [source, hash] = pair else { return Err(unknown()) };
-        let old = describe(source).ok_or_else(unknown)?;
-        let mut new = describe(source).ok_or_else(unknown)?;
+        let [source, hash] = pair else { return Err(unknown_layout()) };
+        let old = describe(source).ok_or_else(unknown_layout)?;
+        let mut new = describe(source).ok_or_else(unknown_layout)?;
         change(&mut new);
         if new == old {
-            offsets.extend(offset(number)?.to_le_bytes());
+            offsets.extend(old_offsets.get(number).ok_or_else(unknown_layout)?);
             continue;
         }
         offsets.extend((appendix + writer.position()).to_le_bytes());
         let mut numbers = source.numbers.clone();
         (numbers[1], numbers[7]) = (new.size, new.name.len() as u64);
-        writer.record(source.code, &numbers, &new.name).ok_or_else(unknown)?;
-        writer.record(hash.code, &hash.numbers, b"").ok_or_else(unknown)?;
+        writer.record(source.code, &numbers, &new.name).ok_or_else(unknown_layout)?;
+        writer.record(hash.code, &hash.numbers, b"").ok_or_else(unknown_layout)?;
     }
     let table = table.offset() as usize;
     file[table..table + offsets.len()].copy_from_slice(&offsets);
@@ -83,7 +82,7 @@ fn find_sources(file: Region<'_>) -> Result<Option<(Block<'_>, Region<'_>)>> {
         return Ok(None);
     }
     let (mut sources, mut table) = (None, None);
-    for control in stream::top_level(file.after(4))?.iter().filter(|it| it.id == CONTROL_BLOCK) {
+    for control in stream::top_level(file)?.iter().filter(|it| it.id == CONTROL_BLOCK) {
         control.read(&BlockInfo::default(), |item| {
             match item {
                 Item::Block(block) if block.id == INPUT_FILES_BLOCK => sources = Some(block),
@@ -104,6 +103,6 @@ fn describe(record: &Record<'_>) -> Option<SourceFile> {
     Some(SourceFile { name: record.blob.bytes().get(..length as usize)?.to_vec(), size })
 }
 
-fn unknown_layout(file: Region<'_>) -> Error {
-    file.error(0, "not a precompiled header of a known layout")
+fn unknown_layout() -> Error {
+    anyhow!("not a precompiled header of a known layout")
 }

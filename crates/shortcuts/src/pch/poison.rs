@@ -5,10 +5,12 @@
 
 use std::ops::Range;
 
+use anyhow::Result;
+use offcc_formats::Region;
+use offcc_formats::bitcode::stream::{Cursor, Record, Writer};
+
 use super::tables::Tables;
 use super::unknown_layout;
-use crate::bitcode::stream::{Cursor, Record, Writer};
-use crate::{Region, Result};
 
 /// The IDs in a function like `void model() { int outer = ({ int inner; 0; }); }`.
 pub struct Model {
@@ -36,17 +38,16 @@ pub struct Parts {
 /// evaluates or compiles that body.
 pub fn poison(file: &mut [u8], model: Model, parts: &Parts) -> Result<()> {
     let whole = Region::new(file);
-    let unknown = || unknown_layout(whole);
     let tables = Tables::read(whole)?;
-    let block = tables.declarations.ok_or_else(unknown)?;
+    let block = tables.declarations.ok_or_else(unknown_layout)?;
     let cursor = Cursor::new(block)?;
-    let position = |id| tables.record_position(id).ok_or_else(unknown);
+    let position = |id| tables.record_position(id).ok_or_else(unknown_layout);
 
     // Each release numbers its records differently, so the model's show the numbers.
     let mut next = position(model.function)?;
     let mut read = || -> Result<Record> {
         let record;
-        (record, next) = cursor.record_at(next)?.ok_or_else(unknown)?;
+        (record, next) = cursor.record_at(next)?.ok_or_else(unknown_layout)?;
         Ok(record)
     };
     let [_function, declaration, braces, stop] = [read()?, read()?, read()?, read()?];
@@ -54,7 +55,7 @@ pub fn poison(file: &mut [u8], model: Model, parts: &Parts) -> Result<()> {
     let (&[_, _, outer], [1, _, _, _, ..], []) =
         (&declaration.numbers[..], &braces.numbers[..], &stop.numbers[..])
     else {
-        return Err(unknown());
+        return Err(unknown_layout());
     };
     let writer = || Writer::like(block).map(|(writer, _)| writer);
     let (mut damage, mut fatal_statement, mut model_body) = (writer()?, writer()?, writer()?);
