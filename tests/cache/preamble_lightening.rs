@@ -32,7 +32,7 @@ fn a_lightened_header_loads_only_the_functions_that_may_matter() {
         assert_eq!(loaded().len(), 6);
         let mut bytes = project.read("a.pch");
         let mut lists = pch::Lists::read(&bytes).unwrap();
-        pch::drop_idle_checks(&bytes, &mut lists).unwrap();
+        pch::drop_needless_checks(&bytes, &mut lists).unwrap();
         lists.write(&mut bytes).unwrap();
         project.write("a.pch", bytes);
         assert_eq!(loaded(), ["emitted", "in_c", "instance"]);

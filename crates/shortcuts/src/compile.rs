@@ -71,11 +71,11 @@ impl<'a> Compile<'a> {
         let Some(finder) = &self.finder else { return };
         if let Some(used) = &self.preamble {
             context.cache.count_hit("preamble", used.time_saved);
-            finder.note_parse(context.cache, &done.observations, Some(used));
+            finder.record_parse(context.cache, &done.observations, Some(used));
         } else if done.output.status.success() {
             match self.declined.take() {
-                Some(it) => it.note_plain_success(context.cache, &self.pass, &self.undefined),
-                None => finder.note_parse(context.cache, &done.observations, None),
+                Some(it) => it.record_plain_success(context.cache, &self.pass, &self.undefined),
+                None => finder.record_parse(context.cache, &done.observations, None),
             }
         }
     }

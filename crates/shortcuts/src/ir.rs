@@ -1,4 +1,4 @@
-//! The text of a module before it is optimised.
+//! Queries on the textual LLVM IR of a module before it is optimised.
 
 use std::collections::HashSet;
 
@@ -11,26 +11,28 @@ const LIBRARY_NAMES: [&str; 4] = ["__ockl_", "__ocml_", "__nv_", "__internal_"];
 
 pub(crate) struct Ir(pub(crate) Vec<u8>);
 
-/// Parts of a module that may or may not reach the output.
+/// Which parts of a module [`Ir::digest`] hashes. Each reaches the output only of some passes.
 #[derive(Clone, Copy)]
-pub(crate) struct Counted {
-    /// The offsets in the source that inline assembly carries for the sake of diagnostics. They
-    /// move with any edit.
+pub(crate) struct DigestOptions {
+    /// The `!srcloc` offsets that inline assembly carries for diagnostics. They move with any edit.
     pub(crate) locations: bool,
-    /// The folders in the source's name.
+    /// The folders in `source_filename`.
     pub(crate) source_folder: bool,
 }
 
+/// The name that `cutoff.rs` uses.
+pub(crate) type Counted = DigestOptions;
+
 impl Ir {
-    /// Comments name the module and the pass.
+    /// Skips comments, which hold the module's path and the name of the LLVM pass.
     fn lines(&self) -> impl Iterator<Item = &[u8]> {
         self.0.lines().filter(|line| !line.starts_with(b";"))
     }
 
-    pub(crate) fn digest(&self, counted: Counted) -> Digest {
-        let locations: HashSet<_> = self.location_nodes().filter(|_| !counted.locations).collect();
+    pub(crate) fn digest(&self, options: DigestOptions) -> Digest {
+        let locations: HashSet<_> = self.location_nodes().filter(|_| !options.locations).collect();
         Digest::of_parts(self.lines().map(|line| {
-            if line.starts_with(SOURCE_NAME) && !counted.source_folder {
+            if line.starts_with(SOURCE_NAME) && !options.source_folder {
                 return line[SOURCE_NAME.len()..].rsplit_str("/").next().unwrap_or(line);
             }
             let node = line.starts_with(b"!").then(|| line.split_once_str(" = ")).flatten();
@@ -47,7 +49,8 @@ impl Ir {
         })
     }
 
-    /// Equal nodes are one node, so a location that is as small as an alignment may also be one.
+    /// Whether a `!srcloc` node is used for something else too. LLVM merges equal nodes, so a small
+    /// offset may also be the operand of `!align`.
     fn has_other_use(&self, name: &[u8], value: &[u8]) -> bool {
         const LONGEST_ALIGNMENT: usize = "!{i64 4096}".len();
         let ends_name = |at: &usize| !self.0.get(at + name.len()).is_some_and(u8::is_ascii_digit);
@@ -56,18 +59,19 @@ impl Ir {
         value.len() <= LONGEST_ALIGNMENT && self.0.find_iter(name).filter(ends_name).any(is_other)
     }
 
-    /// Those in the device libraries' functions are the same in every compile.
+    /// Whether there is a `!srcloc` outside the device libraries, whose offsets never change.
     pub(crate) fn has_own_locations(&self) -> bool {
         self.0.find_iter(LOCATION).any(|at| {
             let heading = self.0[..at].rsplit_once_str("\ndefine ").unwrap_or_default().1;
             let name = heading.split_once_str(" @").unwrap_or_default().1;
             let is_library = LIBRARY_NAMES.iter().any(|start| name.starts_with_str(start));
-            // Clang itself leaves no function unnamed.
+            // Clang names every function, so a numbered one came from a library.
             !is_library && !name.first().is_some_and(u8::is_ascii_digit)
         })
     }
 
-    /// NVPTX names the symbols for these after the source's whole path.
+    /// Whether there are global constructors or destructors. NVPTX derives their symbols from the
+    /// source's full path.
     pub(crate) fn has_constructors(&self) -> bool {
         self.0.contains_str("@llvm.global_ctors") || self.0.contains_str("@llvm.global_dtors")
     }
@@ -76,7 +80,7 @@ impl Ir {
         self.0.contains_str(" asm ")
     }
 
-    /// The assembler takes its directives in any letter case.
+    /// Whether assembly may use `.incbin` or `.include`, in any letter case.
     pub(crate) fn has_assembler_includes(&self) -> bool {
         let lines = self.lines().filter(|line| line.contains_str(" asm "));
         let mut lines = lines.map(<[u8]>::to_ascii_lowercase);
@@ -100,7 +104,7 @@ impl Ir {
         self.lines().filter(|line| line.starts_with(b"declare ")).filter_map(first_symbol)
     }
 
-    /// Shared memory does not count.
+    /// Leaves out `extern __shared__` variables, which are never defined.
     pub(crate) fn undefined_variables(&self) -> impl Iterator<Item = &[u8]> {
         let is_undefined = |line: &&[u8]| {
             [" = external ", " = extern_weak "].iter().any(|it| line.contains_str(it))
@@ -131,7 +135,7 @@ mod tests {
     use super::*;
 
     fn digest(text: &str) -> Digest {
-        Ir(text.into()).digest(Counted { locations: false, source_folder: false })
+        Ir(text.into()).digest(DigestOptions { locations: false, source_folder: false })
     }
 
     #[test]

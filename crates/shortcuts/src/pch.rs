@@ -10,7 +10,7 @@ mod system_headers;
 mod tables;
 
 pub use ids::show_ids_as_columns;
-pub use lists::{Lists, drop_idle_checks, drop_instantiations};
+pub use lists::{Lists, drop_instantiations, drop_needless_checks};
 pub use poison::{Model, Parts, poison};
 pub use system_headers::system_headers_of;
 
@@ -25,12 +25,12 @@ const INPUT_FILE: u64 = 1;
 /// Clang skips a block that it does not know.
 const APPENDIX_BLOCK: u64 = 250;
 
-/// What a precompiled header says of a file that it was made from.
+/// An `INPUT_FILE` record: a file that the precompiled header was made from.
 #[derive(Debug, PartialEq, Eq)]
 pub struct SourceFile {
     /// The name by which Clang opens it, and calls it in diagnostics and debug information.
     pub name: Vec<u8>,
-    /// Clang refuses the header if the file's size is another.
+    /// Clang rejects the precompiled header if the file has a different size.
     pub size: u64,
 }
 

@@ -6,19 +6,20 @@
 mod ast;
 mod audit;
 mod build;
+mod compiler;
 mod constants;
 mod deferred;
 mod finder;
 mod leading;
-mod lighten;
 mod macros;
 mod pragmas;
+mod prefix;
 mod private_fields;
 mod probe;
+mod prune;
 mod text;
 mod unnamed;
 mod variables;
-mod walk;
 mod warnings;
 mod words;
 
@@ -37,17 +38,17 @@ pub(crate) use finder::Finder;
 
 use crate::ir::Ir;
 use crate::pass::{Pass, is_bitcode};
-use build::Facts;
-use walk::Prefix;
+use build::Metadata;
+use prefix::Prefix;
 
-/// Starts of names that device code may leave to the code generator and the runtimes.
+/// Prefixes of the symbols that LLVM's back end and the device runtimes define.
 const DEVICE_RUNTIME: [&str; 7] =
     ["llvm.", "__nvvm_", "__ockl_", "__ocml_", "__oclc_", "__kmpc_", "__omp_"];
-/// Parts of OpenMP's symbols that end in an offset in the source, which is another after a preamble.
+/// Parts of the OpenMP symbols that end in a source offset. A preamble changes those offsets.
 const NAMED_BY_OFFSET: [&str; 2] = ["reduction_size", "pl_cond"];
-/// Parts of diagnostics that would read otherwise: places in text that the compiler makes up, the chain
-/// of calls that it found first, and warnings that it gives only once in a file.
-const NOT_AS_PLAIN: [&str; 6] = [
+/// Parts of the diagnostics that a preamble may change: locations in Clang's own buffers, notes
+/// about the first call chain that Clang found, and warnings that it gives only once per file.
+const CHANGED_DIAGNOSTICS: [&str; 6] = [
     "<scratch space>",
     "<built-in>",
     "<command line>",
@@ -57,15 +58,18 @@ const NOT_AS_PLAIN: [&str; 6] = [
 ];
 
 pub(crate) struct Preamble {
+    /// The precompiled header in the cache.
     stored: PathBuf,
-    /// The name by which the pass reads it.
+    /// A link to `stored` in the pass's scratch folder, for `-include-pch`.
     file: PathBuf,
     prefix: Prefix,
-    facts: Facts,
+    metadata: Metadata,
     observations: Observations,
-    /// Names the note of undefined symbols that plain passes have shown to be no errors.
-    note: Digest,
-    suspects: BTreeSet<Vec<u8>>,
+    /// The cache key of the undefined symbols that plain passes have had too, and which are
+    /// therefore allowed.
+    allowed_symbols_key: Digest,
+    /// The undefined symbols of the latest attempt that are not yet allowed.
+    unverified_symbols: BTreeSet<Vec<u8>>,
     pub(crate) time_saved: Duration,
 }
 
@@ -74,82 +78,98 @@ impl Preamble {
         ["-include-pch".into(), self.file.clone().into()]
     }
 
-    /// Whether a pass that has produced `ir` and `printed` so far may go on.
+    /// Whether a pass from this preamble may continue, given its unoptimised `ir` and the
+    /// diagnostics that it has `printed` so far.
     ///
-    /// A pass loads only what the source names, so a definition that it needs by its symbol alone
-    /// stays undefined. Each new symbol that could be one is left to a plain pass first.
-    pub(crate) fn suits(&mut self, cache: &Cache, pass: &Pass, ir: &Ir, printed: &[u8]) -> bool {
-        let may_be_left_out = |name: &&[u8]| {
+    /// Clang loads only the declarations that the source names, so a definition that is needed by
+    /// its symbol alone stays undefined. An undefined symbol that may be such a definition declines
+    /// the preamble until a plain pass has left it undefined too.
+    pub(crate) fn accepts_ir(
+        &mut self,
+        cache: &Cache,
+        pass: &Pass,
+        ir: &Ir,
+        printed: &[u8],
+    ) -> bool {
+        self.unverified_symbols = self.possibly_unloaded_symbols(pass, ir);
+        if !self.unverified_symbols.is_empty() {
+            let allowed = cache.recall(self.allowed_symbols_key).unwrap_or_default();
+            self.unverified_symbols = &self.unverified_symbols - &allowed;
+        }
+        // A preamble changes the offsets in `!srcloc`, which `-emit-llvm` writes to the output.
+        let shows_offsets = pass.writes_ir() && ir.has_own_locations();
+        self.unverified_symbols.is_empty()
+            && !shows_offsets
+            && !ir
+                .all_variables()
+                .any(|symbol| self.metadata.lazy_variables.may_be_of_host_code(symbol))
+            && !self.may_reorder_initialisers(ir.functions(), ir.writable_variables())
+            && self.accepts_diagnostics(printed)
+            && has_plain_names(&ir.0)
+    }
+
+    /// The undefined symbols in `ir` whose definitions may be in the preamble.
+    fn possibly_unloaded_symbols(&self, pass: &Pass, ir: &Ir) -> BTreeSet<Vec<u8>> {
+        let functions = ir.undefined_functions().filter(|name| {
             // OpenMP's headers map the C library's functions to NVIDIA's.
             let is_mapped = !pass.is_cuda_or_hip() && name.starts_with(b"__nv_");
             let is_runtime = DEVICE_RUNTIME.iter().any(|start| name.starts_with_str(start));
             pass.is_device() && !is_mapped && !is_runtime
-        };
-        let functions = ir.undefined_functions().filter(may_be_left_out);
-        let variables = ir.undefined_variables().filter(|name| {
-            self.facts.lazy_variables.may_include(name)
-                || lighten::is_for_kernels(pass) && lighten::is_standard(name)
         });
-        self.suspects = functions.chain(variables).map(Vec::from).collect();
-        if !self.suspects.is_empty() {
-            self.suspects = &self.suspects - &cache.recall(self.note).unwrap_or_default();
-        }
-        // Offsets in the source are others with a preamble, and would show in bitcode.
-        let shows_offsets = pass.writes_ir() && ir.has_own_locations();
-        self.suspects.is_empty()
-            && !shows_offsets
-            && !ir
-                .all_variables()
-                .any(|symbol| self.facts.lazy_variables.may_be_of_host_code(symbol))
-            && !self.may_reorder_initialisers(ir.functions(), ir.writable_variables())
-            && self.prints_as_plain(printed)
-            && has_plain_names(&ir.0)
+        let variables = ir.undefined_variables().filter(|name| {
+            self.metadata.lazy_variables.may_include(name) || prune::may_be_pruned(pass, name)
+        });
+        functions.chain(variables).map(Vec::from).collect()
     }
 
-    /// The same for OpenMP's host pass, which shows no code before it writes its bitcode.
-    pub(crate) fn suits_output(&self, pass: &Pass) -> bool {
-        let suits = |module: &bitcode::Module| {
+    /// Like [`Self::accepts_ir`], for OpenMP's host pass. That pass cannot be paused, so its output
+    /// is checked instead.
+    pub(crate) fn accepts_bitcode(&self, pass: &Pass) -> bool {
+        let is_accepted = |module: &bitcode::Module| {
             let names = || module.symbols().map(|symbol| symbol.name());
             let mut undefined = module.symbols().filter(|it| it.is_variable() && !it.is_defined());
             module.has_source_offsets().is_ok_and(|has_offsets| !has_offsets)
-                && !undefined.any(|it| self.facts.lazy_variables.may_include(it.name()))
+                && !undefined.any(|it| self.metadata.lazy_variables.may_include(it.name()))
                 && !self.may_reorder_initialisers(names(), module.writable_variables())
                 && has_plain_names(&bstr::join("\n", names()))
         };
         fs::read(pass.output).is_ok_and(|bytes| {
-            bitcode::read(Region::new(&bytes)).is_ok_and(|modules| modules.iter().all(suits))
+            bitcode::read(Region::new(&bytes)).is_ok_and(|modules| modules.iter().all(is_accepted))
         })
     }
 
-    /// A variable with a dynamic initialiser is writable, and has a function for that.
+    /// Whether dynamic initialisers may run in another order than in a plain pass: the code has
+    /// more of them than the probe had, and has a writable variable that Clang loads lazily.
     fn may_reorder_initialisers<'s>(
         &self,
         functions: impl Iterator<Item = &'s [u8]>,
         mut writable_variables: impl Iterator<Item = &'s [u8]>,
     ) -> bool {
-        count_initialisers(functions) > self.facts.initialisers
-            && writable_variables.any(|symbol| self.facts.lazy_variables.may_initialise(symbol))
+        count_initialisers(functions) > self.metadata.initialisers
+            && writable_variables.any(|symbol| self.metadata.lazy_variables.may_initialise(symbol))
     }
 
-    /// Clears the suspects that a plain pass, which has succeeded, left `undefined` too.
-    pub(crate) fn note_plain_success(
+    /// Allows from now on the unverified symbols that a successful plain pass left `undefined` too.
+    pub(crate) fn record_plain_success(
         mut self,
         cache: &Cache,
         pass: &Pass,
         undefined: &BTreeSet<Vec<u8>>,
     ) {
-        // An instance that this source leaves to others may be one that the next one needs.
-        let may_be_dropped =
-            |symbol: &[u8]| lighten::is_for_kernels(pass) && lighten::is_standard(symbol);
-        self.suspects.retain(|symbol| undefined.contains(symbol) && !may_be_dropped(symbol));
-        if !self.suspects.is_empty() {
-            self.suspects.append(&mut cache.recall(self.note).unwrap_or_default());
-            cache.remember(self.note, &self.suspects);
+        // Never allow a pruned instantiation: this source may declare it `extern template`, while
+        // the next one needs its definition.
+        self.unverified_symbols
+            .retain(|symbol| undefined.contains(symbol) && !prune::may_be_pruned(pass, symbol));
+        if !self.unverified_symbols.is_empty() {
+            self.unverified_symbols
+                .append(&mut cache.recall(self.allowed_symbols_key).unwrap_or_default());
+            cache.remember(self.allowed_symbols_key, &self.unverified_symbols);
         }
     }
 
-    /// A diagnostic in one of its headers would show another chain of includes.
-    fn prints_as_plain(&self, printed: &[u8]) -> bool {
+    /// Whether a plain pass would print these diagnostics unchanged. One that points into a
+    /// precompiled header would have another include stack.
+    fn accepts_diagnostics(&self, printed: &[u8]) -> bool {
         let is_named = |path: &Path| {
             let name = path.file_name().unwrap_or_default().as_encoded_bytes();
             printed
@@ -158,13 +178,15 @@ impl Preamble {
         };
         printed.is_empty()
             || !printed.contains_str(build::NO_FILE)
-                && !NOT_AS_PLAIN.iter().any(|part| printed.contains_str(part))
+                && !CHANGED_DIAGNOSTICS.iter().any(|part| printed.contains_str(part))
                 && !self.observations.data_files().any(|file| is_named(file.path()))
-                && (self.facts.warnings.is_empty() || warnings::come_after(&self.prefix, printed))
+                && (self.metadata.warnings.is_empty()
+                    || warnings::come_after(&self.prefix, printed))
     }
 
-    /// Whether the pass met the very includes that the preamble was chosen for, and lost no warning.
-    pub(crate) fn was_used_rightly(&self, pass: &Pass, run: &Run) -> bool {
+    /// Whether a finished `run` read the same files that the preamble was chosen for, printed what
+    /// a plain pass prints, and read no later header that needs state which the preamble lacks.
+    pub(crate) fn accepts_run(&self, pass: &Pass, run: &Run) -> bool {
         let is_later_header = |path: &&Path| {
             !is_bitcode(path) && self.observations.data_files().all(|file| file.path() != *path)
         };
@@ -179,26 +201,28 @@ impl Preamble {
             |(path, digest): &(PathBuf, Digest)| read.contains(&(path.as_os_str(), Some(*digest)));
         run.observations.uncacheable.is_none()
             && self.prefix.includers.iter().chain(&self.prefix.own_headers).all(was_read)
-            && self.prints_as_plain(&run.output.stderr)
-            && !later_headers.any(|path| self.facts.is_ruled_out_by(pass, path))
+            && self.accepts_diagnostics(&run.output.stderr)
+            && !later_headers.any(|path| self.metadata.is_ruled_out_by(pass, path))
     }
 
     pub(crate) fn observations(&self) -> &Observations {
         &self.observations
     }
 
-    /// Puts its own conditions first, where a plain pass has them.
+    /// Adds the preamble's observations before those of the pass, which is the order of a plain
+    /// pass.
     pub(crate) fn add_observations(&self, observations: &mut Observations) {
         let of_body = std::mem::replace(observations, self.observations.clone());
         observations.add(&of_body);
     }
 
-    /// What a plain pass prints, given what the pass from this preamble did.
+    /// Puts the warnings of the precompiled headers before those that the pass printed.
     pub(crate) fn complete_warnings(&self, of_body: &[u8]) -> Vec<u8> {
-        warnings::join(&self.facts.warnings, &self.prefix.source_name(), &self.prefix, of_body)
+        warnings::join(&self.metadata.warnings, &self.prefix.source_name(), &self.prefix, of_body)
     }
 
-    /// Clang lists a precompiled header's sources, but not the files that it only asked after.
+    /// Adds the files that the headers only tested with `__has_include`, which Clang leaves out of
+    /// the depfile after `-include-pch`.
     pub(crate) fn complete_depfile(&self, pass: &Pass) -> io::Result<()> {
         let Some(path) = pass.depfile else { return Ok(()) };
         let (own, phony) = (fs::read(path)?, pass.has(Meaning::DepfilePhonyTargets));
@@ -206,7 +230,7 @@ impl Preamble {
             path,
             offcc_depfile::extend(
                 &own,
-                &self.facts.depfile,
+                &self.metadata.depfile,
                 build::NO_FILE,
                 pass.source.as_os_str().as_encoded_bytes(),
                 phony,
@@ -223,5 +247,5 @@ fn count_initialisers<'s>(functions: impl Iterator<Item = &'s [u8]>) -> u64 {
 fn has_plain_names(code: &[u8]) -> bool {
     !NAMED_BY_OFFSET.iter().any(|part| code.contains_str(part))
         && !unnamed::is_numbered_across_files(code)
-        && !lighten::needs_special_function(code)
+        && !prune::needs_special_function(code)
 }

@@ -94,7 +94,7 @@ impl Attempt<'_> {
     fn look_at_ir(&mut self, paused: &Paused) -> Option<(FrontEnd, BackEnd)> {
         let ir = Ir(fs::read(&paused.file).ok()?);
         if let Some(preamble) = &mut self.preamble
-            && !preamble.suits(self.cache, self.pass, &ir, &paused.stderr)
+            && !preamble.accepts_ir(self.cache, self.pass, &ir, &paused.stderr)
         {
             return None;
         }
@@ -138,7 +138,7 @@ impl Attempt<'_> {
             return Ok(self.judge_failure(run));
         }
         // Without the IR, only the output can show that the preamble suits this source.
-        let is_checked = |it: &Preamble| self.ir_dump.is_none() && it.suits_output(self.pass);
+        let is_checked = |it: &Preamble| self.ir_dump.is_none() && it.accepts_bitcode(self.pass);
         if !self.ran_as_plain(&run) || !self.preamble.as_deref().is_none_or(is_checked) {
             return Ok(Outcome::MayDiffer);
         }
@@ -205,7 +205,7 @@ impl Attempt<'_> {
 
     fn finish_remotely(self, run: Run, front_end: &FrontEnd, remote: RemoteBackEnd) -> Outcome {
         let preamble = self.preamble.as_deref();
-        if preamble.is_some_and(|preamble| !preamble.was_used_rightly(self.pass, &run)) {
+        if preamble.is_some_and(|preamble| !preamble.accepts_run(self.pass, &run)) {
             return Outcome::MayDiffer;
         }
         let cluster = self.cluster.expect("only a cluster runs a back end remotely");
@@ -234,7 +234,7 @@ impl Attempt<'_> {
     /// Whether neither our flags nor the preamble changed what the compiler read or printed.
     fn ran_as_plain(&self, run: &Run) -> bool {
         let printed_ir = self.ir_dump.is_some() && run.output.stderr.contains_str("*** IR Dump");
-        !printed_ir && self.preamble.as_ref().is_none_or(|it| it.was_used_rightly(self.pass, run))
+        !printed_ir && self.preamble.as_ref().is_none_or(|it| it.accepts_run(self.pass, run))
     }
 
     fn is_back_end_reusable(&self, run: &Run) -> bool {

@@ -11,10 +11,11 @@ const LOADED_LOCATIONS_END: u64 = 1 << 31;
 /// Moves each declaration to the column that is its ID, in the line that starts at the byte
 /// `line_start` of the source that includes `file`. Returns the length that this line must have.
 ///
-/// The result is fit only for a dump.
+/// The edited file is usable only for a dump.
 pub fn show_ids_as_columns(file: &mut [u8], line_start: u64) -> Result<u64> {
     let tables = Tables::read(Region::new(file))?;
-    // The dump is to show what is saved, and not what Clang makes of it at the end of the source.
+    // Remove the work that Clang would do at the end of the source, so that the dump shows only
+    // what is saved.
     let work = [&tables.pending, &tables.used_vtables, &tables.undefined_but_used, &tables.checked];
     let work = Removal::of(&work)?;
     let (start, size) = (tables.offsets.offset() as usize, tables.offsets.size() as usize);

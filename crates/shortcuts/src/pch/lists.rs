@@ -1,4 +1,4 @@
-//! The lists of declarations that every user of a precompiled header loads, needed or not.
+//! The lists of declarations that every pass loads from a precompiled header, needed or not.
 
 use std::collections::HashSet;
 
@@ -14,11 +14,11 @@ use super::unknown_layout;
 
 /// IDs of declarations.
 pub struct Lists {
-    /// The code generator gets these before the source's, in this order.
+    /// `EAGERLY_DESERIALIZED_DECLS`. Code generation gets these in this order, before the source's.
     pub eager: Vec<u64>,
-    /// The search for deferred diagnostics starts from these, at the end of the source.
+    /// `DECLS_TO_CHECK_FOR_DEFERRED_DIAGS`. The search for deferred diagnostics starts from these.
     pub checked: Vec<u64>,
-    /// The instances of templates that are left to make, each with the location that needed it.
+    /// `PENDING_IMPLICIT_INSTANTIATIONS`, each with its point of instantiation.
     pending: Vec<[u64; 2]>,
 }
 
@@ -56,10 +56,10 @@ impl Lists {
 /// Shortens the list of functions from which CUDA and HIP look for deferred errors, all of which
 /// Clang loads.
 ///
-/// The search starts only at functions that are emitted. So those stay, and templates'
-/// instances, which a source can make so. C functions stay because the code generator calls some by
-/// name, such as `__muldc3`, and knows an inline one only if it is loaded.
-pub fn drop_idle_checks(file: &[u8], lists: &mut Lists) -> Result<()> {
+/// The search starts only at emitted functions. Those stay, and so do instantiations, which a
+/// source can cause to be emitted. `extern "C"` functions stay because code generation calls some
+/// by name, such as `__muldc3`, and finds an inline one only if it is loaded.
+pub fn drop_needless_checks(file: &[u8], lists: &mut Lists) -> Result<()> {
     let tables = Tables::read(Region::new(file))?;
     let mut locations = Vec::from_iter(tables.locations());
     locations.sort_unstable();
@@ -68,7 +68,8 @@ pub fn drop_idle_checks(file: &[u8], lists: &mut Lists) -> Result<()> {
         let own = tables.location(id).unwrap_or(0);
         locations.get(locations.partition_point(|&it| it < own) + 1) == Some(&own)
     };
-    // Taking every eight bytes of the hash table for an ID finds a few too many, and no fewer.
+    // Reading every eight-byte window of the hash table as an ID finds a few too many, but misses
+    // none.
     let global = tables.global_names.bytes().windows(8);
     let global = global.filter_map(|it| Some(u64::from_le_bytes(*it.first_chunk()?)));
     let in_c_blocks = global.filter(|id| *id > tables.top_level.1);
@@ -77,18 +78,18 @@ pub fn drop_idle_checks(file: &[u8], lists: &mut Lists) -> Result<()> {
     Ok(())
 }
 
-/// Takes idle instances off the list of those to make, so that they stay undefined. `is_idle` gets the
-/// names of the system headers that ask for one and that define its template.
+/// Removes pending instantiations, which then stay undefined. `should_drop` gets the system header
+/// that requests one, and the system header that defines its template.
 pub fn drop_instantiations(
     file: &[u8],
     lists: &mut Lists,
-    is_idle: impl Fn(&[u8], &[u8]) -> bool,
+    should_drop: impl Fn(&[u8], &[u8]) -> bool,
 ) -> Result<()> {
     let tables = Tables::read(Region::new(file))?;
     let headers = SystemHeaders::read(Region::new(file), &tables)?;
     lists.pending.retain(|&[id, location]| {
         let places = headers.at(location).zip(tables.location(id).and_then(|it| headers.at(it)));
-        !places.is_some_and(|(user, template)| is_idle(user, template))
+        !places.is_some_and(|(user, template)| should_drop(user, template))
     });
     Ok(())
 }

@@ -14,19 +14,19 @@ use super::unknown_layout;
 
 /// The IDs in a function like `void model() { int outer = ({ int inner; 0; }); }`.
 pub struct Model {
-    /// That of `model`.
+    /// The ID of `model`.
     pub function: u64,
-    /// That of `inner`.
+    /// The ID of `inner`.
     pub inner: u64,
 }
 
 /// The IDs of what is to be poisoned.
 pub struct Parts {
-    /// These as a whole.
+    /// Declarations that must not be loaded at all.
     pub declarations: Vec<u64>,
-    /// The bodies of these.
+    /// Functions whose bodies must not be used.
     pub functions: Vec<u64>,
-    /// The initialisers of these.
+    /// Variables whose initialisers must not be used.
     pub variables: Vec<u64>,
 }
 
@@ -43,7 +43,7 @@ pub fn poison(file: &mut [u8], model: Model, parts: &Parts) -> Result<()> {
     let cursor = Cursor::new(block)?;
     let position = |id| tables.record_position(id).ok_or_else(unknown_layout);
 
-    // Each release numbers its records differently, so the model's show the numbers.
+    // Record codes differ between Clang releases, so take them from the model's records.
     let mut next = position(model.function)?;
     let mut read = || -> Result<Record> {
         let record;
@@ -51,7 +51,7 @@ pub fn poison(file: &mut [u8], model: Model, parts: &Parts) -> Result<()> {
         Ok(record)
     };
     let [_function, declaration, braces, stop] = [read()?, read()?, read()?, read()?];
-    // The others are source locations and floating-point options.
+    // The ignored fields are source locations and floating-point options.
     let (&[_, _, outer], [1, _, _, _, ..], []) =
         (&declaration.numbers[..], &braces.numbers[..], &stop.numbers[..])
     else {
@@ -73,7 +73,8 @@ pub fn poison(file: &mut [u8], model: Model, parts: &Parts) -> Result<()> {
     for (&id, is_function) in definitions.chain(parts.variables.iter().map(|id| (id, false))) {
         let last = last_statement(&cursor, position(id)?, stop.code)?.unwrap_or_default();
         let fits = |bits: &Writer| bits.position() <= last.bits.end - last.bits.start;
-        // That a body is empty is something that Clang asks without walking it.
+        // Clang can test whether a body is empty without walking it, so an empty one needs the
+        // stronger poison.
         let is_empty_body = last.records == 1;
         edits.push(if is_function && !is_empty_body && fits(&model_body) {
             (last.bits.start, &model_body)
@@ -93,7 +94,7 @@ pub fn poison(file: &mut [u8], model: Model, parts: &Parts) -> Result<()> {
 #[derive(Default)]
 struct Statement {
     bits: Range<u64>,
-    /// Without the one that ends it.
+    /// The number of records, without the final `STMT_STOP`.
     records: usize,
 }
 

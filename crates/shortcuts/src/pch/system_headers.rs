@@ -11,8 +11,9 @@ use super::{describe, find_sources, unknown_layout};
 
 const FILE_ENTRY: u64 = 1;
 
-/// For each declaration in `ids`, the system header that spells its name. Where a macro spells it, the
-/// header has an empty name, and is given only if no file of the user's was open at the time.
+/// The system header that holds the name of each declaration in `ids`. If the name comes from a
+/// macro expansion, the header is unknown: the result is an empty name if only system headers were
+/// open, and otherwise `None`.
 pub fn system_headers_of(file: &[u8], ids: &[u64]) -> Result<Vec<Option<Vec<u8>>>> {
     let tables = Tables::read(Region::new(file))?;
     let headers = SystemHeaders::read(Region::new(file), &tables)?;
@@ -20,16 +21,16 @@ pub fn system_headers_of(file: &[u8], ids: &[u64]) -> Result<Vec<Option<Vec<u8>>
     Ok(ids.iter().map(|&id| Some(header(tables.location(id)?)?.to_vec())).collect())
 }
 
-/// In the order of their offsets.
-pub(super) struct SystemHeaders(Vec<Reading>);
+/// Every inclusion of a file, sorted by offset.
+pub(super) struct SystemHeaders(Vec<Inclusion>);
 
-/// One reading of a file.
-struct Reading {
+/// One inclusion of a file, which Clang calls a `FileID`.
+struct Inclusion {
     offsets: Range<u64>,
     name: Vec<u8>,
     is_system: bool,
-    /// Whether it or one that includes it is a header of the user's.
-    is_within_users: bool,
+    /// Whether this file, or one on its include stack, is a user's header.
+    is_within_user_header: bool,
 }
 
 impl SystemHeaders {
@@ -57,38 +58,39 @@ impl SystemHeaders {
             let source = sources.get(id.wrapping_sub(1) as usize).ok_or_else(unknown_layout)?;
             let start = offset.saturating_add(FIRST_LOCATION);
             let (is_system, is_main_file) = (matches!(kind, 1 | 2), include == 0);
-            let has_user_includer = this.reading_at(include).is_some_and(|it| it.is_within_users);
-            this.0.push(Reading {
+            let has_user_includer =
+                this.inclusion_at(include).is_some_and(|it| it.is_within_user_header);
+            this.0.push(Inclusion {
                 offsets: start..start.saturating_add(source.size),
                 name: source.name.clone(),
                 is_system,
-                is_within_users: !is_system && !is_main_file || has_user_includer,
+                is_within_user_header: !is_system && !is_main_file || has_user_includer,
             });
         }
         Ok(this)
     }
 
     pub(super) fn at(&self, location: u64) -> Option<&[u8]> {
-        self.reading_at(location).filter(|it| it.is_system).map(|it| &it.name[..])
+        self.inclusion_at(location).filter(|it| it.is_system).map(|it| &it.name[..])
     }
 
     /// A macro is expanded in the file that was entered last, or in one that includes that.
     fn of_macro_at(&self, location: u64) -> Option<&[u8]> {
         let last = self.last_entered(location).filter(|_| is_in_macro(location))?;
-        (last.is_system && !last.is_within_users).then_some(b"")
+        (last.is_system && !last.is_within_user_header).then_some(b"")
     }
 
-    fn reading_at(&self, location: u64) -> Option<&Reading> {
-        let reading = self.last_entered(location).filter(|_| !is_in_macro(location))?;
-        reading.offsets.contains(&(location / 2)).then_some(reading)
+    fn inclusion_at(&self, location: u64) -> Option<&Inclusion> {
+        let inclusion = self.last_entered(location).filter(|_| !is_in_macro(location))?;
+        inclusion.offsets.contains(&(location / 2)).then_some(inclusion)
     }
 
-    fn last_entered(&self, location: u64) -> Option<&Reading> {
+    fn last_entered(&self, location: u64) -> Option<&Inclusion> {
         self.0[..self.0.partition_point(|it| it.offsets.start <= location / 2)].last()
     }
 }
 
-/// A location's lowest bit says so, and the rest is its offset.
+/// The lowest bit of a stored location marks a macro expansion, and the rest is its offset.
 fn is_in_macro(location: u64) -> bool {
     location % 2 == 1
 }

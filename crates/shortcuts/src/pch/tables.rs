@@ -19,7 +19,7 @@ const NAMES: u64 = 28;
 const UNDEFINED_BUT_USED: u64 = 49;
 pub(super) const DECLARATIONS_TO_CHECK: u64 = 64;
 const GLOBAL_SCOPE: u64 = 1;
-/// Both tables have rows of two 64-bit numbers.
+/// The row size of `DECL_OFFSET` and `TU_UPDATE_LEXICAL`, which both hold pairs of numbers.
 pub(super) const ROW: usize = 16;
 /// The offset of the first valid source location.
 pub(super) const FIRST_LOCATION: u64 = 2;
@@ -28,7 +28,8 @@ pub(super) const FIRST_LOCATION: u64 = 2;
 pub(super) struct Tables<'a> {
     /// For each declaration, its location and the position of its record.
     pub(super) offsets: Region<'a>,
-    /// The first and last ID of the top-level declarations, with which the file's own start.
+    /// The first and last ID of the top-level declarations. The first is also that of row 0 of
+    /// `offsets`.
     pub(super) top_level: (u64, u64),
     pub(super) eager: Record<'a>,
     pub(super) checked: Record<'a>,
@@ -124,8 +125,9 @@ impl Removal {
         present.map(removal).collect::<Option<_>>().ok_or_else(unknown_layout)
     }
 
-    /// Nothing can move, so the record gets the code zero, which Clang passes over. A code is written
-    /// in chunks of five bits, each with a sixth that says whether another follows.
+    /// Sets the record's code to zero, which Clang ignores, because removing it would shift every
+    /// offset. A code is written in chunks of five bits, each with a sixth that says whether
+    /// another follows.
     pub(super) fn apply(&self, file: &mut [u8]) {
         for place in 0..=u64::from(self.code.max(1).ilog2()) {
             let bit = self.code_at + place / 5 * 6 + place % 5;

@@ -84,7 +84,7 @@ impl<'a> Ast<'a> {
         Ok(ast)
     }
 
-    /// All nodes, in the order of the source. An instance comes with its template.
+    /// All nodes, in source order. Instantiations come with their template.
     pub(super) fn nodes(&self) -> impl Iterator<Item = Node<'_>> {
         (1..self.lines.len()).map(|at| Node { ast: self, at })
     }
@@ -154,7 +154,8 @@ impl<'a> Node<'a> {
         self.descendants(|_| false)
     }
 
-    /// Goes on below those for which `enters` holds.
+    /// The nodes below this one, in order. The children of a node are skipped unless `enters` is
+    /// true for it.
     pub(super) fn descendants(self, enters: impl Fn(Self) -> bool) -> impl Iterator<Item = Self> {
         let mut next = self.at + 1;
         std::iter::from_fn(move || {
@@ -199,7 +200,8 @@ impl<'a> Node<'a> {
         Some((&text[..at], &text[at + IMPORTED.len()..]))
     }
 
-    /// What comes before its quoted types and names, those, and what comes after.
+    /// Splits the line into three: the text before the first quote, the quoted types and names, and
+    /// the rest.
     fn parts(self) -> [&'a [u8]; 3] {
         let text = self.split_at_location().map_or(self.text(), |(_, rest)| rest);
         match text.find(" '").zip(text.rfind_byte(b'\'')) {
@@ -219,11 +221,12 @@ impl<'a> Node<'a> {
         self.quoted().rsplit_str("'").nth(1).unwrap_or_default()
     }
 
-    /// A function's, variable's or field's. `None` unless it is an identifier, perhaps after `~`.
+    /// The name of a function, variable or field. `None` unless it is an identifier, perhaps after
+    /// `~`.
     pub(super) fn name(self) -> Option<&'a [u8]> {
         let last = self.parts()[0].rsplit_str(" ").next()?;
         let name = last.strip_prefix(b"~").unwrap_or(last);
-        // One without a name ends in a flag.
+        // For a declaration without a name, the last word is a flag.
         let is_flag = self.is("DecompositionDecl") || [&b"used"[..], b"implicit"].contains(&last);
         (!name.is_empty() && !is_flag && name.iter().all(is_in_word)).then_some(name)
     }
@@ -267,7 +270,7 @@ impl<'a> Node<'a> {
         std::iter::successors(Some(self), earlier).last().unwrap_or(self)
     }
 
-    /// Whether it is part of a template's own text, and so has no code.
+    /// Whether it is part of a template's pattern, for which no code is generated.
     pub(super) fn is_in_template(self) -> bool {
         self.line().is_in_template
     }
@@ -275,7 +278,7 @@ impl<'a> Node<'a> {
     fn lies_in_template(self) -> bool {
         let parent = self.parent();
         if parent.kind().ends_with(b"TemplateDecl") {
-            // The template's own function comes before the instances.
+            // The pattern comes before the instantiations.
             let is_own_function = || parent.children().find(|it| it.is_function()) == Some(self);
             let is_instance = self.kind().ends_with(b"SpecializationDecl")
                 || self.is_function() && !is_own_function();
@@ -287,7 +290,7 @@ impl<'a> Node<'a> {
             || self.kind().ends_with(b"Decl") && is_member_of_template()
     }
 
-    /// The declaration that follows `label`, before the locations.
+    /// The declaration whose address follows `label`, such as ` prev `, at the start of the line.
     fn linked(self, label: &str) -> Option<Self> {
         let links = self.text().split_str("<").next()?;
         self.declaration(first_address(links.split_once_str(label)?.1)?)
@@ -297,7 +300,7 @@ impl<'a> Node<'a> {
         self.ast.declarations.get(&address).map(|&at| self.node(at))
     }
 
-    /// Its own comes first.
+    /// The addresses on its line, starting with the node's own.
     fn addresses(self) -> impl Iterator<Item = u64> {
         self.text().split_str(" ").filter_map(first_address)
     }

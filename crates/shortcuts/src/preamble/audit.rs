@@ -1,8 +1,8 @@
-//! Goes through the declarations in a precompiled header, as Clang's own dump lists them, and
-//! poisons those that a pass could not use as a plain pass does.
+//! Checks the declarations of a precompiled header in the output of `-ast-dump-all`, and poisons
+//! those that would behave differently than in a plain pass.
 //!
-//! A pass that loads a poisoned one stops, and the plain pass runs. `docs/preamble-guards.md` lists
-//! what a precompiled header loses.
+//! Clang stops with a fatal error if it loads a poisoned declaration (see `pch/poison.rs`), and the
+//! plain pass then runs. `docs/preamble-guards.md` lists what a precompiled header loses.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -17,18 +17,18 @@ use offcc_cc1::Meaning;
 use super::ast::{Ast, Node};
 use super::deferred::{Deferred, Origin, Target};
 use super::variables::{self, LazyVariables};
-use super::{constants, lighten, private_fields, unnamed};
+use super::{constants, private_fields, prune, unnamed};
 use crate::pass::Pass;
 use crate::pch::{self, Lists, Model, Parts};
 
 pub(super) const UNKNOWN_LAYOUT: &str = "this Clang's precompiled headers have an unknown layout";
 const MODEL: &str = "__offcc_poisoned";
 const INNER: &str = "__offcc_inner";
-/// Reaches a poisoned function only through a branch that has no code.
+/// A function that calls a poisoned one in a dead branch, for the probe.
 pub(super) const CALLER: &str = "__offcc_caller";
 
-/// Attributes that Clang also notes in a table which it does not save, or that choose among a
-/// function's versions in the order in which it met them.
+/// Attributes that fill a table which Clang does not save, or that make multiversioned functions,
+/// whose order depends on when Clang meets them.
 const UNSAVED_ATTRIBUTES: [&str; 7] = [
     "SectionAttr",
     "TypeTagForDatatypeAttr",
@@ -39,12 +39,13 @@ const UNSAVED_ATTRIBUTES: [&str; 7] = [
     "IFuncAttr",
 ];
 
-/// What ends each preamble: the model for poisoning, and a caller to try the poison with.
+/// The source text that ends each preamble: the [`Model`] for poisoning, and [`CALLER`].
 ///
-/// CUDA and HIP search for deferred diagnostics only if the pass has one, and it is that search which
-/// loads every function that the code can reach. So each pass is left an instance that has one.
+/// For CUDA and HIP, Clang's `DeferredDiagnosticsEmitter` loads every reachable function, which is
+/// what triggers the poison. It runs only if the pass has a deferred diagnostic, so the epilogue
+/// leaves a pending instantiation that has one.
 pub(super) fn epilogue(pass: &Pass) -> String {
-    let both = both_sides(pass);
+    let both = host_device_attribute(pass);
     let deferral = format!(
         "void __offcc_host(); __attribute__((device)) void __offcc_device();
         template <class> {both} void __offcc_defer() {{ ::__offcc_host(); ::__offcc_device(); }}
@@ -61,12 +62,12 @@ pub(super) fn epilogue(pass: &Pass) -> String {
     )
 }
 
-pub(super) fn both_sides(pass: &Pass) -> &'static str {
+pub(super) fn host_device_attribute(pass: &Pass) -> &'static str {
     if pass.is_cuda_or_hip() { "__attribute__((host, device))" } else { "" }
 }
 
-/// Edits the precompiled header `file`, whose dump is `ast`, or fails with the reason as a clause.
-/// `warnings` has the flags that its pragmas turn on.
+/// Edits the precompiled header `file`, whose dump is `ast`. An error is the reason for refusing
+/// it. `warnings` has the `-W` flags that its pragmas turn on.
 pub(super) fn audit(
     file: &mut Vec<u8>,
     ast: &Ast,
@@ -104,10 +105,10 @@ pub(super) fn audit(
     let (model, caller) = (Model { function: id_of(MODEL)?, inner: id_of(INNER)? }, id_of(CALLER)?);
     lists.checked.retain(|&id| id != model.function && id != caller);
     if pass.is_device() && pass.has_openmp() {
-        keep_search_from_poison(ast, &mut lists, &mut definitions)?;
+        poison_openmp_callers(ast, &mut lists, &mut definitions)?;
     }
-    lighten::lighten(file, &mut lists, pass);
-    hand_over_in_order(ast, &mut lists);
+    prune::prune(file, &mut lists, pass);
+    order_eager_declarations(ast, &mut lists);
     lists.write(file).context(UNKNOWN_LAYOUT)?;
     let parts = Parts { declarations, functions: definitions.into_iter().collect(), variables };
     pch::poison(file, model, &parts).context(UNKNOWN_LAYOUT)?;
@@ -124,8 +125,9 @@ fn check_attributes(ast: &Ast) -> Result<()> {
     Ok(())
 }
 
-/// Clang remembers which constructor or operator of a member's class a defaulted function found, for
-/// whichever side asked first (`SpecialMemberCache`).
+/// Refuses a function that is `= default` for only the host or only the device.
+/// `SpecialMemberCache` keeps the result of overload resolution for whichever side asked first, and
+/// is not saved.
 fn check_defaulted_members(ast: &Ast) -> Result<()> {
     let is_written =
         |it: Node| it.kind().starts_with(b"CUDA") && !it.text().ends_with(b" Implicit");
@@ -137,8 +139,8 @@ fn check_defaulted_members(ast: &Ast) -> Result<()> {
     Ok(())
 }
 
-/// The instances of the user's function templates that were deduced and not chosen. A warning about
-/// one's signature waits for its first use, and is not saved (`SuppressedDiagnostics`).
+/// The specialisations of the user's function templates that were deduced but not chosen. A warning
+/// about such a signature waits in `SuppressedDiagnostics` for its first use, and is not saved.
 fn with_suppressed_warnings(file: &[u8], ast: &Ast, pass: &Pass) -> Result<Vec<u64>> {
     let is_instance = |it: &Node| it.parent().is("FunctionTemplateDecl") && !it.is_in_template();
     let is_chosen = |it: &Node| it.is_marked("used") || it.is_marked("referenced");
@@ -155,7 +157,7 @@ fn shows_warnings(system_header: &Option<PathBuf>, pass: &Pass) -> bool {
 }
 
 fn check_private_fields(file: &[u8], ast: &Ast, pass: &Pass) -> Result<()> {
-    // A macro may spell a field's name, but seldom those of its class and namespaces too.
+    // If a field's name comes from a macro, its class or namespace shows which header it is in.
     let fields = private_fields::unused(ast);
     let headers = system_headers(file, &fields, |it| it.ancestors().collect())?;
     ensure!(
@@ -165,8 +167,8 @@ fn check_private_fields(file: &[u8], ast: &Ast, pass: &Pass) -> Result<()> {
     Ok(())
 }
 
-/// The system header of each of `declarations`. Where a macro spells one's name, that of its
-/// `neighbours` counts.
+/// The system header that holds each of `declarations`, or `None` for the user's files. If a name
+/// comes from a macro, the header of its `neighbours` is used.
 fn system_headers<'a>(
     file: &[u8],
     declarations: &[Node<'a>],
@@ -190,7 +192,8 @@ fn with_deferred_diagnostics(
     lists: &Lists,
 ) -> Result<BTreeSet<u64>> {
     let deferred = Deferred::new(ast, pass);
-    // The list has all of this side's functions but those that the compiler defines by itself.
+    // `lists.checked` has all functions of this side except the implicitly defined ones. Any that
+    // the dump does not show are poisoned.
     let mut unseen: BTreeSet<_> = lists.checked.iter().copied().collect();
     let mut functions = Vec::new();
     for (node, id) in ast.nodes().filter_map(|node| Some((node, node.id()?))) {
@@ -217,13 +220,10 @@ fn with_deferred_diagnostics(
     Ok(found)
 }
 
-/// OpenMP's search walks every listed function and all that it calls, emitted or not. So the callers
-/// of poisoned functions are poisoned too, and all are taken off the list.
-fn keep_search_from_poison(
-    ast: &Ast,
-    lists: &mut Lists,
-    poisoned: &mut BTreeSet<u64>,
-) -> Result<()> {
+/// For OpenMP, `DeferredDiagnosticsEmitter` walks every listed function and its callees, emitted or
+/// not, and would always reach the poison. So poison the callers too, and take all of them off the
+/// list.
+fn poison_openmp_callers(ast: &Ast, lists: &mut Lists, poisoned: &mut BTreeSet<u64>) -> Result<()> {
     let definitions =
         ast.nodes().filter(|it| it.is_function() && !it.is_in_template() && it.has_body());
     let (mut callers, mut pending) = (HashMap::<_, Vec<_>>::default(), Vec::new());
@@ -246,9 +246,10 @@ fn keep_search_from_poison(
     Ok(())
 }
 
-/// Has the code generator get what it needs as a plain pass does: first the inline functions, which
-/// it may call by name alone, and then the other definitions in the order of the source.
-fn hand_over_in_order(ast: &Ast, lists: &mut Lists) {
+/// Orders the eagerly loaded declarations so that `CodeGenModule` sees what it does in a plain
+/// pass: first the inline functions, which it may call by symbol alone, then the other definitions
+/// in source order.
+fn order_eager_declarations(ast: &Ast, lists: &mut Lists) {
     let mut positions = HashMap::default();
     for (node, id) in ast.nodes().filter_map(|node| Some((node, node.id()?))) {
         positions.entry(id).or_insert(node.index());

@@ -18,7 +18,7 @@ pub(super) fn evaluated_too_early<'a>(ast: &'a Ast) -> Vec<Node<'a>> {
     let constants = Constants::new(ast);
     let variables = ast.nodes().filter(|&it| is_evaluated_once(it) && !it.is_in_template());
     let is_too_early = |&variable: &Node| {
-        // Outside a function, a class's own functions are parsed only at its end.
+        // Clang parses the bodies of member functions only at the end of the outermost class.
         let class = outermost_class(variable).filter(|_| variable.enclosing_function().is_none());
         constants.used_by(variable).any(|used| {
             let is_unparsed =
@@ -32,7 +32,7 @@ pub(super) fn evaluated_too_early<'a>(ast: &'a Ast) -> Vec<Node<'a>> {
 
 /// The `constexpr` functions and `const` variables, each by its first declaration.
 struct Constants<'a> {
-    /// The position in the dump from which each, and all that it needs, is defined.
+    /// The position in the dump from which a constant and everything that it uses are defined.
     ready_at: HashMap<usize, usize>,
     constructors: HashMap<&'a [u8], Vec<Node<'a>>>,
 }
@@ -40,7 +40,8 @@ struct Constants<'a> {
 impl<'a> Constants<'a> {
     fn new(ast: &'a Ast) -> Self {
         let mut this = Self { ready_at: HashMap::default(), constructors: HashMap::default() };
-        // An instance is dumped with its template's first declaration, however late the definition is.
+        // An instantiation is dumped with its template's first declaration, however late the
+        // definition is.
         let late_templates = ast.nodes().filter(|&it| {
             it.is_function() && it.is_in_template() && it.has_body() && it.canonical() != it
         });
@@ -50,16 +51,14 @@ impl<'a> Constants<'a> {
         for constant in ast.nodes().filter(|&it| is_constant(it) && !it.is_in_template()) {
             let ready_at = this.ready_at.entry(constant.canonical().index()).or_insert(NEVER);
             if constant.has_body() || constant.has_initialiser() {
-                let position = match is_in_instance(constant) {
-                    true => late_templates.get(&constant.name()).copied().unwrap_or(0),
-                    // Nothing can use a first declaration before it, unless it is in a class.
-                    false
-                        if constant.canonical() == constant
-                            && outermost_class(constant).is_none() =>
-                    {
-                        0
-                    }
-                    false => constant.index(),
+                let is_first_declaration = constant.canonical() == constant;
+                let position = if is_in_instance(constant) {
+                    late_templates.get(&constant.name()).copied().unwrap_or(0)
+                } else if is_first_declaration && outermost_class(constant).is_none() {
+                    // Outside a class, nothing can use a name before its first declaration.
+                    0
+                } else {
+                    constant.index()
                 };
                 *ready_at = position.min(*ready_at);
                 bodies.extend(constant.is_function().then_some(constant));
@@ -116,14 +115,15 @@ fn is_constant(declaration: Node) -> bool {
             && !declaration.has_child("WeakAttr")
             && (declaration.has_flag("extern") || declaration.enclosing_function().is_none());
     }
-    // The compiler itself supplies some, such as `std::move`.
+    // Clang needs no body for built-in functions, such as `std::move`, or for defaulted ones.
     let is_supplied = declaration.has_child("BuiltinAttr")
         || declaration.has_flag("default")
         || declaration.is_marked("implicit");
     declaration.is_marked("constexpr") && !is_supplied
 }
 
-/// Whether Clang remembers its attempt to evaluate `node`. With `constexpr`, the attempt has succeeded.
+/// Whether Clang caches a failed evaluation of this variable. That of a `constexpr` one cannot have
+/// failed.
 fn is_evaluated_once(node: Node) -> bool {
     let is_static = || node.has_flag("static") || node.enclosing_function().is_none();
     node.is_variable()
@@ -142,7 +142,8 @@ fn is_in_instance(declaration: Node) -> bool {
     declaration.ancestors().any(|it| it.kind().ends_with(b"TemplateDecl"))
 }
 
-/// `None` in a template's instance too, whose members are made as they are needed.
+/// The outermost class around `member`. `None` in an instantiation too, whose members are
+/// instantiated on demand.
 fn outermost_class(member: Node) -> Option<Node> {
     let classes = member
         .ancestors()

@@ -16,7 +16,7 @@ use crate::pass::Pass;
 
 /// The types that a device may lack. CUDA and HIP have all but the first three, unless a flag makes
 /// `long double` wider than `double`.
-const RARE_TYPES: [&str; 7] =
+const OPTIONAL_TYPES: [&str; 7] =
     ["__float128", "__ibm128", "_BitInt", "long double", "_Float16", "__bf16", "__int128"];
 const AGGREGATES: [&str; 3] = ["InitListExpr", "CXXParenListInitExpr", "ImplicitValueInitExpr"];
 /// Stands for the name of a lambda's class or another that has none.
@@ -55,7 +55,7 @@ impl Target {
     }
 }
 
-/// Whose header defines a function. Each of these is also one of the sort before, but for the first.
+/// The kind of header that defines a function, from the least trusted to the most.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub(super) enum Origin {
     User,
@@ -72,13 +72,13 @@ pub(super) struct Deferred<'a> {
     has_openmp: bool,
     has_exceptions: bool,
     shows_system_warnings: bool,
-    rare_types: &'static [&'static str],
-    /// The class and type of each constructor that the preamble uses, if it or its class's destructor
-    /// is for the other side.
+    optional_types: &'static [&'static str],
+    /// The class name and signature of each used constructor that belongs to the other side, or
+    /// whose class's destructor does.
     foreign_constructors: Vec<(Option<&'a [u8]>, &'a [u8])>,
-    /// The destructors and `operator delete`s of the other side that it uses.
+    /// The used destructors and member `operator delete`s that belong to the other side.
     foreign_destructors: Vec<Node<'a>>,
-    /// Whether it uses an `operator delete` outside classes that this side lacks.
+    /// Whether the headers use a global `operator delete` that only the other side has.
     has_foreign_delete: bool,
 }
 
@@ -90,16 +90,22 @@ impl<'a> Deferred<'a> {
             has_openmp: pass.has_openmp(),
             has_exceptions: pass.has(Meaning::Exceptions),
             shows_system_warnings: pass.shows_system_warnings(),
-            rare_types: match pass.options.with(Meaning::LongDoubleSize).next() {
+            optional_types: match pass.options.with(Meaning::LongDoubleSize).next() {
                 _ if !pass.is_device() => &[],
-                None if pass.is_cuda_or_hip() => &RARE_TYPES[..3],
-                _ => &RARE_TYPES,
+                None if pass.is_cuda_or_hip() => &OPTIONAL_TYPES[..3],
+                _ => &OPTIONAL_TYPES,
             },
             foreign_constructors: Vec::new(),
             foreign_destructors: Vec::new(),
             has_foreign_delete: false,
         };
-        // The dump does not say which of these a function calls, so they go by their classes.
+        this.find_other_sides_functions(ast);
+        this
+    }
+
+    fn find_other_sides_functions(&mut self, ast: &'a Ast) {
+        // The dump does not say which constructor or destructor an expression calls, so they are
+        // matched by class.
         let functions = ast.nodes().filter(|it| it.is_function() && !it.is_in_template());
         let used = Vec::from_iter(
             functions.filter(|it| it.is_marked("used") || it.is_marked("referenced")),
@@ -108,17 +114,17 @@ impl<'a> Deferred<'a> {
             it.is("CXXDestructorDecl")
                 || it.is("CXXMethodDecl") && it.text().contains_str("operator delete")
         };
-        this.foreign_destructors =
-            used.iter().copied().filter(destroys).filter(|&it| !this.can_call(it)).collect();
+        self.foreign_destructors =
+            used.iter().copied().filter(destroys).filter(|&it| !self.can_call(it)).collect();
         let deletes = ast
             .nodes()
             .filter(|it| it.is("FunctionDecl") && it.text().contains_str(" operator delete"));
-        let (own, foreign): (Vec<_>, Vec<_>) = deletes.partition(|&it| this.can_call(it));
+        let (own, foreign): (Vec<_>, Vec<_>) = deletes.partition(|&it| self.can_call(it));
         let parameters = |it: Node<'a>| it.signature().split_str(")").next();
-        this.has_foreign_delete = foreign.into_iter().any(|delete| {
+        self.has_foreign_delete = foreign.into_iter().any(|delete| {
             used.contains(&delete) && own.iter().all(|&it| parameters(it) != parameters(delete))
         });
-        let classes: HashSet<_> = this
+        let classes: HashSet<_> = self
             .foreign_destructors
             .iter()
             .filter_map(|&it| class_of(it))
@@ -126,12 +132,11 @@ impl<'a> Deferred<'a> {
             .collect();
         for &constructor in used.iter().filter(|it| it.is("CXXConstructorDecl")) {
             let class = class_of(constructor);
-            if !this.can_call(constructor) || class.is_none_or(|it| classes.contains(&it.index())) {
-                this.foreign_constructors
+            if !self.can_call(constructor) || class.is_none_or(|it| classes.contains(&it.index())) {
+                self.foreign_constructors
                     .push((name_of_class(constructor), constructor.signature()));
             }
         }
-        this
     }
 
     pub(super) fn runs_here(&self, function: Node) -> bool {
@@ -155,17 +160,19 @@ impl<'a> Deferred<'a> {
 
     pub(super) fn may_be_in(&self, function: Node, origin: Origin) -> bool {
         if !self.is_cuda_or_hip && !self.is_device {
-            // OpenMP's host reports them for every function, so the probe has seen them.
+            // OpenMP's host pass reports these for every function, so the probe has seen them.
             return false;
         }
-        // In a function for this side alone, only calls wait.
+        // In a function for one side only, Clang defers only the errors about calls.
         let is_one_sided = !self.has_openmp && Target::of(function) != Target::Both;
-        // Whatever uses a function with such a type in its signature gets that error for itself.
-        let rare_types = self.rare_types.iter().filter(|it| !has_in_signature(function, it));
-        let rare_types = Vec::from_iter(rare_types);
+        // If the type is in the signature, each caller gets the error itself.
+        let optional_types =
+            self.optional_types.iter().filter(|it| !has_in_signature(function, it));
+        let optional_types = Vec::from_iter(optional_types);
         let is_unsupported = |node: Node| {
-            let has_rare_type = || rare_types.iter().any(|it| node.quoted().contains_str(it));
-            !is_one_sided && (self.is_unsupported(node, origin) || has_rare_type())
+            let has_optional_type =
+                || optional_types.iter().any(|it| node.quoted().contains_str(it));
+            !is_one_sided && (self.is_unsupported(node, origin) || has_optional_type())
         };
         self.may_capture_host_memory(function)
             || self.is_cuda_or_hip && self.may_destroy_members_of_other_side(function)
@@ -185,16 +192,17 @@ impl<'a> Deferred<'a> {
     /// Both constructors and destructors use the destructors of bases and members.
     fn may_destroy_members_of_other_side(&self, function: Node) -> bool {
         let is_trivial = || {
-            let facts = class_of(function).into_iter().flat_map(Node::children);
-            let mut facts = facts.filter(|it| it.is("DefinitionData")).flat_map(Node::children);
-            facts.any(|it| {
+            let members = class_of(function).into_iter().flat_map(Node::children);
+            let mut traits = members.filter(|it| it.is("DefinitionData")).flat_map(Node::children);
+            traits.any(|it| {
                 it.is("Destructor") && words::of(it.text()).any(|word| word == b"trivial")
             })
         };
         // A class with a trivial destructor has only such members.
-        let may_be_a_members = |destructor: &Node| destructor.has_flag("trivial") || !is_trivial();
+        let may_belong_to_member =
+            |destructor: &Node| destructor.has_flag("trivial") || !is_trivial();
         function.is_any(&["CXXConstructorDecl", "CXXDestructorDecl"])
-            && self.foreign_destructors.iter().any(may_be_a_members)
+            && self.foreign_destructors.iter().any(may_belong_to_member)
     }
 
     fn uses_other_side(&self, node: Node) -> bool {
@@ -213,7 +221,8 @@ impl<'a> Deferred<'a> {
             };
             type_.is_some() && self.foreign_destructors.iter().any(may_be)
         } else if node.is_reference() {
-            // Clang copies a built-in function for other address spaces, and does not list the copy.
+            // Clang clones a built-in function for other address spaces, and the dump omits the
+            // clone.
             let is_built_in = || self.is_device && node.quoted().contains_str("'__builtin_amdgcn_");
             node.referent().map_or_else(|| !is_built_in(), |it| self.is_for_other_side(it, node))
         } else if node.is_construction() {
@@ -245,7 +254,8 @@ impl<'a> Deferred<'a> {
 
     fn is_unsupported(&self, node: Node, origin: Origin) -> bool {
         match node.kind() {
-            // The dump does not show the constraints. The vendor's suit the side that sees them.
+            // The dump does not show `asm` constraints. Those in the vendor's headers are trusted
+            // to be valid for the side that sees them.
             b"GCCAsmStmt" => origin < Origin::Vendor,
             // For OpenMP it is only a warning, which system headers do not show.
             b"CXXThrowExpr" | b"CXXTryStmt" if !self.is_cuda_or_hip => {
@@ -265,7 +275,8 @@ impl<'a> Deferred<'a> {
         let variable = if node.is_reference() { node.referent() } else { Some(node) };
         let is_thread_local =
             |it: Node| it.is_variable() && (it.has_flag("tls") || it.has_flag("tls_dynamic"));
-        // Clang gives such an array a fixed length if it can, after it has deferred the error.
+        // Clang folds a variable-length array to a constant size if it can, after it has deferred
+        // the error.
         let may_have_had_variable_length = origin < Origin::Toolchain
             && quoted.contains(&b'[')
             && (node.is("FieldDecl") || node.is_variable() && node.has_initialiser());
@@ -276,14 +287,14 @@ impl<'a> Deferred<'a> {
     }
 }
 
-/// The nodes of `function`, without the insides of the functions that it defines.
+/// The nodes of `function`, without the bodies of its lambdas and local classes' functions.
 pub(super) fn own_nodes(function: Node) -> impl Iterator<Item = Node> {
     // The dump shows a lambda's body in its class, and then again.
     let is_repeat = |node: Node| node.is("CompoundStmt") && node.parent().is("LambdaExpr");
     function.descendants(move |node| !node.is_function() && !is_repeat(node))
 }
 
-/// As types spell it. `None` if that may be a typedef's name.
+/// The name of `member`'s class, as it appears in types. `None` if types may use a typedef's name.
 fn name_of_class<'a>(member: Node<'a>) -> Option<&'a [u8]> {
     let class = class_of(member)?;
     let typedef = || {

@@ -16,38 +16,47 @@ use offcc_cc1::{Args, Meaning};
 use offcc_job::PreambleScope;
 
 use super::Preamble;
-use super::build::{Builder, Facts};
-use super::walk::{self, Prefix};
+use super::build::{self, Metadata};
+use super::compiler::Compiler;
+use super::prefix::{self, Prefix};
 use crate::pass::{Pass, is_bitcode};
 
-/// Changes when a release could not use another's preambles, or its notes about them.
-const EDITION: &str = "preamble 4";
-/// Less text than this parses sooner than a precompiled header loads.
-const LEAST_BYTES: u64 = 100_000;
+/// Part of every preamble's cache key. Change it when stored preambles or their records become
+/// incompatible.
+const FORMAT_VERSION: &str = "preamble 4";
+/// Headers smaller than this are parsed faster than a precompiled header is loaded.
+const MIN_HEADER_BYTES: u64 = 100_000;
 /// A smaller cache would evict one preamble to make room for the next.
-const LEAST_CACHE_SIZE: u64 = 200_000_000;
+const MIN_CACHE_SIZE: u64 = 200_000_000;
 
-/// How often a prefix has been parsed, and how long its headers are.
+/// How often a prefix has been parsed, and the total size of its headers.
 #[derive(BorshSerialize, BorshDeserialize)]
-struct Demand {
+struct ParseHistory {
     parses: u64,
-    own_bytes: u64,
-    /// The user's headers in it. While they keep changing, there is no demand.
+    total_bytes: u64,
+    /// The user's headers in the prefix. An edit to one of them starts the count again.
     headers: Vec<Condition>,
 }
 
-impl Demand {
-    fn recall(cache: &mut Cache, name: Digest) -> Option<Self> {
-        let demand: Self = cache.recall(name)?;
-        demand.headers.iter().all(|header| cache.holds(header)).then_some(demand)
+impl ParseHistory {
+    fn recall(cache: &mut Cache, key: Digest) -> Option<Self> {
+        let history: Self = cache.recall(key)?;
+        history.headers.iter().all(|header| cache.holds(header)).then_some(history)
     }
+}
+
+/// What a cache entry for a prefix holds.
+enum Stored {
+    Usable(Box<Preamble>),
+    /// A refusal, or a preamble that this source cannot use.
+    Unusable,
 }
 
 pub(crate) struct Finder<'a> {
     pass: Pass<'a>,
     /// What the tasks of all its preambles have in common.
     base_task: Task,
-    /// The pass's own, without those that differ from source to source.
+    /// The pass's options, without those that differ from source to source.
     options: Args<'a>,
     prefixes: Vec<Prefix>,
 }
@@ -61,7 +70,8 @@ impl<'a> Finder<'a> {
         dumps_ir: bool,
     ) -> Option<Self> {
         if scope == PreambleScope::All && pass.has_concepts() {
-            // A pass forgets which constraints failed in its preamble, and the source may satisfy them.
+            // Clang does not save which constraints failed (`SatisfactionCache`), and the source
+            // may go on to satisfy them.
             scope = PreambleScope::System;
         }
         let mut forced_includes = pass.options.values(Meaning::ForcedInclude);
@@ -87,7 +97,8 @@ impl<'a> Finder<'a> {
             return None;
         }
         let options = pass.options.without(&[Meaning::PerSource]);
-        let mut words = vec![EDITION.into(), pass.job.program.clone().into(), pass.language.into()];
+        let mut words =
+            vec![FORMAT_VERSION.into(), pass.job.program.clone().into(), pass.language.into()];
         words.extend(pass.key_words(&options));
         let base_task = Task {
             words,
@@ -95,49 +106,64 @@ impl<'a> Finder<'a> {
             rules: Rules { uses_inodes: false, ..task.rules },
             ..task.part("preamble")
         };
-        let prefixes = walk::prefixes(pass, scope);
+        let prefixes = prefix::prefixes(pass, scope);
         Some(Self { pass: pass.clone(), base_task, options, prefixes })
     }
 
-    /// The longest preamble that is stored or now pays. While another process is building one, this
-    /// pass does not wait: a plain parse ends sooner.
+    /// The longest preamble that is stored or is now worth building. If another process is building
+    /// one, this pass does not wait, because a plain parse ends sooner.
     pub(crate) fn prepare(&self, cache: &mut Cache, scratch: &Path) -> Option<Preamble> {
         let mut missing = Vec::new();
-        let stored = self.prefixes.iter().rev().find_map(|prefix| {
+        let mut stored = None;
+        for prefix in self.prefixes.iter().rev() {
             let task = self.task(prefix, scratch);
-            let stored = cache.find(&task).ok().and_then(|it| self.load(cache, prefix, &task, &it));
-            stored.unwrap_or_else(|| {
-                missing.push((prefix, task));
-                None
-            })
-        });
+            let entry = cache.find(&task).ok();
+            match entry.and_then(|entry| self.load(cache, prefix, &task, &entry)) {
+                Some(Stored::Usable(preamble)) => {
+                    stored = Some(*preamble);
+                    break;
+                }
+                Some(Stored::Unusable) => {}
+                None => missing.push((prefix, task)),
+            }
+        }
         let covered = stored.as_ref().map_or(0, |it| header_bytes(&it.observations.conditions));
-        let preamble = self.build_if_it_pays(cache, &missing, covered, scratch).or(stored)?;
-        // Under a private name, the cache's own file does not become a condition of the pass.
+        let preamble = self.build_if_worthwhile(cache, &missing, covered, scratch).or(stored)?;
+        // Reading through a link in `scratch` keeps the cache's own file out of the pass's
+        // observations.
         symlink(&preamble.stored, &preamble.file).ok().map(|()| preamble)
     }
 
-    /// `missing` starts with the longest. `covered` is how much text a stored preamble saves.
-    fn build_if_it_pays(
+    /// Builds the longest of the `missing` prefixes that is worth it; they are sorted longest
+    /// first. `covered` is the size of the headers that a stored preamble already holds.
+    fn build_if_worthwhile(
         &self,
         cache: &mut Cache,
         missing: &[(&Prefix, Task)],
         covered: u64,
         scratch: &Path,
     ) -> Option<Preamble> {
-        if cache.config().size_limit < LEAST_CACHE_SIZE {
+        if cache.config().size_limit < MIN_CACHE_SIZE {
             return None;
         }
-        let at = missing.iter().position(|(prefix, _)| self.pays(cache, prefix, covered))?;
+        let at = missing
+            .iter()
+            .position(|(prefix, _)| self.is_worth_building(cache, prefix, covered))?;
         let (prefix, task) = &missing[at];
         // One lock for all prefixes, or others would build the shorter ones meanwhile.
-        let _lock = cache.try_lock(self.name(cache, "lock", &Prefix::default()))?;
+        let _lock = cache.try_lock(self.key(cache, "lock", &Prefix::default()))?;
         // Whoever had the lock last may have built this one, or a longer one.
-        let is_wanted = self.pays(cache, prefix, covered)
+        let is_wanted = self.is_worth_building(cache, prefix, covered)
             && missing[..=at].iter().all(|(_, task)| cache.find(task).is_err());
-        is_wanted.then(|| self.build(cache, prefix, task, scratch))?;
+        if !is_wanted {
+            return None;
+        }
+        self.build(cache, prefix, task, scratch);
         let entry = cache.find(task).ok()?;
-        self.load(cache, prefix, task, &entry)?
+        match self.load(cache, prefix, task, &entry)? {
+            Stored::Usable(preamble) => Some(*preamble),
+            Stored::Unusable => None,
+        }
     }
 
     fn task(&self, prefix: &Prefix, scratch: &Path) -> Task {
@@ -149,103 +175,115 @@ impl<'a> Finder<'a> {
         task
     }
 
-    fn name(&self, cache: &Cache, purpose: &str, prefix: &Prefix) -> Digest {
+    /// The cache key of a record or lock that belongs to `prefix`.
+    fn key(&self, cache: &Cache, purpose: &str, prefix: &Prefix) -> Digest {
         let words = self.task(prefix, Path::new("")).words;
-        let name =
+        let key =
             Digest::of_parts(words.iter().map(|word| word.as_bytes()).chain([purpose.as_bytes()]));
-        if prefix.folder.is_some() { cache.local_name(name) } else { name }
+        if prefix.folder.is_some() { cache.local_name(key) } else { key }
     }
 
-    /// Each refusal for these flags and switches makes the next try wait four times as long.
-    fn pays(&self, cache: &mut Cache, prefix: &Prefix, covered: u64) -> bool {
-        Demand::recall(cache, self.name(cache, "parses", prefix)).is_some_and(|demand| {
-            let avoidable = demand.parses * demand.own_bytes.saturating_sub(covered);
-            avoidable >= demand.own_bytes << (2 * self.refusals(cache, prefix)).min(8)
+    /// Whether the parses that a preamble would have saved add up to the size of its headers. Each
+    /// refusal for these flags and leading macros multiplies that threshold by four.
+    fn is_worth_building(&self, cache: &mut Cache, prefix: &Prefix, covered: u64) -> bool {
+        ParseHistory::recall(cache, self.key(cache, "parses", prefix)).is_some_and(|history| {
+            let avoidable = history.parses * history.total_bytes.saturating_sub(covered);
+            avoidable >= history.total_bytes << (2 * self.refusals(cache, prefix)).min(8)
         })
     }
 
     fn refusals(&self, cache: &Cache, prefix: &Prefix) -> u64 {
-        cache.recall(self.name_of_refusals(cache, prefix)).unwrap_or(0)
+        cache.recall(self.refusals_key(cache, prefix)).unwrap_or(0)
     }
 
-    fn name_of_refusals(&self, cache: &Cache, prefix: &Prefix) -> Digest {
-        self.name(cache, "refusals", &Prefix { text: prefix.undoing(), ..Prefix::default() })
+    fn refusals_key(&self, cache: &Cache, prefix: &Prefix) -> Digest {
+        self.key(cache, "refusals", &Prefix { text: prefix.undef_lines(), ..Prefix::default() })
     }
 
     fn build(&self, cache: &mut Cache, prefix: &Prefix, task: &Task, scratch: &Path) {
-        let (started, pass, options) = (Instant::now(), &self.pass, &self.options);
-        let (observations, last_time) = Default::default();
-        let mut builder =
-            Builder { cache, pass, task, options, prefix, scratch, observations, last_time };
-        let built = builder.build(&task.outputs[0]);
-        let observations = builder.observations;
-        let facts = built.unwrap_or_else(|reason| {
+        let started = Instant::now();
+        let mut compiler = Compiler {
+            cache,
+            pass: &self.pass,
+            task,
+            options: &self.options,
+            prefix,
+            scratch,
+            observations: Observations::default(),
+            last_time: Duration::ZERO,
+        };
+        let built = build::build(&mut compiler, &task.outputs[0]);
+        let observations = compiler.observations;
+        let metadata = built.unwrap_or_else(|reason| {
             let _ = fs::remove_file(&task.outputs[0]);
             cache.count_uncached(task.kind, &format!("a preamble was refused: {reason}"));
-            Facts::refused(reason.to_string())
+            Metadata::refused(reason.to_string())
         });
-        // Should it go out of date, neither it nor a part of it is built on first sight.
-        let is_spent = |other: &&Prefix| match facts.refusal {
+        // Reset the parse counts, so that neither this preamble nor a shorter one is rebuilt as
+        // soon as a header changes.
+        let should_reset = |other: &&Prefix| match metadata.refusal {
             None => prefix.text.starts_with(&other.text),
             Some(_) => other.text == prefix.text,
         };
-        for other in self.prefixes.iter().filter(is_spent) {
-            cache.remember(self.name(cache, "parses", other), &());
+        for other in self.prefixes.iter().filter(should_reset) {
+            cache.remember(self.key(cache, "parses", other), &());
         }
-        let refusals = if facts.refusal.is_some() { self.refusals(cache, prefix) + 1 } else { 0 };
-        cache.remember(self.name_of_refusals(cache, prefix), &refusals);
-        if borsh::to_vec(&facts).and_then(|bytes| fs::write(&task.outputs[1], bytes)).is_ok() {
+        let refusals =
+            if metadata.refusal.is_some() { self.refusals(cache, prefix) + 1 } else { 0 };
+        cache.remember(self.refusals_key(cache, prefix), &refusals);
+        if borsh::to_vec(&metadata).and_then(|bytes| fs::write(&task.outputs[1], bytes)).is_ok() {
             let silent =
                 Output { status: ExitStatus::default(), stdout: Vec::new(), stderr: Vec::new() };
-            let is_local = pass.job.may_depend_on_checkout(cache, &observations);
+            let is_local = self.pass.job.may_depend_on_checkout(cache, &observations);
             cache.store_result(task, &silent, &observations, started.elapsed(), is_local);
         }
-        task.outputs.iter().for_each(|file| drop(fs::remove_file(file)));
+        for file in &task.outputs {
+            let _ = fs::remove_file(file);
+        }
     }
 
-    /// `None` if the entry is damaged, and `Some(None)` if it is of no use to this pass.
+    /// `None` if the entry is damaged.
     fn load(
         &self,
         cache: &mut Cache,
         prefix: &Prefix,
         task: &Task,
         entry: &Entry,
-    ) -> Option<Option<Preamble>> {
-        let facts: Facts =
+    ) -> Option<Stored> {
+        let metadata: Metadata =
             borsh::from_slice(&fs::read(cache.stored_output(entry, 1)?).ok()?).ok()?;
         let observations = entry.observations();
-        // In a plain pass, the includers have begun and their guards are defined.
+        // In a plain pass the includers are already open and their guards are defined. So the
+        // precompiled headers must neither include one of them nor mention its guard.
         let is_flag =
             |guard: &Vec<u8>| self.options.words().any(|word| word.as_bytes().contains_str(guard));
         let is_includer = |digest| prefix.includers.iter().any(|(_, includer)| *includer == digest);
-        if facts.refusal.is_some()
-            || prefix.includers.iter().any(|(path, _)| facts.is_ruled_out_by(&self.pass, path))
-            || prefix.guards.iter().any(|guard| facts.text.has(guard) || is_flag(guard))
-            || observations
-                .conditions
-                .iter()
-                .filter_map(Condition::data)
-                .any(|(digest, _)| is_includer(digest))
+        let mut headers = observations.conditions.iter().filter_map(Condition::data);
+        if metadata.refusal.is_some()
+            || prefix.includers.iter().any(|(path, _)| metadata.is_ruled_out_by(&self.pass, path))
+            || prefix.guards.iter().any(|guard| metadata.words.has(guard) || is_flag(guard))
+            || headers.any(|(digest, _)| is_includer(digest))
         {
-            return Some(None);
+            return Some(Stored::Unusable);
         }
         let stored = cache.stored_output(entry, 0)?;
-        let note = Digest::of_parts([&b"accepted symbols"[..], stored.file_name()?.as_bytes()]);
-        let time_saved = Duration::from_millis(facts.parse_milliseconds);
-        Some(Some(Preamble {
+        let allowed_symbols_key =
+            Digest::of_parts([&b"accepted symbols"[..], stored.file_name()?.as_bytes()]);
+        let time_saved = Duration::from_millis(metadata.parse_milliseconds);
+        Some(Stored::Usable(Box::new(Preamble {
             stored,
             file: task.outputs[0].clone(),
             prefix: prefix.clone(),
-            facts,
+            metadata,
             observations,
-            note,
-            suspects: Default::default(),
+            allowed_symbols_key,
+            unverified_symbols: Default::default(),
             time_saved,
-        }))
+        })))
     }
 
     /// Counts a parse of each prefix that is longer than `used`.
-    pub(crate) fn note_parse(
+    pub(crate) fn record_parse(
         &self,
         cache: &mut Cache,
         observations: &Observations,
@@ -268,13 +306,14 @@ impl<'a> Finder<'a> {
                 is_header(it) && prefix.includers.iter().all(|(includer, _)| includer != path)
             };
             let included = |part: Range<usize>| conditions[part].iter().filter(is_included);
-            let own_bytes = header_bytes(included(0..end));
-            if own_bytes >= LEAST_BYTES && included(covered..end).next().is_some() {
-                let name = self.name(cache, "parses", prefix);
-                let parses = 1 + Demand::recall(cache, name).map_or(0, |demand| demand.parses);
+            let total_bytes = header_bytes(included(0..end));
+            if total_bytes >= MIN_HEADER_BYTES && included(covered..end).next().is_some() {
+                let key = self.key(cache, "parses", prefix);
+                let parses =
+                    1 + ParseHistory::recall(cache, key).map_or(0, |history| history.parses);
                 let own = included(0..end).filter(|it| !self.pass.is_system_header(it.path()));
                 let headers = own.cloned().collect();
-                cache.remember(name, &Demand { parses, own_bytes, headers });
+                cache.remember(key, &ParseHistory { parses, total_bytes, headers });
             }
         }
     }

@@ -7,8 +7,8 @@ pub(super) struct Include {
     pub(super) name: Vec<u8>,
     pub(super) is_quoted: bool,
     pub(super) line: usize,
-    /// The switches that are defined since the include before, such as `NDEBUG` or `LEVEL 2`.
-    pub(super) switches: Vec<Vec<u8>>,
+    /// The macros defined since the previous include, such as `NDEBUG` or `LEVEL 2`.
+    pub(super) defines: Vec<Vec<u8>>,
 }
 
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -21,7 +21,7 @@ pub(super) struct Leading {
 
 pub(super) fn scan(text: &[u8]) -> Leading {
     let mut rest = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
-    let (mut leading, mut switches) = (Leading::default(), Vec::new());
+    let (mut leading, mut defines) = (Leading::default(), Vec::new());
     while let Some((directive, operand)) = next_directive(&mut rest) {
         match (directive, operand) {
             (b"pragma", b"once") => leading.is_once = true,
@@ -33,10 +33,10 @@ pub(super) fn scan(text: &[u8]) -> Leading {
                     name: name.into(),
                     is_quoted: operand[0] == b'"',
                     line,
-                    switches: std::mem::take(&mut switches),
+                    defines: std::mem::take(&mut defines),
                 });
             }
-            (b"define", body) if is_switch(body) => switches.push(body.into()),
+            (b"define", body) if is_simple_definition(body) => defines.push(body.into()),
             (b"ifndef", name) if leading.guard.is_none() && leading.includes.is_empty() => {
                 match next_directive(&mut rest) {
                     Some((b"define", body))
@@ -59,14 +59,16 @@ pub(super) fn is_plain(name: &[u8]) -> bool {
     !name.is_empty() && name.find_byteset(b"\"<>\\?*;\n\r\0").is_none()
 }
 
-/// A name, alone or with a whole number. Such a macro stands for no code and no other macro.
-fn is_switch(definition: &[u8]) -> bool {
+/// Whether a `#define` has only a name, or a name and an integer. Such a macro expands to no code
+/// and to no other macro.
+fn is_simple_definition(definition: &[u8]) -> bool {
     let is_in_name = |it: char| it.is_ascii_alphanumeric() || it == '_';
     let value = definition.trim_start_with(is_in_name);
     value.len() < definition.len() && value.trim_ascii_start().iter().all(u8::is_ascii_digit)
 }
 
-/// The compiler's own macros are defined before any file mentions them.
+/// Rules out names that may be predefined, such as `__HIP__`, for which the `#ifndef` would be
+/// false.
 fn can_be_guard(name: &[u8]) -> bool {
     let trimmed = name.trim_end_with(|it| it == '_');
     let ends_like_a_guard = ["_H", "_HH", "_HPP", "_HXX", "_CUH", "_INCLUDED"]
@@ -75,13 +77,18 @@ fn can_be_guard(name: &[u8]) -> bool {
     ends_like_a_guard || !name.starts_with(b"_") && name.iter().any(u8::is_ascii_uppercase)
 }
 
-/// The next line's directive and operand. `None` at anything else, and at what is hard to be sure of.
+/// The next directive and its operand. `None` at code, and at line continuations, which are not
+/// followed.
 fn next_directive<'a>(rest: &mut &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
     loop {
         *rest = rest.trim_ascii_start();
         if let Some(comment) = rest.strip_prefix(b"/*") {
             let (inside, after) = comment.split_once_str("*/")?;
-            *rest = Some(after).filter(|_| !inside.contains_str("*\\"))?;
+            // A line continuation between `*` and `/` could end the comment earlier.
+            if inside.contains_str("*\\") {
+                return None;
+            }
+            *rest = after;
             continue;
         }
         let line;
@@ -99,7 +106,7 @@ fn next_directive<'a>(rest: &mut &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
     }
 }
 
-/// `None` unless any comment ends with the line.
+/// Strips a trailing comment. `None` if a `/* */` comment does not end exactly where the line does.
 fn without_comment(line: &[u8]) -> Option<&[u8]> {
     let Some(start) = ["//", "/*"].iter().filter_map(|opening| line.find(opening)).min() else {
         return Some(line);
@@ -139,10 +146,10 @@ mod tests {
     }
 
     #[test]
-    fn switches_belong_to_the_next_include() {
+    fn definitions_belong_to_the_next_include() {
         let text = b"#define A\n#define B\t20 // c\n#include <a>\n#include <b>\n#define C\n";
-        let switches = Vec::from_iter(scan(text).includes.into_iter().map(|it| it.switches));
-        assert_eq!(switches, [vec![b"A".to_vec(), b"B\t20".to_vec()], vec![]]);
+        let defines = Vec::from_iter(scan(text).includes.into_iter().map(|it| it.defines));
+        assert_eq!(defines, [vec![b"A".to_vec(), b"B\t20".to_vec()], vec![]]);
     }
 
     #[test]

@@ -1,43 +1,47 @@
-//! Preprocesses a preamble's directives twice in a row, to see what they do to macros.
+//! Preprocesses a prefix twice in a row. A pass reads the same directives again after
+//! `-include-pch`, and that second reading must change nothing.
 
 use std::collections::HashMap;
 
 use anyhow::{Result, ensure};
 use bstr::ByteSlice;
 
-use super::build::Builder;
-use super::walk::Prefix;
-use super::words::{self, Words};
+use super::compiler::Compiler;
+use super::prefix::Prefix;
+use super::words::{self, WordSet};
 use crate::pass::words;
 
-const REPEAT: &[u8] = b"offcc_second_reading";
+const SEPARATOR: &[u8] = b"offcc_second_reading";
 
-/// The preprocessor's output, with the definitions of macros.
+/// The output of `-E -dD` for both readings, with [`SEPARATOR`] between them.
 pub(super) struct Preprocessed(Vec<u8>);
 
 impl Preprocessed {
-    pub(super) fn of(builder: &mut Builder) -> Result<Self> {
-        let prefix = builder.prefix;
-        // `pop_macro` can remove a switch, and prints nothing.
-        let lost = prefix.switches().map(|name| name.as_bstr());
-        let lost =
-            String::from_iter(lost.map(|name| format!("#ifndef {name}\n#define {name}\n#endif\n")));
-        let body = [lost.as_bytes(), REPEAT, b"\n", &prefix.undoing(), &prefix.text].concat();
+    pub(super) fn of(compiler: &mut Compiler) -> Result<Self> {
+        let prefix = compiler.prefix;
+        // `#pragma pop_macro` can undefine a leading macro without a trace in the output. Defining
+        // it again here makes that visible.
+        let restore = |name| format!("#ifndef {name}\n#define {name}\n#endif\n");
+        let restored =
+            String::from_iter(prefix.leading_macros().map(|name| restore(name.as_bstr())));
+        let body =
+            [restored.as_bytes(), SEPARATOR, b"\n", &prefix.undef_lines(), &prefix.text].concat();
         let more = words!["-E", "-P", "-dD", "-w", "-o", "-"];
-        Ok(Self(builder.run(builder.command(builder.options, &more, &body)?)?.stdout))
+        let command = compiler.command(compiler.options, &more, &body)?;
+        Ok(Self(compiler.run(command)?.stdout))
     }
 
     pub(super) fn first_reading(&self) -> &[u8] {
-        self.0.split_once_str(REPEAT).map_or(&self.0, |(first, _)| first)
+        self.0.split_once_str(SEPARATOR).map_or(&self.0, |(first, _)| first)
     }
 
-    /// Those that the first reading defines or removes, the compiler's own included.
+    /// The macros that the first reading defines or undefines, predefined ones included.
     pub(super) fn macros(&self) -> impl Iterator<Item = &[u8]> {
         self.first_reading().lines().filter_map(macro_set_by).map(|(name, _)| name)
     }
 
     /// The word `diagnostic`, and the macros that may expand to it.
-    pub(super) fn leading_to_diagnostic_pragmas(&self) -> Words {
+    pub(super) fn leading_to_diagnostic_pragmas(&self) -> WordSet {
         let mut users = HashMap::<_, Vec<_>>::new();
         for (name, definition) in self.first_reading().lines().filter_map(macro_set_by) {
             words::of(definition.unwrap_or_default())
@@ -51,13 +55,13 @@ impl Preprocessed {
         found.into_iter().collect()
     }
 
-    /// Switches, and a header without a guard such as `<cassert>`, are read again after the preamble.
-    /// That must give no code, and leave every macro as it was.
+    /// The source's leading macros, and any header without a guard such as `<cassert>`, are read
+    /// again after the preamble. That must give no code, and leave every macro as it was.
     pub(super) fn check_second_reading(&self, prefix: &Prefix) -> Result<()> {
-        // Even an equal definition would show, in the notes of diagnostics.
-        let is_set_once = |switch| self.macros().filter(|name| *name == switch).count() == 1;
+        // Even an identical redefinition moves the location that notes in diagnostics show.
+        let is_set_once = |leading| self.macros().filter(|name| *name == leading).count() == 1;
         ensure!(
-            prefix.switches().all(is_set_once),
+            prefix.leading_macros().all(is_set_once),
             "a macro that is defined before its headers is also set elsewhere"
         );
         let macros_after = |text| {
@@ -67,7 +71,7 @@ impl Preprocessed {
             macros
         };
         let first = self.first_reading();
-        let second = self.0.get(first.len() + REPEAT.len()..).unwrap_or(first);
+        let second = self.0.get(first.len() + SEPARATOR.len()..).unwrap_or(first);
         let is_silent = |line: &[u8]| line.trim_ascii().is_empty() || macro_set_by(line).is_some();
         ensure!(
             second.lines().all(is_silent) && macros_after(&self.0[..]) == macros_after(first),

@@ -13,15 +13,15 @@ use crate::pass::Pass;
 
 const GROUPS: [&str; 5] = ["everything", "all", "most", "unused", "unused-private-field"];
 
-/// `by_pragma` has the flags that the headers' pragmas turn on.
+/// Whether the warning may be on. `by_pragma` has the `-W` flags that the headers' pragmas turn on.
 pub(super) fn may_be_reported(pass: &Pass, by_pragma: &[Vec<u8>]) -> bool {
     let warnings = pass.options.with(Meaning::Warning);
-    let mut choices = warnings.filter_map(|flag| choice(flag.as_encoded_bytes()));
-    choices.next_back() == Some(true) || by_pragma.iter().any(|flag| choice(flag).is_some())
+    let mut effects = warnings.filter_map(|flag| effect_of(flag.as_encoded_bytes()));
+    effects.next_back() == Some(true) || by_pragma.iter().any(|flag| effect_of(flag).is_some())
 }
 
-/// Whether `flag` turns the warning on, if it has a say.
-fn choice(flag: &[u8]) -> Option<bool> {
+/// Whether `flag` turns the warning on or off. `None` if it does not affect it.
+fn effect_of(flag: &[u8]) -> Option<bool> {
     let name = flag.to_str().ok()?.strip_prefix("-W")?;
     let starts = ["error=", "fatal-errors=", "no-"];
     let group = starts.iter().find_map(|start| name.strip_prefix(start)).unwrap_or(name);
@@ -53,7 +53,7 @@ pub(super) fn unused<'a>(ast: &'a Ast) -> Vec<Node<'a>> {
     fields
 }
 
-/// Only the parser lists fields, so a template's instance has none.
+/// Clang adds only parsed fields to `UnusedPrivateFields`, and none of an instantiation.
 fn is_parsed_class(class: Node) -> bool {
     let is_instance = |it: Node| it.parent().kind().ends_with_str("TemplateDecl");
     class.is_any(&["CXXRecordDecl", "ClassTemplateSpecializationDecl"])

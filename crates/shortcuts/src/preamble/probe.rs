@@ -1,5 +1,6 @@
 //! Compiles a small sample with and without a precompiled header, and refuses the header unless
-//! code and warnings are equal. This covers all that the header does whatever the source is.
+//! code and warnings are equal. This checks every effect of the header that does not depend on the
+//! source.
 
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
@@ -11,8 +12,8 @@ use offcc_cache::Digest;
 use offcc_cc1::{Args, Meaning, Tag};
 
 use super::audit;
-use super::build::Builder;
-use crate::ir::{Counted, Ir};
+use super::compiler::Compiler;
+use crate::ir::{DigestOptions, Ir};
 use crate::pass::words;
 
 /// Shows pragmas that are still in force: packing, visibility, sections, arithmetic, targets.
@@ -42,18 +43,19 @@ OFFCC_SIDE int offcc_precision = __FLT_EVAL_METHOD__;
 #endif
 double offcc_unmarked_function(double offcc_a) { return offcc_a * offcc_a + offcc_a; }
 "#;
-/// Marks on macros raise these, though not in the main file.
-const MARKS: &str = r#"
+/// Turns on the warnings about macros that `#pragma clang deprecated`, `restrict_expansion` or
+/// `final` has annotated. The line marker leaves the main file, where they are not raised.
+const MACRO_ANNOTATION_WARNINGS: &str = r#"
 #pragma clang diagnostic warning "-Wdeprecated-pragma"
 #pragma clang diagnostic warning "-Wrestrict-expansion"
 #pragma clang diagnostic warning "-Wfinal-macro"
 # 1 "offcc-macros.h" 1
 "#;
 /// The status with which Clang ends after a fatal error of LLVM's.
-const POISONED: i32 = 70;
+const FATAL_ERROR_STATUS: i32 = 70;
 
-pub(super) struct Probed {
-    /// How many dynamic initialisers the preamble has whatever the source is.
+pub(super) struct ProbeResult {
+    /// The number of dynamic initialisers that every pass from the preamble emits.
     pub(super) initialisers: u64,
     /// Whether a pass reads one of the headers again, because it has no guard.
     pub(super) reads_again: bool,
@@ -62,21 +64,22 @@ pub(super) struct Probed {
 struct Compiled {
     code: Digest,
     warnings: Vec<Vec<u8>>,
-    probed: Probed,
+    result: ProbeResult,
 }
 
-/// `printed` is what the compiler printed as it made `file`. None of `macros` may be left pushed or marked.
+/// `printed` is what Clang printed while it precompiled `file`. Fails if the headers leave one of
+/// `macros` pushed or annotated.
 pub(super) fn check(
-    builder: &mut Builder,
+    compiler: &mut Compiler,
     file: &Path,
     macros: &BTreeSet<Vec<u8>>,
     printed: &[u8],
-) -> Result<Probed> {
+) -> Result<ProbeResult> {
     let body = sample(macros);
-    let plain = compile(builder, &words!["-DOFFCC_IS_PLAIN"], &body);
+    let plain = compile(compiler, &words!["-DOFFCC_IS_PLAIN"], &body);
     let plain = plain.context("its headers leave a pragma open")?;
     let with_header = words!["-include-pch", file, "-H", "-sys-header-deps"];
-    let with_header = compile(builder, &with_header, &body)
+    let with_header = compile(compiler, &with_header, &body)
         .context("its headers cannot be read twice, or always need a part that is not saved")?;
     ensure!(
         plain.code == with_header.code,
@@ -86,17 +89,19 @@ pub(super) fn check(
         plain.warnings == [warnings_in(printed), with_header.warnings].concat(),
         "its headers give other warnings when they are precompiled"
     );
-    check_poison(builder, file)?;
-    Ok(with_header.probed)
+    check_poison(compiler, file)?;
+    Ok(with_header.result)
 }
 
 fn sample(macros: &BTreeSet<Vec<u8>>) -> String {
     let names = || macros.iter().map(|name| name.as_bstr());
-    // No mark is saved, and to use a switch after the preamble would hide that it counts as unused.
-    let mut text = [SAMPLE, MARKS, "#ifdef OFFCC_IS_PLAIN\n"].concat();
+    // Clang saves no annotation, so only the plain compile needs to use each macro. A use after the
+    // preamble would hide a difference in `-Wunused-macros`.
+    let mut text = [SAMPLE, MACRO_ANNOTATION_WARNINGS, "#ifdef OFFCC_IS_PLAIN\n"].concat();
     text.extend(names().map(|name| format!("#ifdef {name}\n#endif\n")));
     text += "#endif\n";
-    // A stack that the headers leave open gives the macro another meaning here.
+    // If the headers left a `push_macro` open, `pop_macro` changes the value and reaches the
+    // `#error`.
     text.extend(names().map(|name| {
         format!(
             "#undef {name}\n#define {name} 7531\n#pragma pop_macro(\"{name}\")\n\
@@ -106,8 +111,9 @@ fn sample(macros: &BTreeSet<Vec<u8>>) -> String {
     text + "#pragma clang diagnostic pop\n"
 }
 
-fn compile(builder: &mut Builder, more: &[&OsStr], body: &str) -> Result<Compiled> {
-    // The sample uses none of the headers' functions, which may be an error to a real source.
+fn compile(compiler: &mut Compiler, more: &[&OsStr], body: &str) -> Result<Compiled> {
+    // The sample uses none of the headers' functions, so `-Werror` could fail it where a real
+    // source passes.
     let as_warning = |(flag, tag): (&OsStr, Tag)| -> Option<(OsString, Tag)> {
         if !tag.has(Meaning::WarningsAsErrors) {
             return Some((flag.into(), tag));
@@ -115,7 +121,7 @@ fn compile(builder: &mut Builder, more: &[&OsStr], body: &str) -> Result<Compile
         let group = flag.to_str()?.strip_prefix("-Werror=")?;
         Some((format!("-W{group}").into(), Tag::default()))
     };
-    let lenient = Vec::from_iter(builder.options.iter().filter_map(as_warning));
+    let lenient = Vec::from_iter(compiler.options.iter().filter_map(as_warning));
     let options = Args::from_iter(lenient.iter().map(|(flag, tag)| (flag.as_os_str(), *tag)));
     let action = words![
         "-emit-llvm",
@@ -126,17 +132,17 @@ fn compile(builder: &mut Builder, more: &[&OsStr], body: &str) -> Result<Compile
         "-o",
         "-"
     ];
-    let command = builder.command(&options, &[more, &action].concat(), body.as_bytes())?;
-    let output = builder.run(command)?;
+    let command = compiler.command(&options, &[more, &action].concat(), body.as_bytes())?;
+    let output = compiler.run(command)?;
     let is_header = |line: &[u8]| {
         let name = line.strip_prefix(b"\x1b[0m").unwrap_or(line).strip_prefix(b". ");
         name.is_some_and(|name| name != b"offcc-macros.h")
     };
     let ir = Ir(output.stdout);
     Ok(Compiled {
-        code: ir.digest(Counted { locations: false, source_folder: true }),
+        code: ir.digest(DigestOptions { locations: false, source_folder: true }),
         warnings: warnings_in(&output.stderr),
-        probed: Probed {
+        result: ProbeResult {
             initialisers: super::count_initialisers(ir.functions()),
             reads_again: output.stderr.lines().any(is_header),
         },
@@ -148,13 +154,13 @@ fn warnings_in(printed: &[u8]) -> Vec<Vec<u8>> {
     headings.map(|line| line.replace("\x1b[0m", "")).collect()
 }
 
-/// Shows that this Clang stops at a poisoned function even where it has no code to generate for it.
-fn check_poison(builder: &mut Builder, file: &Path) -> Result<()> {
-    let (both, caller) = (audit::both_sides(builder.pass), audit::CALLER);
+/// Checks that this Clang stops at a poisoned function even if only a dead branch calls it.
+fn check_poison(compiler: &mut Compiler, file: &Path) -> Result<()> {
+    let (both, caller) = (audit::host_device_attribute(compiler.pass), audit::CALLER);
     let body = format!("{both} void offcc_function(void) {{ if (0) {caller}(); }}\n");
     let more = words!["-include-pch", file, "-emit-llvm-only", "-disable-llvm-passes", "-w"];
-    let command = builder.command(builder.options, &more, body.as_bytes())?;
-    let status = builder.cache.observe(builder.task, command)?.output.status;
-    ensure!(status.code() == Some(POISONED), audit::UNKNOWN_LAYOUT);
+    let command = compiler.command(compiler.options, &more, body.as_bytes())?;
+    let status = compiler.cache.observe(compiler.task, command)?.output.status;
+    ensure!(status.code() == Some(FATAL_ERROR_STATUS), audit::UNKNOWN_LAYOUT);
     Ok(())
 }

@@ -1,7 +1,7 @@
-//! Finds lambdas and unnamed types whose numbers a precompiled header would start again.
+//! Finds lambdas and unnamed types whose mangling numbers would differ after a precompiled header.
 //!
-//! Clang counts them in each function, and in each namespace across the whole file. It does not
-//! save the second count.
+//! Clang numbers them per function, and per namespace across the translation unit. It does not save
+//! the namespaces' counters (`MangleNumberingContexts`).
 
 use std::collections::HashSet;
 
@@ -11,11 +11,11 @@ use cpp_demangle::Symbol;
 use super::ast::{Ast, Node};
 use super::deferred::{is_lambda_class, own_nodes};
 
-const MARKS: [&str; 2] = ["Ul", "$_"];
+const UNNAMED_MANGLINGS: [&str; 2] = ["Ul", "$_"];
 
-/// The functions with several local types that have no name, or the same one. Clang may number those as
-/// it needs their symbols, and a precompiled header loads them in another order. An inline function's
-/// lambdas have their numbers already.
+/// The functions with several local types that are unnamed or share a name. Clang may number these
+/// in the order in which it mangles them, which a precompiled header changes. Lambdas in inline
+/// functions are numbered as they are parsed, and are safe.
 pub(super) fn numbered_by_use<'a>(ast: &'a Ast) -> impl Iterator<Item = Node<'a>> {
     ast.nodes().filter(|it| it.is_function() && !it.is_in_template()).filter(|&function| {
         let is_inline = ["inline", "implicit-inline"].iter().any(|it| function.has_flag(it));
@@ -29,18 +29,18 @@ pub(super) fn numbered_by_use<'a>(ast: &'a Ast) -> impl Iterator<Item = Node<'a>
     })
 }
 
-/// Whether a symbol in `code` may hold such a number.
+/// Whether a symbol in `code` may hold a number from a namespace's counter.
 pub(super) fn is_numbered_across_files(code: &[u8]) -> bool {
     let ends_symbol = |byte: &u8| !byte.is_ascii_alphanumeric() && !b"_$".contains(byte);
     let mut symbols = HashSet::new();
-    for mark in MARKS {
+    for mangling in UNNAMED_MANGLINGS {
         let mut rest = code;
-        while let Some(at) = rest.find(mark) {
+        while let Some(at) = rest.find(mangling) {
             let start = rest[..at].iter().rposition(ends_symbol).map_or(0, |before| before + 1);
             let end = rest[at..].iter().position(ends_symbol).map_or(rest.len(), |n| at + n);
             let symbol = rest[start..end].find("_Z").map(|skip| &rest[start + skip..end]);
             // The name of a comdat is `$` and a symbol.
-            symbols.extend(symbol.filter(|symbol| symbol.contains_str(mark)));
+            symbols.extend(symbol.filter(|symbol| symbol.contains_str(mangling)));
             rest = &rest[end..];
         }
     }
@@ -54,7 +54,8 @@ fn has_only_local_numbers(symbol: &[u8]) -> bool {
     let is_own_scope = |scope: &str| {
         let last = scope.rsplit(|it: char| !it.is_alphanumeric() && it != '_').next();
         let last = last.unwrap_or_default();
-        // `main` and C functions show no parameters. A variable may count its own lambdas.
+        // `main` and C functions are mangled without parameters. A variable's initialiser has its
+        // own counter.
         let spellings = [format!("Z{}{last}E", last.len()), format!("{}{last}M", last.len())];
         let has_parameters =
             scope.ends_with([')', '&']) && !scope.ends_with("(anonymous namespace)");
@@ -66,10 +67,11 @@ fn has_only_local_numbers(symbol: &[u8]) -> bool {
     places.all(|(at, _)| name[..at].strip_suffix("::").is_some_and(is_own_scope))
 }
 
-/// For symbols that the demangler does not know, as in libcu++. Each local name is spelled as `Z`,
-/// its function, `E` and itself.
+/// A fallback for symbols that `cpp_demangle` rejects, as in libcu++. A local name is mangled as `Z
+/// <function> E <name>`.
 fn seems_local(symbol: &[u8]) -> bool {
-    let places = Vec::from_iter(MARKS.iter().flat_map(|mark| symbol.find_iter(mark)));
+    let places =
+        Vec::from_iter(UNNAMED_MANGLINGS.iter().flat_map(|mangling| symbol.find_iter(mangling)));
     let follows_function = |&at: &usize| {
         let start = symbol[..at].trim_end_with(|it| it.is_ascii_digit());
         ["E", "EN", "ENK"].iter().any(|end| start.ends_with_str(end))

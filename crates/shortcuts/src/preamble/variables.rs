@@ -1,22 +1,23 @@
-//! What a precompiled header changes for the variables in it.
+//! Finds the variables that Clang loads lazily from a precompiled header, and so may emit late or
+//! not at all.
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use bstr::ByteSlice;
 
 use super::ast::{Ast, Node};
 use super::deferred::Target;
-use super::words::Words;
+use super::words::WordSet;
 
-/// The variables that the code generator gets only when the source first names them.
+/// The names of the variables that `CodeGenModule` sees only when the source first uses them.
 ///
-/// A plain pass gets each where it is defined, and initialises them in that order.
+/// A plain pass sees each at its definition, and initialises them in that order.
 #[derive(Default, BorshSerialize, BorshDeserialize)]
 pub(super) struct LazyVariables {
-    all: Words,
+    all: WordSet,
     /// Those whose initialiser may run when the program starts.
-    initialised: Words,
+    initialised: WordSet,
     /// The device variables that the preamble's host code uses.
-    of_host_code: Words,
+    of_host_code: WordSet,
 }
 
 impl LazyVariables {

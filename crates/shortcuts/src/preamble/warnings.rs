@@ -3,11 +3,12 @@
 
 use bstr::ByteSlice;
 
-use super::walk::Prefix;
+use super::prefix::Prefix;
 
 const INCLUDED_FROM: &[u8] = b"In file included from ";
 
-/// `of_preamble` was printed for the made-up source `own_name`, whose lines are those of `prefix`.
+/// Joins both sets of warnings under one total. `of_preamble` was printed for the synthetic source
+/// `own_name`, whose include lines are replaced by the real include stacks.
 pub(super) fn join(
     of_preamble: &[u8],
     own_name: &[u8],
@@ -21,7 +22,7 @@ pub(super) fn join(
         let number = line.strip_prefix(INCLUDED_FROM).and_then(|rest| rest.strip_prefix(own_name));
         let number =
             number.and_then(|it| it.trim_ascii_end().to_str().ok()?.trim_matches(':').parse().ok());
-        match number.and_then(|number: usize| prefix.chains.get(number.checked_sub(1)?)) {
+        match number.and_then(|number: usize| prefix.include_stacks.get(number.checked_sub(1)?)) {
             Some(chain) => {
                 chain.iter().for_each(|place| text.extend([INCLUDED_FROM, place, b":\n"].concat()))
             }
@@ -43,7 +44,8 @@ pub(super) fn join(
 /// one is about a line before an include of the preamble's.
 pub(super) fn come_after(prefix: &Prefix, of_body: &[u8]) -> bool {
     let number = |text: &[u8]| text.split_str(":").next()?.to_str().ok()?.parse::<u64>().ok();
-    let mut includes = prefix.chains.iter().flatten().filter_map(|it| it.rsplit_once_str(":"));
+    let mut includes =
+        prefix.include_stacks.iter().flatten().filter_map(|it| it.rsplit_once_str(":"));
     includes.all(|(path, include_line)| {
         let headings = of_body.lines().filter(|line| line.contains_str("warning: "));
         let mut lines =
@@ -52,7 +54,7 @@ pub(super) fn come_after(prefix: &Prefix, of_body: &[u8]) -> bool {
     })
 }
 
-/// Whether all mentions of the made-up source are ones that [`join`] replaces.
+/// Whether the synthetic source is named only in lines that [`join`] replaces.
 pub(super) fn can_be_joined(of_preamble: &[u8], own_name: &[u8]) -> bool {
     let name = own_name.rsplit_str("/").next().unwrap_or_default();
     let start = [INCLUDED_FROM, own_name, b":"].concat();
@@ -60,8 +62,8 @@ pub(super) fn can_be_joined(of_preamble: &[u8], own_name: &[u8]) -> bool {
         && !of_preamble.contains_str("In included file")
 }
 
-/// Takes off a last line such as `2 warnings generated when compiling for host.`, and gives its
-/// count and what follows `generated`.
+/// Splits off a last line such as `2 warnings generated when compiling for host.`, and returns its
+/// count and the text after `generated`.
 fn split_total(text: &[u8]) -> (&[u8], Option<(u64, &[u8])>) {
     let last = text.lines_with_terminator().next_back().unwrap_or_default();
     // A colour may be switched off at the start of the line.

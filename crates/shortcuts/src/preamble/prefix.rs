@@ -1,6 +1,6 @@
 //! Follows a source's leading includes downwards, and lists the points at which a preamble can end.
 //!
-//! Files rarely share their first line, but they share what it leads to.
+//! Sources rarely start with the same include, but their first headers often do.
 
 use std::ffi::OsStr;
 use std::fs;
@@ -15,19 +15,19 @@ use offcc_job::PreambleScope;
 use super::leading::{self, Include, Leading};
 use crate::pass::Pass;
 
-const DEEPEST: usize = 6;
-const MOST_PREFIXES: usize = 64;
+const MAX_DEPTH: usize = 6;
+const MAX_PREFIXES: usize = 64;
 
 /// A point just after a header has been read to its end.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Prefix {
-    /// Directives that set the same switches and read the same headers under the same names, from a
-    /// file in `folder`.
+    /// `#define` and `#include` lines that bring a file in `folder` to this point, with each header
+    /// spelled as the source reaches it.
     pub(super) text: Vec<u8>,
-    /// For each of them, the includes that lead to it in the source, each as `PATH:LINE`. A switch
-    /// has none.
-    pub(super) chains: Vec<Vec<Vec<u8>>>,
-    /// A relative path, if any of the directives needs one.
+    /// For each line of `text`, its include stack in the real source, as `PATH:LINE` entries. That
+    /// of a `#define` is empty.
+    pub(super) include_stacks: Vec<Vec<Vec<u8>>>,
+    /// The folder to compile `text` in, if any of its includes is relative.
     pub(super) folder: Option<Vec<u8>>,
     /// The source, and the headers that are still open at this point.
     pub(super) includers: Vec<(PathBuf, Digest)>,
@@ -40,24 +40,24 @@ pub(super) struct Prefix {
 }
 
 impl Prefix {
-    /// The names that it defines.
-    pub(super) fn switches(&self) -> impl Iterator<Item = &[u8]> {
-        let switches = self.text.lines().filter_map(|line| line.strip_prefix(b"#define "));
-        switches.filter_map(|switch| switch.fields_with(char::is_whitespace).next())
+    /// The leading macros: those that `text` defines before or between its includes.
+    pub(super) fn leading_macros(&self) -> impl Iterator<Item = &[u8]> {
+        let definitions = self.text.lines().filter_map(|line| line.strip_prefix(b"#define "));
+        definitions.filter_map(|it| it.fields_with(char::is_whitespace).next())
     }
 
-    /// Directives that take the switches back, so that the source can define them itself.
-    pub(super) fn undoing(&self) -> Vec<u8> {
-        self.switches().flat_map(|name| [b"#undef ", name, b"\n"].concat()).collect()
+    /// An `#undef` for each leading macro, so that the source can define it again.
+    pub(super) fn undef_lines(&self) -> Vec<u8> {
+        self.leading_macros().flat_map(|name| [b"#undef ", name, b"\n"].concat()).collect()
     }
 
-    /// The name of a made-up source that starts with the directives.
+    /// The path of the synthetic source that starts with `text`.
     pub(super) fn source_name(&self) -> Vec<u8> {
         [self.folder.as_deref().unwrap_or(b"."), b"/offcc-preamble.h"].concat()
     }
 }
 
-/// From the shortest, which has only the headers that flags include.
+/// The prefixes of the pass's source, shortest first. The first has only the headers of `-include`.
 pub(super) fn prefixes(pass: &Pass, scope: PreambleScope) -> Vec<Prefix> {
     let folders = |meaning| -> Vec<_> {
         let folders = pass.options.values(meaning).map(OsStr::as_bytes);
@@ -67,10 +67,14 @@ pub(super) fn prefixes(pass: &Pass, scope: PreambleScope) -> Vec<Prefix> {
     let real = |folder: &[u8]| fs::canonicalize(OsStr::from_bytes(folder)).ok();
     let system: Vec<_> =
         pass.system_folders().filter_map(|folder| real(folder.as_bytes())).collect();
-    let mut for_all = folders(Meaning::IncludeFolder);
-    for_all.retain(|folder| real(folder).is_some_and(|folder| !system.contains(&folder)));
-    let mut walk =
-        Walk { scope, for_quotes: folders(Meaning::QuoteFolder), for_all, found: Vec::new() };
+    let mut include_folders = folders(Meaning::IncludeFolder);
+    include_folders.retain(|folder| real(folder).is_some_and(|folder| !system.contains(&folder)));
+    let mut walk = Walk {
+        scope,
+        quote_folders: folders(Meaning::QuoteFolder),
+        include_folders,
+        found: Vec::new(),
+    };
     if let Some(source) = Header::read(pass.source.into()) {
         walk.found.push(Prefix {
             includers: vec![(source.path.clone(), source.digest)],
@@ -83,8 +87,8 @@ pub(super) fn prefixes(pass: &Pass, scope: PreambleScope) -> Vec<Prefix> {
 
 struct Walk<'a> {
     scope: PreambleScope,
-    for_quotes: Vec<&'a [u8]>,
-    for_all: Vec<&'a [u8]>,
+    quote_folders: Vec<&'a [u8]>,
+    include_folders: Vec<&'a [u8]>,
     found: Vec<Prefix>,
 }
 
@@ -93,8 +97,8 @@ struct Header {
     digest: Digest,
     leading: Leading,
     may_have_guard: bool,
-    /// Whether it matters in which of the search folders it was found.
-    searches_on: bool,
+    /// `#include_next` depends on the search folder in which the header was found.
+    has_include_next: bool,
 }
 
 impl Header {
@@ -104,7 +108,10 @@ impl Header {
     }
 
     fn read(path: PathBuf) -> Option<Self> {
-        let text = path.is_file().then(|| fs::read(&path).ok())??;
+        if !path.is_file() {
+            return None;
+        }
+        let text = fs::read(&path).ok()?;
         let may_have_guard =
             ["once", "ifndef", "defined"].iter().any(|word| text.contains_str(word));
         Some(Self {
@@ -112,25 +119,32 @@ impl Header {
             digest: Digest::of(&text),
             leading: leading::scan(&text),
             may_have_guard,
-            searches_on: text.contains_str("include_next"),
+            has_include_next: text.contains_str("include_next"),
         })
     }
 
-    /// The name by which `includer` could also reach it, so that both spellings share a preamble.
+    /// The header's path relative to the folder of `includer`, so that `"a.h"` and a search through
+    /// `-I` share a preamble.
     fn name_beside(&self, includer: &Self) -> Option<&[u8]> {
         let rest = self.path.as_os_str().as_bytes().strip_prefix(includer.folder())?;
-        rest.strip_prefix(b"/").filter(|_| !self.searches_on)
+        rest.strip_prefix(b"/").filter(|_| !self.has_include_next)
     }
 
-    /// As Clang spells it.
+    /// The header's folder, as Clang spells it.
     fn folder(&self) -> &[u8] {
         self.path.as_os_str().as_bytes().rsplit_once_str("/").map_or(b".", |(folder, _)| folder)
     }
 }
 
 impl Walk<'_> {
-    /// `None` once no longer prefix can be had.
-    fn descend(&mut self, file: &Header, mut prefix: Prefix, chain: &[Vec<u8>]) -> Option<()> {
+    /// Records a prefix after each leading include of `file`, and inside those headers. Returns
+    /// `None` if it had to stop early.
+    fn descend(
+        &mut self,
+        file: &Header,
+        mut prefix: Prefix,
+        include_stack: &[Vec<u8>],
+    ) -> Option<()> {
         prefix.includers.push((file.path.clone(), file.digest));
         if file.leading.guard.as_ref().is_some_and(|guard| prefix.guards.contains(guard)) {
             return None;
@@ -138,13 +152,13 @@ impl Walk<'_> {
         prefix.guards.extend(file.leading.guard.clone());
         for include in &file.leading.includes {
             self.found.last_mut()?.next.get_or_insert_with(|| include.name.clone());
-            for switch in &include.switches {
-                prefix.text.extend([b"#define ", &switch[..], b"\n"].concat());
-                prefix.chains.push(Vec::new());
+            for definition in &include.defines {
+                prefix.text.extend([b"#define ", &definition[..], b"\n"].concat());
+                prefix.include_stacks.push(Vec::new());
             }
             let place = [file.path.as_os_str().as_bytes(), format!(":{}", include.line).as_bytes()]
                 .concat();
-            let chain = [chain, &[place]].concat();
+            let include_stack = [include_stack, &[place]].concat();
             let beside =
                 include.is_quoted.then(|| Header::find(file.folder(), &include.name)).flatten();
             let is_beside = beside.is_some();
@@ -153,8 +167,12 @@ impl Walk<'_> {
                 true => Some((header, &include.name[..])),
                 false => Some((header, header.name_beside(file)?)),
             });
-            let directive =
-                directive(include, neighbour, prefix.folder.clone(), !self.for_quotes.is_empty());
+            let directive = directive(
+                include,
+                neighbour,
+                prefix.folder.clone(),
+                !self.quote_folders.is_empty(),
+            );
             if let Some(header) = &header {
                 let is_new = |list: &[(PathBuf, Digest)]| {
                     list.iter().all(|(_, digest)| *digest != header.digest)
@@ -162,11 +180,11 @@ impl Walk<'_> {
                 if !is_new(&prefix.includers) {
                     return None;
                 }
-                if prefix.includers.len() < DEEPEST
-                    && self.found.len() < MOST_PREFIXES
+                if prefix.includers.len() < MAX_DEPTH
+                    && self.found.len() < MAX_PREFIXES
                     && is_new(&prefix.own_headers)
                 {
-                    self.descend(header, prefix.clone(), &chain);
+                    self.descend(header, prefix.clone(), &include_stack);
                 }
                 if !header.may_have_guard || self.scope == PreambleScope::System {
                     return None;
@@ -175,22 +193,25 @@ impl Walk<'_> {
             }
             let (line, folder) = directive?;
             prefix.text.extend(line);
-            prefix.chains.push(chain);
+            prefix.include_stacks.push(include_stack);
             prefix.folder = folder;
             self.found.push(prefix.clone());
         }
         Some(())
     }
 
-    /// Looks only among the user's folders: anything else is Clang's to find.
+    /// Searches only `-iquote` and `-I` folders. System headers are left for Clang to find.
     fn search(&self, include: &Include) -> Option<Header> {
-        let for_quotes = self.for_quotes.iter().filter(|_| include.is_quoted);
-        for_quotes.chain(&self.for_all).find_map(|folder| Header::find(folder, &include.name))
+        let quote_folders = self.quote_folders.iter().filter(|_| include.is_quoted);
+        quote_folders
+            .chain(&self.include_folders)
+            .find_map(|folder| Header::find(folder, &include.name))
     }
 }
 
-/// The line that reads `include` from a file in `own_folder`, and that folder once it is settled.
-/// `beside` is the header with its name from there, if it lies beside its includer.
+/// The `#include` line that reaches the same header from the synthetic source, and the folder that
+/// this source must then be in. `own_folder` is that folder if an earlier line has fixed it.
+/// `beside` is the header and its relative name, if it lies in its includer's folder.
 fn directive(
     include: &Include,
     beside: Option<(&Header, &[u8])>,

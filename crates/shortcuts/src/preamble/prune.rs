@@ -1,8 +1,9 @@
-//! Takes work off a precompiled header that no pass needs, and tells when one did after all.
+//! Removes work that a precompiled header would make every pass do, and detects the sources that
+//! need it after all.
 //!
-//! libstdc++'s plain functions, such as `cyl_bessel_jf` and `stoi`, ask for instances of its own
-//! templates, which every pass makes at its end. They hold none of the user's types, so a source
-//! can change them only by specialising the library. Other instances stay.
+//! libstdc++'s non-template functions, such as `cyl_bessel_jf` and `stoi`, leave pending
+//! instantiations that every pass performs at its end. These involve none of the user's types, so a
+//! source can change them only by specialising the library. Other instantiations stay.
 
 use bstr::ByteSlice;
 use offcc_cc1::Meaning;
@@ -13,10 +14,10 @@ use crate::pch::{self, Lists};
 const STRING_HEADERS: [&str; 3] =
     ["/bits/basic_string.h", "/bits/charconv.h", "/ext/string_conversions.h"];
 
-/// A layout that is not known leaves `lists` as they are, and only costs time.
-pub(super) fn lighten(header: &[u8], lists: &mut Lists, pass: &Pass) {
-    if is_for_kernels(pass) {
-        let _ = pch::drop_idle_checks(header, lists);
+/// Errors are ignored: an unknown layout leaves `lists` as they are, which only costs time.
+pub(super) fn prune(header: &[u8], lists: &mut Lists, pass: &Pass) {
+    if is_cuda_or_hip_device(pass) {
+        let _ = pch::drop_needless_checks(header, lists);
     }
     if !pass.shows_system_warnings() {
         let _ = pch::drop_instantiations(header, lists, |user, template| {
@@ -26,26 +27,32 @@ pub(super) fn lighten(header: &[u8], lists: &mut Lists, pass: &Pass) {
                 && template.contains_str("/tr1/")
                 && template.ends_with(b".tcc");
             let is_string =
-                is_for_kernels(pass) && is_for_strings(user) && is_for_strings(template);
+                is_cuda_or_hip_device(pass) && is_for_strings(user) && is_for_strings(template);
             template.contains_str("/c++/") && (is_special_function || is_string)
         });
     }
 }
 
-/// Only on a CUDA or HIP device is each function that goes missing a suspect, and few are.
-pub(super) fn is_for_kernels(pass: &Pass) -> bool {
+/// Whether this is a CUDA or HIP device pass without OpenMP. More can be pruned for those, because
+/// their code has few undefined functions and `Preamble::accepts_ir` checks each one.
+fn is_cuda_or_hip_device(pass: &Pass) -> bool {
     pass.has(Meaning::CudaDevice) && !pass.has(Meaning::OpenMpOption)
 }
 
+/// Whether `symbol` may be undefined only because its instantiation was pruned.
+pub(super) fn may_be_pruned(pass: &Pass, symbol: &[u8]) -> bool {
+    is_cuda_or_hip_device(pass) && is_in_libstdcxx(symbol)
+}
+
 /// Whether `symbol` lies in one of libstdc++'s namespaces.
-pub(super) fn is_standard(symbol: &[u8]) -> bool {
+fn is_in_libstdcxx(symbol: &[u8]) -> bool {
     symbol.strip_prefix(b"_Z").is_some_and(|name| {
         let name = name.trim_start_with(|it| "ZNKVRO".contains(it));
         name.starts_with(b"S") || name.starts_with(b"9__gnu_cxx")
     })
 }
 
-/// Whether `code` names one such as `std::__detail::__cyl_bessel_j<float>`.
+/// Whether `code` names a pruned special function, such as `std::__detail::__cyl_bessel_j<float>`.
 pub(super) fn needs_special_function(code: &[u8]) -> bool {
     const SCOPE: &str = "8__detail";
     code.find_iter(SCOPE).any(|at| {
