@@ -52,7 +52,7 @@ fn a_pipe_is_read_only_by_the_run_that_counts() {
     let [ours, theirs] = [&[OFFCC][..], &[]].map(|launcher| {
         let pipe = project.path("pipe");
         thread::spawn(|| fs::write(pipe, "int piped = 1;"));
-        // A second reader would wait for ever.
+        // If offcc opened the pipe twice, the second read would block for ever.
         let mut timeout = project.start(program("timeout"));
         timeout.arg("300").args(launcher).args(project.words(&format!("{HOST} a.cu")));
         project.take(Finished::of(&mut timeout).ok())

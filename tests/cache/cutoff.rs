@@ -11,8 +11,8 @@ fn only_new_device_code_is_compiled() {
         let runs = |before: &str, factor: u8, more: &str| {
             let kernel = "__global__ void k(float *p) { asm volatile(\"\"); *p = *p *";
             project.source("a.cu", &format!("{before}\n{kernel} {factor} + p[1]; }}"));
-            let tally = project.check(&format!("{flags} -MD {more} a.cu"));
-            [tally.runs("device back end"), tally.runs(tool)]
+            let counters = project.check(&format!("{flags} -MD {more} a.cu"));
+            [counters.runs("device back end"), counters.runs(tool)]
         };
         assert_eq!(runs("", 3, ""), [1, 1]);
         assert_eq!(runs("// A comment.", 3, ""), [0, 0]);
@@ -106,9 +106,9 @@ fn a_host_edit_relinks_no_device_code_and_objects_of_one_source_link_together() 
         for object in ["a.o", "b.o"] {
             project.build(&format!("{HIP} -fgpu-rdc -fPIC a.cu -o {object}"));
         }
-        let tally =
+        let counters =
             project.build("-fgpu-rdc --hip-link -no-hip-rt --offload-arch=gfx90a -shared a.o b.o");
-        assert_eq!(tally.runs("device link"), links, "{:?}", tally.ran());
+        assert_eq!(counters.runs("device link"), links, "{:?}", counters.ran());
     }
 }
 

@@ -59,7 +59,7 @@ fn reads_headers_under(project: &Project, prefix: &[&str], line: &str) -> bool {
     let mut strace = project.start(program("strace"));
     strace.args(["-f", "-o", "calls", "-e", "trace=open,openat"]).args(prefix);
     strace.arg(OFFCC).args(project.words(line));
-    assert_eq!(project.tally(&mut strace).0.hits("host pass"), 1);
+    assert_eq!(project.run_and_count(&mut strace).0.hits("host pass"), 1);
     ["small.h", "large.h"].iter().any(|name| project.read_text("calls").contains(name))
 }
 
@@ -129,7 +129,7 @@ fn two_containers_do_not_keep_rewriting_an_entry() {
         write_headers(&project, [1, 1]);
         fs::rename(project.path("tree"), project.path(copy)).unwrap();
     }
-    // Only then are stamps trusted.
+    // A file's stamp is trusted only once the file is two seconds old.
     thread::sleep(Duration::from_millis(2100));
     let enter = |copy| Mount::new(&project, "mount", &["--bind", copy], "../mounted");
     let first = enter("one");

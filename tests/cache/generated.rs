@@ -15,7 +15,7 @@ use crate::project::{Built, OFFCC, Project};
 use program::Program;
 
 const REPEATS: usize = 40;
-/// Each with whether it is one pass, whose diagnostics reach the user exactly as Clang prints them.
+/// Each mode, and whether it is a single pass, whose diagnostics must match Clang's exactly.
 const MODES: [(&str, bool); 12] = [
     ("-x cuda --offload-arch=sm_80 --cuda-device-only -S", true),
     ("-x cuda --offload-arch=sm_80 --cuda-device-only -fgpu-rdc -S -emit-llvm", true),
@@ -64,7 +64,7 @@ fn generated_programs_compile_as_with_clang() {
     println!("{:#?}", total.counts);
     assert!(total.differences.is_empty(), "{}", total.differences.join("\n"));
     if seeds.count() >= 10 {
-        // Or the comparison would say little about preambles.
+        // The comparison says little unless enough programs used a preamble.
         assert!(total.counts["from a preamble"] * 4 >= total.counts["programs"]);
         assert!(total.counts["rejected by Clang"] > 0);
     }
@@ -132,7 +132,7 @@ fn run(seed: u64, outcome: &mut Outcome) {
             outcome.differences.push(format!("seed {seed}: {difference}"));
             return;
         }
-        // A header that gets no preamble tests little more.
+        // If the header was refused, its other sources would not test preambles.
         if number == 1 && uses == 0 && stats["kinds"]["preamble"]["uncached"].as_u64() > Some(0) {
             let mut reasons = stats["uncached_reasons"].as_object().unwrap().keys();
             return outcome.count(reasons.next().unwrap(), 1);
@@ -144,7 +144,7 @@ fn flags(rng: &mut Rng, mode: &str) -> String {
     let mut pick = |choices: &[&'static str]| *rng.choice(choices).unwrap();
     // Clang 19's OpenMP output for GPUs varies from run to run unless it is optimised.
     let can_be_plain = !mode.contains("-fopenmp --offload-arch");
-    // Clang writes none for HIP's devices alone.
+    // Clang writes no depfile for a device-only HIP compile.
     let has_depfile = !mode.contains("gfx90a --cuda-device-only");
     let flags = [
         pick(if can_be_plain { &["-O0", "-O1", "-O2"] } else { &["-O1"] }),

@@ -1,20 +1,25 @@
-//! The cache and the shortcuts, held to Clang. `offcc cache stats` shows which way each job took.
+//! Compares the cache and the shortcuts with Clang. `offcc cache stats` shows how each job ran.
 
+mod cases;
+mod clang_query;
 mod clock;
 mod commands;
 mod cutoff;
 mod file_systems;
 mod generated;
-mod giving_way;
 mod observer;
 mod preamble_deferred;
 mod preamble_files;
-mod preamble_lightening;
 mod preamble_openmp;
+mod preamble_pruning;
 mod preamble_state;
 mod preamble_variables;
 mod project;
-mod question;
+mod skipped_shortcuts;
 mod stale;
 mod store;
-mod trap;
+
+/// The names that `commands.rs` and `preamble_openmp.rs` use.
+mod trap {
+    pub(crate) use crate::cases::{Cases as Traps, Expected as Fate, padded};
+}

@@ -10,9 +10,9 @@ use crate::project::{HOST, OFFCC, Project};
 fn runs_uncached(project: &Project, mut offcc: Command) {
     let line = format!("{HOST} -MD a.cu");
     project.source("a.cu", "#warning kept\n__global__ void k() {}");
-    let (tally, ours) = project.tally(offcc.args(project.words(&line)));
+    let (counters, ours) = project.run_and_count(offcc.args(project.words(&line)));
     assert_eq!(project.take(ours).difference(&project.take(project.clang(&line).ok())), None);
-    assert!(tally.reasons().contains("its calls cannot be watched"), "{}", tally.reasons());
+    assert!(counters.reasons().contains("its calls cannot be watched"), "{}", counters.reasons());
     assert_eq!(project.stats()["results"], 0);
     project.assert_no_litter();
 }

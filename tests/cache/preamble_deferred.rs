@@ -2,9 +2,9 @@
 
 use offcc_testkit::Llvm;
 
+use crate::cases::Cases;
+use crate::cases::Expected::{Declined, Error, Used};
 use crate::project::{GCN, HOST, PTX};
-use crate::trap::Fate::{Declined, Error, Used};
-use crate::trap::Traps;
 
 const KERNEL: &str = "__global__ void k(int *p) { *p = both(*p); }";
 const HOST_CODE: &str = "int f() { return both(1); }";
@@ -18,7 +18,7 @@ fn both(before: &str, body: &str) -> String {
 
 #[test]
 fn what_a_device_cannot_do() {
-    let traps = Traps::with(Llvm::V22);
+    let cases = Cases::with(Llvm::V22);
     for (name, body, message) in [
         ("throw", "if (n) throw n; return 0;", "cannot use 'throw'"),
         ("try", "try { return n; } catch (...) { return 0; }", "cannot use 'try'"),
@@ -26,21 +26,21 @@ fn what_a_device_cannot_do() {
         ("folded array", "const double m = 2; int a[(int)m] = {}; return *a;", "variable-length"),
         ("assembly", "if (false) asm(\"\" : \"+a\"(n)); return n;", "invalid output constraint"),
     ] {
-        traps.header(name, &format!("{PTX} -w"), &both("", body), KERNEL, Error(message));
+        cases.header(name, &format!("{PTX} -w"), &both("", body), KERNEL, Error(message));
     }
     let arguments = both("", "__builtin_va_list a; return 0 ? __builtin_va_arg(a, int) : n;");
-    traps.header("arguments", PTX, &arguments, KERNEL, Declined);
+    cases.header("arguments", PTX, &arguments, KERNEL, Declined);
     let thread = both("thread_local int a;", "return 0 ? a : n;");
-    traps.header("thread", PTX, &thread, KERNEL, Error(TO_HOST));
+    cases.header("thread", PTX, &thread, KERNEL, Error(TO_HOST));
     let throws = both("", "if (n) throw n; return 0;");
-    traps.header("unused", PTX, &throws, "__global__ void k() {}", Used);
-    traps.header("on the host", HOST, &throws, HOST_CODE, Used);
+    cases.header("unused", PTX, &throws, "__global__ void k() {}", Used);
+    cases.header("on the host", HOST, &throws, HOST_CODE, Used);
 }
 
 #[test]
 fn uses_of_the_host_that_leave_no_symbol() {
     for llvm in Llvm::of_tier() {
-        let traps = Traps::with(llvm);
+        let cases = Cases::with(llvm);
         for (name, before, body) in [
             ("call", "inline int host() { return 1; }", "return host();"),
             ("dead branch", "void log(int);", "if (false) log(n); return n;"),
@@ -48,23 +48,23 @@ fn uses_of_the_host_that_leave_no_symbol() {
             ("constructor", "struct S { S(); }; typedef S A[2];", "if (0) { A a; } return n;"),
             ("destructor", "struct S { ~S(); };", "if (0) { S s; } return n;"),
         ] {
-            traps.header(name, GCN, &both(before, body), KERNEL, Error(TO_HOST));
+            cases.header(name, GCN, &both(before, body), KERNEL, Error(TO_HOST));
         }
         let header = both("void log(int);", "log(n); return n;");
         let dead = "__global__ void k() { if (false) both(1); }";
-        traps.header("dead in the source", PTX, &header, dead, Error(TO_HOST));
+        cases.header("dead in the source", PTX, &header, dead, Error(TO_HOST));
         let outer = format!("{header} inline __device__ int outer() {{ return 0 && both(1); }}");
         let body = "__global__ void k() { outer(); }";
-        traps.header("dead on the way", PTX, &outer, body, Error(TO_HOST));
+        cases.header("dead on the way", PTX, &outer, body, Error(TO_HOST));
         let folded = "int host(); constexpr int both(int n) { return n ? n : host(); }";
         let body = "__global__ void k(int *p) { const int n = both(1); *p = n; }";
-        traps.header("constant", PTX, folded, body, Error(TO_HOST));
+        cases.header("constant", PTX, folded, body, Error(TO_HOST));
     }
 }
 
 #[test]
 fn uses_of_a_device_by_the_host() {
-    let traps = Traps::with(Llvm::V22);
+    let cases = Cases::with(Llvm::V22);
     for (name, before, body) in [
         ("call", "inline __device__ int device() { return 1; }", "return device();"),
         ("method", "struct S { __device__ int operator()(); };", "return S()();"),
@@ -75,7 +75,7 @@ fn uses_of_a_device_by_the_host() {
         ),
         ("constructor", "struct S { __device__ S() {} };", "if (0) S(); return n;"),
     ] {
-        traps.header(name, HOST, &both(before, body), HOST_CODE, Error(TO_DEVICE));
+        cases.header(name, HOST, &both(before, body), HOST_CODE, Error(TO_DEVICE));
     }
     let unseen = [
         (
@@ -91,7 +91,7 @@ fn uses_of_a_device_by_the_host() {
             "struct A {}; struct T { HD T(); }; HD void *operator new(unsigned long, A);
             __device__ void operator delete(void *, A); inline HD T *f() { return new (A{}) T; }",
         ),
-        // Neither a name nor a message may pass for a part of Clang's dump.
+        // Names and messages that look like parts of `-ast-dump-all` must not confuse its parser.
         ("name", "__device__ int implicit(); inline HD int f() { return 0 && implicit(); }"),
         (
             "message",
@@ -100,57 +100,57 @@ fn uses_of_a_device_by_the_host() {
     ];
     for (name, header) in unseen {
         let header = format!("#define HD __attribute__((host, device))\n{header}");
-        traps.header(name, HOST, &header, "void *k() { return (void *)f; }", Error(TO_DEVICE));
+        cases.header(name, HOST, &header, "void *k() { return (void *)f; }", Error(TO_DEVICE));
     }
     let shared = both("", "__attribute__((shared)) int a; return a;");
-    traps.header("shared", HOST, &shared, HOST_CODE, Error("__shared__"));
+    cases.header("shared", HOST, &shared, HOST_CODE, Error("__shared__"));
     let elsewhere = both("__device__ int elsewhere();", "return n;");
     let body = "__global__ void k(int *p) { *p = elsewhere(); }";
-    traps.header("external function", &format!("{PTX} -fgpu-rdc"), &elsewhere, body, Used);
+    cases.header("external function", &format!("{PTX} -fgpu-rdc"), &elsewhere, body, Used);
 }
 
 #[test]
 fn a_lambda_that_captures_the_hosts_memory() {
-    let traps = Traps::with(Llvm::V22);
+    let cases = Cases::with(Llvm::V22);
     let run = "template <class F> __global__ void run(F f) { f(); }";
     let header = format!("{run} inline auto make(int &n) {{ return [&] __device__ {{ n++; }}; }}");
     let body = "void f(int n) { run<<<1, 1>>>(make(n)); }";
-    traps.header("variable", GCN, &header, body, Error("by reference"));
+    cases.header("variable", GCN, &header, body, Error("by reference"));
     let header = format!(
         "{run} struct S {{ int n; auto make() {{ return [this] __device__ {{ n++; }}; }} }};"
     );
-    traps.header("this", GCN, &header, "void f(S s) { run<<<1, 1>>>(s.make()); }", Declined);
+    cases.header("this", GCN, &header, "void f(S s) { run<<<1, 1>>>(s.make()); }", Declined);
 }
 
 #[test]
 fn an_emitted_function_in_a_header_still_leads_to_the_sources_errors() {
     for llvm in Llvm::ALL {
-        let (traps, flags) = (Traps::with(llvm), format!("{PTX} -w"));
+        let (cases, flags) = (Cases::with(llvm), format!("{PTX} -w"));
         let both = "inline __attribute__((host)) __device__ int both(int n)";
         let body = format!("{both} {{ int varying[n]; return sizeof varying; }}");
         let array = Error("variable-length array");
-        traps.header("array", &flags, &format!("{both}; {KERNEL}"), &body, array);
+        cases.header("array", &flags, &format!("{both}; {KERNEL}"), &body, array);
         let header = format!(
             "{both}; template <class T> __device__ auto f(T x) {{ return both(x); }}
             inline __device__ int use() {{ return f(1); }}"
         );
         let body = format!("{body} template __device__ auto f<int>(int);");
-        traps.header("instance", &flags, &header, &body, array);
+        cases.header("instance", &flags, &header, &body, array);
     }
 }
 
 #[test]
 fn what_an_openmp_device_cannot_do() {
-    let traps = Traps::with(Llvm::V22);
+    let cases = Cases::with(Llvm::V22);
     let flags = "-x c++ -fopenmp --offload-arch=sm_80 -w -O2 -c";
     let header = "inline int wide(int n) { int a[n]; return sizeof a; }
         inline int outer(int n) { return false ? wide(n) : n; } inline int fine(int n) { return n; }";
     let body = |name| format!("void f(int &n) {{\n#pragma omp target map(n)\nn = {name}(n); }}");
-    traps.header("type", flags, header, &body("outer"), Error("variable length arrays"));
+    cases.header("type", flags, header, &body("outer"), Error("variable length arrays"));
     let header = format!("{header} inline int narrow(long double x) {{ return x * x; }}");
     let (header, one_error) = (&header, format!("{flags} -Wfatal-errors"));
-    traps.header("signature", &one_error, header, &body("false && narrow"), Error("long double"));
+    cases.header("signature", &one_error, header, &body("false && narrow"), Error("long double"));
     let cpuid = "#include <cpuid.h>\ninline int id(int n) { return 0 && __get_cpuid_max(n, 0); }";
-    traps.header("x86", &one_error, cpuid, &body("id"), Error("constraint"));
-    traps.header("unused", flags, header, &body("fine"), Used);
+    cases.header("x86", &one_error, cpuid, &body("id"), Error("constraint"));
+    cases.header("unused", flags, header, &body("fine"), Used);
 }

@@ -2,9 +2,9 @@
 
 use offcc_testkit::Llvm;
 
+use crate::cases::Expected::{Declined, Refused, Used};
+use crate::cases::{Cases, padded};
 use crate::project::{CUDA, HOST, OPENMP, Project};
-use crate::trap::Fate::{Declined, Refused, Used};
-use crate::trap::{Traps, padded};
 
 #[test]
 fn constants_that_depend_on_each_other_have_their_values_after_every_edit() {
@@ -25,7 +25,7 @@ fn constants_that_depend_on_each_other_have_their_values_after_every_edit() {
 #[test]
 fn initialisers_without_side_effects_keep_their_order() {
     for llvm in Llvm::of_tier() {
-        let traps = Traps::with(llvm);
+        let cases = Cases::with(llvm);
         let openmp = format!("{OPENMP} --offload-host-only");
         for (name, flags, header) in [
             ("const", HOST, "const int a = n, b = a + 1;"),
@@ -38,24 +38,24 @@ fn initialisers_without_side_effects_keep_their_order() {
             ("OpenMP", &openmp, "inline int a = n, b = a;"),
         ] {
             let header = format!("extern int n; {header}");
-            traps.header(name, flags, &header, "int own = n; int f() { return b; }", Declined);
+            cases.header(name, flags, &header, "int own = n; int f() { return b; }", Declined);
         }
         let binding = "struct P { int x, y; }; extern int n; static auto [a, b] = P{n, 2};";
-        traps.header("binding", HOST, binding, "int f() { return a; }", Refused("its name"));
+        cases.header("binding", HOST, binding, "int f() { return a; }", Refused("its name"));
     }
 }
 
 #[test]
 fn other_variables_cost_no_preamble() {
-    let traps = Traps::with(Llvm::V22);
+    let cases = Cases::with(Llvm::V22);
     let header = "extern int n; const int dynamic = n; const double pi = 3.14, two_pi = 2 * pi;";
-    traps.header("unused", HOST, header, "int own = n; double f() { return two_pi; }", Used);
-    traps.header("constant", HOST, "inline int count = 1;", "int f() { return count++; }", Used);
+    cases.header("unused", HOST, header, "int own = n; double f() { return two_pi; }", Used);
+    cases.header("constant", HOST, "inline int count = 1;", "int f() { return count++; }", Used);
 }
 
 #[test]
 fn a_constant_that_is_defined_after_its_use_comes_too_late() {
-    let traps = Traps::with(Llvm::V22);
+    let cases = Cases::with(Llvm::V22);
     for (name, header) in [
         ("member", "struct G { static int f() { static const int s = base(); return s > 0 ? s : 0; }
             static constexpr int base() { return 16; } }; inline int f() { return G::f(); }"),
@@ -65,18 +65,18 @@ fn a_constant_that_is_defined_after_its_use_comes_too_late() {
         ("constructor", "struct A { int n; constexpr A(int); };
             inline int f() { static const int s = A(4).n; return 8 / s; } constexpr A::A(int n) : n(n) {}"),
     ] {
-        traps.header(name, HOST, header, "int g() { return f(); }", Declined);
+        cases.header(name, HOST, header, "int g() { return f(); }", Declined);
     }
     let in_time = "constexpr int base() { return 16; } inline int f() { static const int s = base(); return s; }";
-    traps.header("in time", HOST, in_time, "int g() { return f(); }", Used);
+    cases.header("in time", HOST, in_time, "int g() { return f(); }", Used);
     let (openmp, body) =
         (format!("{OPENMP} -w --offload-host-only"), "constexpr int late() { return 3; }");
     let eager = "constexpr int late(); static int w = late();";
-    traps.header("emitted last", &openmp, eager, body, Refused("always need"));
+    cases.header("emitted last", &openmp, eager, body, Refused("always need"));
     let header = "constexpr int late(); inline int f() { static int s = late(); return s == 2; }";
     let body = "constexpr int late() { return 3; } int g() { return f(); }";
-    traps.header("function", &format!("{HOST} -w"), header, body, Declined);
+    cases.header("function", &format!("{HOST} -w"), header, body, Declined);
     let header =
         "extern const int k; const int v = k + 1; inline bool f(unsigned n) { return n < v; }";
-    traps.header("variable", HOST, header, "const int k = 3; int g() { return v; }", Declined);
+    cases.header("variable", HOST, header, "const int k = 3; int g() { return v; }", Declined);
 }

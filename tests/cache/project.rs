@@ -93,26 +93,26 @@ impl Project {
         serde_json::from_slice(&stats.output.stdout).unwrap()
     }
 
-    pub(crate) fn tally(&self, command: &mut Command) -> (Tally, Finished) {
+    pub(crate) fn run_and_count(&self, command: &mut Command) -> (Counters, Finished) {
         let (before, finished) = (self.stats(), Finished::of(command));
-        (Tally { before, after: self.stats() }, finished)
+        (Counters { before, after: self.stats() }, finished)
     }
 
     /// Builds with offcc alone.
     #[track_caller]
-    pub(crate) fn build(&self, line: &str) -> Tally {
-        let (tally, finished) = self.tally(self.start(OFFCC).args(self.words(line)));
+    pub(crate) fn build(&self, line: &str) -> Counters {
+        let (counters, finished) = self.run_and_count(self.start(OFFCC).args(self.words(line)));
         finished.ok();
-        tally
+        counters
     }
 
     /// Builds with both, and asserts that they succeed with the same results.
     #[track_caller]
-    pub(crate) fn check(&self, line: &str) -> Tally {
-        let (tally, ours) = self.tally(self.start(OFFCC).args(self.words(line)));
+    pub(crate) fn check(&self, line: &str) -> Counters {
+        let (counters, ours) = self.run_and_count(self.start(OFFCC).args(self.words(line)));
         let (ours, theirs) = (self.take(ours), self.take(self.clang(line).ok()));
         assert_eq!(ours.difference(&theirs), None, "{line}");
-        tally
+        counters
     }
 
     /// Removes the files `out` and `out.d` that a command has written.
@@ -159,12 +159,12 @@ impl Built {
 }
 
 /// What one command added to the statistics.
-pub(crate) struct Tally {
+pub(crate) struct Counters {
     before: Value,
     after: Value,
 }
 
-impl Tally {
+impl Counters {
     fn count(&self, kind: &str, field: &str) -> u64 {
         let read = |stats: &Value| stats["kinds"][kind][field].as_u64().unwrap_or(0);
         read(&self.after) - read(&self.before)

@@ -71,8 +71,8 @@ fn a_cubins_line_table_has_the_date_of_its_source() {
     for (seconds, runs) in [(1000, 1), (2000, 1), (2000, 0)] {
         let date = SystemTime::UNIX_EPOCH + Duration::from_secs(seconds);
         File::open(project.path("a.cu")).unwrap().set_modified(date).unwrap();
-        let tally = project.check(&format!("{CUDA} -g --cuda-device-only a.cu"));
-        assert_eq!(tally.runs("ptxas"), runs);
+        let counters = project.check(&format!("{CUDA} -g --cuda-device-only a.cu"));
+        assert_eq!(counters.runs("ptxas"), runs);
     }
 }
 
@@ -124,8 +124,8 @@ fn other_checkouts() {
             project.source(&format!("{checkout}/a.cu"), text);
             project.folder = project.path(checkout);
             let source = if is_absolute { project.folder.join("a.cu") } else { "a.cu".into() };
-            let tally = project.check(&format!("{PTX} {flags} {}", source.display()));
-            assert_eq!(tally.hits("device pass"), hits, "{text} {flags}");
+            let counters = project.check(&format!("{PTX} {flags} {}", source.display()));
+            assert_eq!(counters.hits("device pass"), hits, "{text} {flags}");
         }
     }
     // A copied checkout that still includes a header of the first.
@@ -158,8 +158,8 @@ fn the_working_folder_by_another_name() {
     ] {
         for (pwd, is_new) in [("real", true), ("link", true), ("real", false), ("gone", false)] {
             project.set("PWD", project.path(pwd));
-            let tally = project.check(&format!("{flags} a.cu"));
-            assert!(is_new || tally.ran().is_empty(), "{flags} in {pwd}: {:?}", tally.ran());
+            let counters = project.check(&format!("{flags} a.cu"));
+            assert!(is_new || counters.ran().is_empty(), "{flags} in {pwd}: {:?}", counters.ran());
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The cache's folder: its faults cost time and nothing else.
+//! A damaged, full or unwritable cache folder costs only time.
 
 use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use offcc_testkit::{Finished, program};
 
+use crate::cases::padded;
 use crate::project::{CUDA, HIP, HOST, OFFCC, PTX, Project};
-use crate::trap::padded;
 
 fn stored(project: &Project, extension: &str) -> Vec<PathBuf> {
     let list =
@@ -70,9 +70,9 @@ fn a_whole_hit_needs_only_the_last_outputs() {
     project.build(&line);
     let (object, depfile) = (project.read("out"), project.read("out.d"));
     let rebuild = || {
-        let tally = project.build(&line);
+        let counters = project.build(&line);
         assert!(project.read("out") == object && project.read("out.d") == depfile);
-        tally
+        counters
     };
     let damage = |is_chosen: &dyn Fn(&[u8]) -> bool| {
         let blobs = stored(&project, "blob").into_iter();
@@ -81,8 +81,11 @@ fn a_whole_hit_needs_only_the_last_outputs() {
         fs::write(&chosen[0], "damaged").unwrap();
     };
     damage(&|bytes| bytes.starts_with(b"//"));
-    let tally = rebuild();
-    assert_eq!((tally.ran(), tally.hits("device pass"), tally.hits("ptxas")), (vec![], 1, 1));
+    let counters = rebuild();
+    assert_eq!(
+        (counters.ran(), counters.hits("device pass"), counters.hits("ptxas")),
+        (vec![], 1, 1)
+    );
     damage(&|bytes| bytes == object);
     assert_eq!(rebuild().ran(), ["device back end", "device pass", "packaging"]);
 }

@@ -1,4 +1,4 @@
-//! The differences from Clang that are meant. The long tier fails if one of them is no longer seen.
+//! The intended differences from Clang. The long tier fails if one of them is no longer seen.
 
 use crate::command_line::CommandLine;
 use crate::compare::{Look, Said};

@@ -1,4 +1,4 @@
-//! Holds offcc's phases, bindings, commands and refusals to Clang's, on generated command lines.
+//! Compares offcc's phases, bindings, commands and errors with Clang's, on generated command lines.
 
 mod command_line;
 mod compare;
@@ -66,7 +66,7 @@ fn agrees_with(llvm: Llvm) {
         failures.join("\n\n")
     );
 
-    // A chosen few cannot show every kind of outcome.
+    // A few chosen seeds cannot show every kind of outcome.
     if seeds.len() >= QUICK_TIER_LINES {
         assert_seen(&counts, &[compare::SAME, compare::BOTH_REFUSE]);
         let (refused, same) = (counts[compare::BOTH_REFUSE], counts[compare::SAME]);

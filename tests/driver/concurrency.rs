@@ -1,4 +1,4 @@
-//! Passes run together, within their slots, and speak one at a time.
+//! Passes run in parallel within the job limit, and their output is not interleaved.
 
 use std::path::Path;
 use std::process::Command;
@@ -27,7 +27,7 @@ fn make(project: &Project, jobs: usize, clang: &Path, args: &str) -> Finished {
     let args = project.args(args).join(" ".as_ref());
     project
         .write("Makefile", format!("all:\n\t+@{OFFCC} {} {}\n", clang.display(), args.display()));
-    // Nor on its memory, of which this folder says nothing.
+    // This folder has no memory statistics, so the machine's memory does not limit the jobs either.
     let mut make = project.command(program("make"));
     Finished::of(make.arg(format!("-j{jobs}")).env("OFFCC_INTERNAL_MEMORY_ROOT", project.path("")))
 }
@@ -69,7 +69,7 @@ fn the_longest_work_starts_first() {
 #[test]
 fn diagnostics_come_whole_and_in_plan_order() {
     let project = Project::new(Llvm::V22);
-    // All speak at once, and the first in the plan finishes last.
+    // All passes print at once, and the first in the plan finishes last.
     let clang = project.hooked_clang(&format!(
         "echo $PASS begins >&2\n{}\n[ $PASS = sm_75 ] && sleep 0.3\necho $PASS ends >&2",
         rendezvous(3)

@@ -1,6 +1,6 @@
 //! Passes start only where there is memory, and one that is killed among others runs again.
 //!
-//! Files in the sandbox stand in for the kernel's account of memory, and hooks for its killer.
+//! Files in the sandbox stand in for the kernel's memory accounting, and hooks for the OOM killer.
 
 use std::fs::{self, File};
 use std::process::{Command, Stdio};

@@ -45,7 +45,7 @@ fn run_wide(project: &Project, args: &str, cache: &str) -> (Finished, Vec<Value>
     result
 }
 
-/// Which job wins a race is luck, but whether jobs of these kinds ran side by side is not.
+/// Whether jobs of these kinds ran at the same time. Unlike a race's winner, this is repeatable.
 #[track_caller]
 fn overlap(jobs: &[Value], kinds: &[&str]) -> bool {
     let mut times = Vec::from_iter(
@@ -161,7 +161,7 @@ fn everyday_flags_hold_no_job_back() {
 fn logs_that_variables_ask_for() {
     let project = project(Llvm::V22);
     let args = project.args(&format!("{} -cuid=1 -c", COMPILES[1]));
-    // The stored answer of Clang's knows nothing of the variables.
+    // The cached `clang -###` query does not depend on these variables.
     take_outputs(&project, || Finished::of(project.offcc_command("").args(&args)));
     for name in ["CC_PRINT_HEADERS", "CC_LOG_DIAGNOSTICS", "CC_PRINT_OPTIONS"] {
         let [theirs, ours] =

@@ -77,25 +77,25 @@ impl SmallDisk {
         Self(None)
     }
 
-    /// The cache is on the small disk, and so are the temporaries of a `cramped` command.
-    fn offcc(&self, project: &Project, args: &str, cramped: bool) -> Command {
+    /// The cache is on the small disk, and with `has_small_tmpdir` the temporaries are too.
+    fn offcc(&self, project: &Project, args: &str, has_small_tmpdir: bool) -> Command {
         let mut command = project.command("env");
         if let Some(holder) = &self.0 {
             command.args(["nsenter", "-U", "-m", "-w", "--preserve-credentials", "-t"]);
             command.arg(holder.id().to_string());
-        } else if cramped {
+        } else if has_small_tmpdir {
             command.args(["prlimit", "--fsize=3000"]);
         }
         command.arg(OFFCC).arg(project.llvm.tool("clang")).args(project.args(args));
         command.env("OFFCC_CACHE_DIR", project.path("small/cache"));
-        command.envs(cramped.then(|| ("TMPDIR", project.path("small"))));
+        command.envs(has_small_tmpdir.then(|| ("TMPDIR", project.path("small"))));
         command
     }
 }
 
 impl Drop for SmallDisk {
     fn drop(&mut self) {
-        // That closes its standard input.
+        // `wait` closes the child's standard input, which ends it.
         self.0.as_mut().map(Child::wait);
     }
 }
@@ -120,18 +120,19 @@ fn two_hundred_commands_share_a_cache_through_kills_and_a_full_disk() {
     gate.lock().unwrap();
     let mut runs = Vec::from_iter((0..200).map(|number| {
         let factor = if rng.u8(..4) == 0 { rng.u8(2..10) } else { 1 };
-        let (cramped, has_jobserver) = (rng.u8(..4) == 0, rng.bool());
-        let offcc = disk.offcc(&project, &format!("{} -o {number}.o", flags(factor)), cramped);
+        let (has_small_tmpdir, has_jobserver) = (rng.u8(..4) == 0, rng.bool());
+        let offcc =
+            disk.offcc(&project, &format!("{} -o {number}.o", flags(factor)), has_small_tmpdir);
         let mut command = project.command("sh");
         command.args(["-c", "flock -s gate true; exec \"$@\"", "sh"]).args(offcc.get_args());
         command.envs(offcc.get_envs().filter_map(|(name, value)| Some((name, value?))));
         // SIGKILL and SIGXFSZ are bound to lose a jobserver's tokens.
-        let has_jobserver = has_jobserver && !cramped;
+        let has_jobserver = has_jobserver && !has_small_tmpdir;
         command.envs(has_jobserver.then(|| ("MAKEFLAGS", project.makeflags())));
-        command.envs((!cramped).then(|| ("OFFCC_TRACE", project.path("trace"))));
+        command.envs((!has_small_tmpdir).then(|| ("OFFCC_TRACE", project.path("trace"))));
         command.stderr(File::create(project.path(format!("{number}.log"))).unwrap());
         let signal = if has_jobserver { Signal::TERM } else { Signal::KILL };
-        (command.spawn().unwrap(), factor, signal, cramped)
+        (command.spawn().unwrap(), factor, signal, has_small_tmpdir)
     }));
     gate.unlock().unwrap();
     for _ in 0..60 {

@@ -1,4 +1,4 @@
-//! `OFFCC_VERIFY` holds a command's outputs to the plain plan's.
+//! `OFFCC_VERIFY` compares a command's outputs with those of the plain plan.
 
 use std::process::Command;
 
@@ -59,7 +59,7 @@ fn an_object_that_is_not_the_plain_plans_fails_the_build() {
         Finished::of(&mut command).fails_with(&format!("OFFCC_VERIFY: '{file}"));
         assert_eq!(project.files(), before);
         project.assert_no_litter();
-        // Nothing else notices the fault.
+        // Without `OFFCC_VERIFY`, the same command succeeds.
         take_outputs(&project, || Finished::of(command.env_remove("OFFCC_VERIFY")));
     }
 }

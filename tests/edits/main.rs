@@ -1,5 +1,5 @@
-//! Makes random edits to a small project, and after each holds offcc's warm build to a clean build
-//! by Clang: device code, host code, diagnostics, exit status and dependencies.
+//! Makes random edits to a small project, and after each compares offcc's warm build with a clean
+//! build by Clang: device code, host code, diagnostics, exit status and dependencies.
 //!
 //! `OFFCC_TEST_SEED`, `OFFCC_TEST_STEPS` and `OFFCC_TEST_DEBUG` (1 for `-g`, 0 for none) choose
 //! another run than the tier's own.
@@ -18,7 +18,7 @@ use build::Build;
 use command::{Compile, Language};
 use tree::{Tree, UNITS};
 
-/// A run is a row of stretches, each with one language and one Clang.
+/// A run is a series of stretches of steps, each with one language and one Clang.
 const STRETCHES: [(Language, Llvm); 6] = [
     (Language::Cuda, Llvm::V22),
     (Language::Hip, Llvm::V19),
@@ -27,7 +27,8 @@ const STRETCHES: [(Language, Llvm); 6] = [
     (Language::Hip, Llvm::V22),
     (Language::OpenMp, Llvm::V19),
 ];
-/// The toolkits' headers make a step ten times dearer, so they get a short stretch now and then.
+/// The toolkits' headers make a step ten times slower, so only an occasional short stretch uses
+/// them.
 const REAL_RUNTIME_EVERY: usize = 7;
 
 fn setting(name: &str) -> Option<u64> {

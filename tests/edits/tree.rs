@@ -87,7 +87,7 @@ impl<'a> Tree<'a> {
         let mut files = Vec::from(HEADERS.map(|header| Source::new(header, "")));
         files.extend(UNITS.iter().flat_map(|unit| SOURCES.map(|source| Source::new(source, unit))));
         files.iter().for_each(|file| file.save(sandbox));
-        // Without much to parse, no preamble would pay.
+        // A preamble is built only for large headers.
         sandbox.write("system/bulk.h", format!("#pragma once\n/*{}*/\n", " ".repeat(200_000)));
         files.extend(LATECOMERS.map(|header| Source { present: false, ..Source::new(header, "") }));
         Self { sandbox, files }

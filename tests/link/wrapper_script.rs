@@ -61,7 +61,7 @@ fn device_code_is_found_in_a_library_that_the_script_adds() {
     project.ar("rc sdk/libmain.a main.o");
     let clang = project.llvm.tool("clang++");
     for (args, line) in [("-Lsdk \"$@\"", "-lmain"), ("\"$@\" -Lsdk -lmain", "-lm")] {
-        // As Spack's does, it adds libraries only to a link.
+        // Like Spack's wrapper, this script adds libraries only when it links.
         let clang = clang.display();
         let body =
             format!("case \" $* \" in *' -c '*) ;; *) set -- {args};; esac\nexec '{clang}' \"$@\"");

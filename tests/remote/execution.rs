@@ -86,7 +86,8 @@ fn debug_information_paths_and_diagnostics_are_as_here() {
     // `ptxas` records the source's size, although its own input stays the same.
     project.write_kernel("a.cu", &format!("{includes}\n// Longer."));
     project.build(&format!("{DEVICE} -g"));
-    // There a hash of its input would give away that the size was written in.
+    // With `-fgpu-rdc` a hash of the PTX names a section, so the size cannot be written into the
+    // PTX.
     project.build(&format!("{DEVICE} -g -fgpu-rdc"));
     assert_eq!(project.results(), ["device pass: executed", "ptxas: unused"]);
 
@@ -147,7 +148,7 @@ fn new_jobs_go_out_with_no_slot_and_short_ones_then_stay() {
     let spans = Vec::from_iter(passes.map(|job| ["ts", "dur"].map(|it| job[it].as_u64().unwrap())));
     assert!(spans[1][0] < spans[0][0] + spans[0][1], "the second waited for the first");
 
-    // The choice goes by the times that the first build noted.
+    // Whether a job is sent depends on the times that the first build recorded.
     let is_short = |job: &serde_json::Value| {
         let time = |name| job["args"]["remote"][name].as_u64();
         match time("run_us") {

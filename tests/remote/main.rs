@@ -1,4 +1,4 @@
-//! Builds through a real Remote Execution API server on loopback, held to local ones.
+//! Compares builds through a real Remote Execution API server on loopback with local ones.
 
 mod execution;
 mod faults;

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 pub(crate) const OFFCC: &str = env!("CARGO_BIN_EXE_offcc");
 
-/// Sending Clang to a new server takes seconds, so tests that overlap have one.
+/// Uploading Clang to a new server takes seconds, so concurrent tests share one.
 pub(crate) fn shared_server() -> Arc<Server> {
     static LATEST: Mutex<Weak<Server>> = Mutex::new(Weak::new());
     let mut latest = LATEST.lock().unwrap();

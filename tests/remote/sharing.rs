@@ -35,7 +35,7 @@ fn a_shared_result_serves_only_where_its_headers_are_the_same() {
         ["device pass: fetched_back_end", "host pass: fetched_back_end", "ptxas: fetched"];
     assert_eq!(reader.results(), cut_off);
 
-    // A header that the writer looked for in vain.
+    // A header that did not exist for the machine that published the result.
     let probe = "#if __has_include(\"extra.h\")\n__device__ int extra;\n#endif";
     writer.write_kernel("a.cu", probe);
     writer.build(CUDA);

@@ -175,8 +175,8 @@ fn the_search_starts_no_process() {
     machine.add_cuda("venv/lib/python3.11/site-packages/nvidia/cu13");
     machine.link("venv/bin/python3", "/usr/bin/true");
     machine.write("venv/pyvenv.cfg", "");
-    // A command that offcc does not plan shows the search alone.
-    // It is no script, because offcc runs a wrapper script once to learn its flags.
+    // With a command that offcc does not plan, only the search could start a process. The fake
+    // Clang is a binary, because offcc runs a wrapper script once to learn its flags.
     std::fs::copy("/bin/echo", machine.path("clang")).unwrap();
     let mut command = machine.command(program("strace"));
     command.args(["-f", "-qq", "-e", "trace=clone,clone3,fork,vfork", "-o", "trace", OFFCC]);

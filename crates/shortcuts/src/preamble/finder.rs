@@ -226,6 +226,7 @@ impl<'a> Finder<'a> {
             Some(_) => other.text == prefix.text,
         };
         for other in self.prefixes.iter().filter(should_reset) {
+            // An empty record does not parse as a `ParseHistory`, so it counts as none.
             cache.remember(self.key(cache, "parses", other), &());
         }
         let refusals =

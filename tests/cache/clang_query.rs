@@ -1,4 +1,4 @@
-//! Files with the same flags share Clang's answer about them.
+//! Sources with the same flags share one cached `clang -###` query.
 
 use std::fs;
 
@@ -6,10 +6,10 @@ use offcc_testkit::{Finished, Llvm};
 
 use crate::project::{CUDA, HIP, OFFCC, OPENMP, Project};
 
-/// Builds `line` for the files `a` and `b`, which stand in it as `@`, and holds the second's
-/// `outputs` to those without a cache. Returns how often Clang had to be asked about the second.
+/// Builds `line` with `@` replaced by `a` and then by `b`, and compares the second build's
+/// `outputs` with those of an uncached one. Returns how many queries the second build ran.
 #[track_caller]
-fn questions(project: &Project, line: &str, outputs: &[&str]) -> u64 {
+fn count_queries(project: &Project, line: &str, outputs: &[&str]) -> u64 {
     let [first, second] = ["a", "b"].map(|name| line.replace('@', name));
     let take = || {
         let take = |name: &&str| {
@@ -20,10 +20,10 @@ fn questions(project: &Project, line: &str, outputs: &[&str]) -> u64 {
         Vec::from_iter(outputs.iter().map(take))
     };
     project.build(&first);
-    let (tally, cached) = (project.build(&second), take());
+    let (counters, cached) = (project.build(&second), take());
     Finished::of(project.start(OFFCC).env("OFFCC_CACHE", "off").args(project.words(&second))).ok();
     assert!(cached == take(), "{line}");
-    tally.runs("settings")
+    counters.runs("settings")
 }
 
 fn project(llvm: Llvm) -> Project {
@@ -36,7 +36,7 @@ fn project(llvm: Llvm) -> Project {
 }
 
 #[test]
-fn names_of_files_need_no_new_question() {
+fn other_file_names_need_no_new_query() {
     for llvm in Llvm::of_tier() {
         let project = project(llvm);
         for (flags, names) in [
@@ -45,13 +45,17 @@ fn names_of_files_need_no_new_question() {
             (OPENMP, "-MD --output=objects/@.o"),
         ] {
             let line = format!("{flags} {names} src/@.cu");
-            assert_eq!(questions(&project, &line, &["objects/b.o", "objects/b.d"]), 0, "{line}");
+            assert_eq!(
+                count_queries(&project, &line, &["objects/b.o", "objects/b.d"]),
+                0,
+                "{line}"
+            );
         }
     }
 }
 
 #[test]
-fn a_name_that_clang_changes_or_builds_on_is_asked_about() {
+fn a_name_that_clang_escapes_or_derives_others_from_needs_a_new_query() {
     let project = project(Llvm::V22);
     for (flags, outputs) in [
         ("-MD -o '@ $#.o'", &["b $#.o", "b $#.d"][..]),
@@ -59,7 +63,11 @@ fn a_name_that_clang_changes_or_builds_on_is_asked_about() {
         ("-fstack-usage -o objects/@.o", &["objects/b.o", "objects/b.su"]),
         ("-frecord-command-line -o @.o", &["b.o"]),
     ] {
-        assert_eq!(questions(&project, &format!("{CUDA} {flags} src/@.cu"), outputs), 1, "{flags}");
+        assert_eq!(
+            count_queries(&project, &format!("{CUDA} {flags} src/@.cu"), outputs),
+            1,
+            "{flags}"
+        );
     }
 }
 

@@ -1,4 +1,4 @@
-//! `-###`, `-v` and the other ways to look at a plan.
+//! `-###`, `-v` and the other flags that print a plan.
 
 use std::fs;
 
@@ -39,7 +39,7 @@ fn our_own_steps_are_subcommands() {
 }
 
 #[test]
-fn looking_needs_no_sdk_and_leaves_nothing() {
+fn printing_needs_no_sdk_and_leaves_nothing() {
     let project = Project::new(Llvm::V22);
     for flag in ["-ccc-print-phases", "-ccc-print-bindings"] {
         let mut command = project.command(OFFCC);

@@ -1,5 +1,6 @@
-//! Five things that Clang's driver has got wrong: temporaries, `-save-temps` with RDC, the name of a
-//! device-only output, each input's own kind of offloading, and HIP's device-only fat binary.
+//! Regression tests for five bugs that Clang's driver has had: leaked temporaries, `-save-temps`
+//! with RDC, the name of a device-only output, each input's own offload kind, and HIP's device-only
+//! fat binary.
 
 use offcc_testkit::{Finished, Llvm};
 

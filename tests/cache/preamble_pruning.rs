@@ -1,14 +1,14 @@
-//! The work that is taken off a precompiled header, and the sources that need it after all.
+//! The work that is pruned from a precompiled header, and the sources that need it after all.
 
 use offcc_shortcuts::pch;
 use offcc_testkit::Llvm;
 
+use crate::cases::Expected::{Declined, Used};
+use crate::cases::{Cases, padded};
 use crate::project::{HOST, OPENMP, PTX, Project};
-use crate::trap::Fate::{Declined, Used};
-use crate::trap::{Traps, padded};
 
 #[test]
-fn a_lightened_header_loads_only_the_functions_that_may_matter() {
+fn a_pruned_header_loads_only_the_functions_that_may_matter() {
     for llvm in Llvm::ALL {
         let project = Project::with(llvm);
         project.write(
@@ -42,19 +42,19 @@ fn a_lightened_header_loads_only_the_functions_that_may_matter() {
 #[test]
 fn an_inline_function_that_is_called_by_its_symbol_alone() {
     for llvm in Llvm::of_tier() {
-        let (traps, rdc) = (Traps::with(llvm), format!("{PTX} -fgpu-rdc"));
+        let (cases, rdc) = (Cases::with(llvm), format!("{PTX} -fgpu-rdc"));
         let header = "extern \"C\" inline __device__ double _Complex
             __muldc3(double a, double b, double c, double d) { return {a * c, b * d}; }";
         let body = "__device__ double _Complex square(double _Complex a) { return a * a; }";
-        traps.header("helper", &rdc, header, body, Used);
+        cases.header("helper", &rdc, header, body, Used);
         let header = "inline __attribute__((host)) __device__ int hidden() { return 1; }";
         let body = |side| {
             format!("{side} int alias() asm(\"_Z6hiddenv\"); {side} int f() {{ return alias(); }}")
         };
-        traps.header("device", &rdc, header, &body("__device__"), Declined);
-        traps.header("host", HOST, header, &body(""), Declined);
+        cases.header("device", &rdc, header, &body("__device__"), Declined);
+        cases.header("host", HOST, header, &body(""), Declined);
         let body = "extern int alias asm(\"hidden\"); int f() { return alias; }";
-        traps.header("variable", HOST, "inline int hidden = 1;", body, Declined);
+        cases.header("variable", HOST, "inline int hidden = 1;", body, Declined);
     }
 }
 
@@ -89,14 +89,14 @@ fn instances_are_dropped_by_the_headers_that_need_and_define_them() {
 #[test]
 #[ignore = "long tier"]
 fn a_source_that_calls_a_special_function() {
-    let traps = Traps::with(Llvm::V22);
+    let cases = Cases::with(Llvm::V22);
     let (includes, body) =
         ("#include <cmath>", "float f(float x) { return std::cyl_bessel_jf(1, x); }");
-    traps.source("plain", &format!("{OPENMP} --offload-host-only"), includes, body, Declined);
+    cases.source("plain", &format!("{OPENMP} --offload-host-only"), includes, body, Declined);
     let unoptimised = format!("{OPENMP} --offload-host-only -Xclang -disable-llvm-passes");
-    traps.source("without a checkpoint", &unoptimised, includes, body, Declined);
+    cases.source("without a checkpoint", &unoptimised, includes, body, Declined);
     let (wide, body) = (format!("{HOST} -mlong-double-128"), body.replace("jf", "jl"));
-    traps.source("wide", &wide, includes, &body, Declined);
+    cases.source("wide", &wide, includes, &body, Declined);
 }
 
 #[test]

@@ -1,11 +1,11 @@
-//! When shortcuts stand back: for the user's setting, and for lack of room.
+//! Shortcuts are skipped when `OFFCC_PREAMBLE` says so, or when disk space is short.
 
 use std::ffi::OsStr;
 
 use offcc_testkit::{Finished, program};
 
+use crate::cases::padded;
 use crate::project::{HOST, OFFCC, Project};
-use crate::trap::padded;
 
 #[test]
 fn a_result_from_a_preamble_is_not_replayed_once_preambles_are_limited() {
@@ -19,8 +19,9 @@ fn a_result_from_a_preamble_is_not_replayed_once_preambles_are_limited() {
     assert_eq!(uses, [0, 1]);
     for (setting, runs) in [("all", 0), ("system", 1), ("off", 1), ("off", 0)] {
         project.set("OFFCC_PREAMBLE", setting);
-        let tally = project.check(&line);
-        let seen = [tally.runs("host pass"), tally.runs("host back end"), tally.hits("preamble")];
+        let counters = project.check(&line);
+        let seen =
+            [counters.runs("host pass"), counters.runs("host back end"), counters.hits("preamble")];
         assert_eq!(seen, [runs, runs, 0], "{setting}");
     }
 }
@@ -34,7 +35,7 @@ fn write_bulky_source(project: &Project, value: u8) {
     project.write("a.cu", format!("#include \"a.h\"\n{function}"));
 }
 
-/// Builds twice after `start`, so that a preamble is due as well.
+/// Builds twice with `start` in front of offcc. The second build would make a preamble.
 fn assert_builds_after(project: &Project, start: &[&OsStr]) {
     project.write("a.h", padded(""));
     let line = format!("{HOST} a.cu");
@@ -54,9 +55,9 @@ fn a_small_tmpdir_is_left_to_the_plain_job() {
     assert_builds_after(&project, &[&[bwrap.as_os_str()], &words[..], &[tmp.as_os_str()]].concat());
 }
 
-/// As under a quota, which does not show in the free space.
+/// Simulates a disk quota, which `statvfs` does not show.
 #[test]
-fn a_shortcut_whose_file_cannot_grow_gives_way() {
+fn a_shortcut_whose_file_cannot_grow_falls_back_to_the_plain_job() {
     let prlimit = program("prlimit");
     assert_builds_after(&Project::new(), &[prlimit.as_os_str(), "--fsize=500000".as_ref()]);
 }
