@@ -55,18 +55,22 @@ pub struct Paused<'t> {
 
 impl Paused<'_> {
     /// Lets the tool run to its end.
-    pub fn resume(mut self, cache: &mut Cache) -> io::Result<Run> {
+    pub fn resume(self, cache: &mut Cache) -> io::Result<Run> {
         self.supervisor.resume(&self.call);
-        match self.tool.finish(cache, self.supervisor)? {
-            Some(run) => Ok(run),
-            None => self.tool.run_to_end(cache),
-        }
+        self.wait(cache)
     }
 
     /// Ends the tool. The run has what was observed up to here.
     pub fn kill(self, cache: &mut Cache) -> io::Result<Run> {
-        self.call.kill_caller();
-        self.resume(cache)
+        self.supervisor.kill_caller(&self.call);
+        self.wait(cache)
+    }
+
+    fn wait(mut self, cache: &mut Cache) -> io::Result<Run> {
+        match self.tool.finish(cache, self.supervisor)? {
+            Some(run) => Ok(run),
+            None => self.tool.run_to_end(cache),
+        }
     }
 }
 
@@ -246,6 +250,7 @@ mod tests {
         let mut task = Task::new("test", &private, Vec::new());
         let mut reason = |task: &Task| {
             let run = cache.observe(task, copy(&file, &private.join("copy"))).unwrap();
+            fs::remove_file(private.join("copy")).unwrap();
             run.observations.uncacheable
         };
         assert_eq!(reason(&task).unwrap(), "it reads 'other.o', which is not one of its inputs");

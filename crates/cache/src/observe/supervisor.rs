@@ -44,14 +44,6 @@ pub(super) struct Supervisor<'t> {
 /// A system call that waits for our answer.
 pub(super) struct HeldCall(seccomp_notif);
 
-impl HeldCall {
-    pub(super) fn kill_caller(&self) {
-        if let Some(caller) = Pid::from_raw(self.0.pid as _) {
-            let _ = kill_process(caller, Signal::KILL);
-        }
-    }
-}
-
 impl<'t> Supervisor<'t> {
     /// Fails with the reason why the tool cannot be watched. It has not started then.
     pub(super) fn start(
@@ -100,9 +92,10 @@ impl<'t> Supervisor<'t> {
             }
             let is_tool = Pid::from_raw(call.0.pid as _) != Some(self.parent_id);
             if is_tool && self.reason_to_stop().is_some() {
-                call.kill_caller();
+                self.kill_caller(&call);
+            } else {
+                self.resume(&call);
             }
-            self.resume(&call);
         }
         None
     }
@@ -125,7 +118,14 @@ impl<'t> Supervisor<'t> {
         }
     }
 
-    /// Lets the call go on. A caller that has been killed runs no further instruction of its own.
+    /// The call must not be answered: it could still take effect, such as opening a pipe.
+    pub(super) fn kill_caller(&self, call: &HeldCall) {
+        let caller = Pid::from_raw(call.0.pid as _);
+        if caller.is_none_or(|caller| kill_process(caller, Signal::KILL).is_err()) {
+            self.resume(call);
+        }
+    }
+
     pub(super) fn resume(&self, call: &HeldCall) {
         self.listener.resume(&call.0);
     }
