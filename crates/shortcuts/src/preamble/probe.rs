@@ -35,7 +35,8 @@ const SAMPLE: &str = r#"
 struct offcc_aligned { char offcc_a __attribute__((aligned(32))); };
 typedef char offcc_is_not_packed[__alignof__(struct offcc_aligned) == 32 ? 1 : -1];
 struct offcc_type { char offcc_a; double offcc_b; };
-OFFCC_SIDE struct offcc_type offcc_variable = {1, 2};
+// Clang 22 rejects an OpenMP device variable of a padded type in C, so this has only its size.
+OFFCC_SIDE unsigned long offcc_variable = sizeof(struct offcc_type);
 OFFCC_SIDE double offcc_function(double offcc_a) { return offcc_a * offcc_a + __COUNTER__; }
 OFFCC_SIDE int offcc_precision = __FLT_EVAL_METHOD__;
 #ifdef _OPENMP
