@@ -108,7 +108,7 @@ fn plan_and_run(goal: Goal, invocation: &Invocation, clang: &Clang) -> Result<()
     let runner = if builds { dispatch::runner } else { Runner::new }(invocation.max_jobs)?;
     let is_cached = builds && dispatch::is_enabled()?;
     let shared = if is_cached { ask_for_any_source(&runner, clang, invocation)? } else { None };
-    let answer = shared.map_or_else(|| ask(&runner, clang, invocation.settings_query()), Ok)?;
+    let answer = shared.map_or_else(|| ask(&runner, clang, invocation.command_query()), Ok)?;
     let offloading = Offloading::resolve(invocation, &answer)?;
     let actions = Actions::build(&offloading);
     let steps = Steps::bind(&actions);
@@ -120,7 +120,7 @@ fn plan_and_run(goal: Goal, invocation: &Invocation, clang: &Clang) -> Result<()
     let steps = steps?;
 
     let host_answer = offcc_plan::needs_host_commands(&offloading)
-        .then(|| ask(&runner, clang, invocation.host_settings_query()))
+        .then(|| ask(&runner, clang, invocation.host_command_query()))
         .transpose()?;
     let host_commands = host_answer.as_ref().map(|answer| &answer.commands[..]);
     let uses_keys = is_cached || goal == Goal::Explain;

@@ -38,7 +38,7 @@ pub(super) fn compare_with_fresh_plan(
     let Some(at) = (0..ours.len().max(fresh.len())).find(differs) else { return Ok(()) };
     let [ours, fresh] = [&ours, &fresh].map(|words| words.get(at).copied().unwrap_or(b"nothing"));
     bail!(
-        "OFFCC_VERIFY: the cache gave Clang's settings with {}, but Clang now has {} there",
+        "OFFCC_VERIFY: the cached answer of 'clang -###' has {}, but Clang now has {} there",
         ours.as_bstr(),
         fresh.as_bstr()
     )
@@ -50,11 +50,11 @@ fn fresh_plan(
     invocation: &Invocation,
     context: &PlanningContext,
 ) -> Result<Plan> {
-    let answer = ask_afresh(runner, clang, invocation.settings_query())?;
+    let answer = ask_afresh(runner, clang, invocation.command_query())?;
     let offloading = Offloading::resolve(invocation, &answer)?;
     let actions = Actions::build(&offloading);
     let host_answer = offcc_plan::needs_host_commands(&offloading)
-        .then(|| ask_afresh(runner, clang, invocation.host_settings_query()))
+        .then(|| ask_afresh(runner, clang, invocation.host_command_query()))
         .transpose()?;
     let host_commands = host_answer.as_ref().map(|answer| &answer.commands[..]);
     let steps = Steps::bind(&actions)?;

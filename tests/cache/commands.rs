@@ -2,8 +2,8 @@
 
 use offcc_testkit::Finished;
 
+use crate::cases::padded;
 use crate::project::{CUDA, HOST, OFFCC, OPENMP, PTX, Project};
-use crate::trap::padded;
 
 #[test]
 fn explain_stats_and_clean() {

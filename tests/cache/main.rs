@@ -18,8 +18,3 @@ mod project;
 mod skipped_shortcuts;
 mod stale;
 mod store;
-
-/// The names that `commands.rs` and `preamble_openmp.rs` use.
-mod trap {
-    pub(crate) use crate::cases::{Cases as Traps, Expected as Fate, padded};
-}

@@ -1,4 +1,4 @@
-//! Seeded command lines over languages, inputs, modes, sides, schemes and hosts.
+//! Seeded command lines over languages, inputs, modes, sides, drivers and hosts.
 
 use fastrand::Rng;
 use offcc_testkit::Sandbox;

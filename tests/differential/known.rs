@@ -3,12 +3,12 @@
 use crate::command_line::CommandLine;
 use crate::compare::{Look, Said};
 
-const OWN_KIND: &str = "a plain source beside CUDA or HIP stays plain; Clang's package scheme \
+const OWN_KIND: &str = "a plain source beside CUDA or HIP stays plain; Clang's new driver \
     gives it their kind, their include paths and their names for saved temporaries";
 const EARLY_REFUSAL: &str = "a flag that no command could use is refused at once; Clang prints \
     phases and bindings for it, and refuses it only when it makes the commands";
 const STATIC_LIBRARY: &str = "a static library's members are compiled like any other object; \
-    Clang's package scheme forgets their device code";
+    Clang's new driver forgets their device code";
 
 const SHARED_NAME: &str = "where Clang gives one name to two saved temporaries, only the last \
     has it, so that neither step reads the other's file";

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use offcc_testkit::{Finished, Llvm, program};
 
-use crate::project::{KERNEL, OFFCC, Project, SCHEMES, TARGET_REGION};
+use crate::project::{DRIVERS, KERNEL, OFFCC, Project, TARGET_REGION};
 
 const INCLUDES: &str = r#"
 #if defined(__NVPTX__) && __CUDA_ARCH__ == 750 || defined(__gfx908__)
@@ -49,13 +49,13 @@ fn assert_lists_all(depfile: &str, targets: &str, times: usize) {
 fn a_depfile_is_the_union_of_all_passes() {
     for llvm in Llvm::of_tier() {
         let project = project(llvm);
-        for (compile, scheme) in
-            COMPILES.into_iter().flat_map(|it| SCHEMES.map(|scheme| (it, scheme)))
+        for (compile, driver) in
+            COMPILES.into_iter().flat_map(|it| DRIVERS.map(|driver| (it, driver)))
         {
-            project.offcc(&format!("{compile} {scheme} -c -MD")).ok();
+            project.offcc(&format!("{compile} {driver} -c -MD")).ok();
             assert_lists_all(&project.read_text("a.d"), "a.o", 1);
             assert_lists_all(
-                &project.offcc(&format!("{compile} {scheme} -MM")).ok().stdout(),
+                &project.offcc(&format!("{compile} {driver} -MM")).ok().stdout(),
                 "a.o",
                 1,
             );

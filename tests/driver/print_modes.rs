@@ -4,21 +4,21 @@ use std::fs;
 
 use offcc_testkit::{Finished, Llvm};
 
-use crate::project::{OFFCC, Project, SCHEMES};
+use crate::project::{DRIVERS, OFFCC, Project};
 
 #[test]
 fn the_printed_plan_runs_in_a_shell() {
     let project = Project::new(Llvm::V22);
-    for (scheme, args) in SCHEMES.into_iter().flat_map(|scheme| {
+    for (driver, args) in DRIVERS.into_iter().flat_map(|driver| {
         [
             "--offload-arch=sm_75,sm_80 -c a.cu -MD",
             "--offload-arch=gfx908,gfx90a -c a.hip -DX=$HOME`id`",
             "--offload-arch=gfx90a -fgpu-rdc -fPIC -shared a.hip",
             "-fopenmp --offload-arch=sm_80 -c a.c",
         ]
-        .map(|args| (scheme, args))
+        .map(|args| (driver, args))
     }) {
-        let args = format!("{scheme} {args} -o out");
+        let args = format!("{driver} {args} -o out");
         let script = project.offcc(&format!("-### {args}")).ok().stderr();
         assert!(script.contains("\"-cc1\"") && !project.path("out").exists(), "{script}");
         project.run("sh", ["-ec", &script]).ok();

@@ -16,7 +16,7 @@ pub(crate) const KERNEL: &str = "__global__ void scale(float* x) { *x = *x * 2 +
 pub(crate) const TARGET_REGION: &str =
     "int twice(int x) {\n#pragma omp target map(x)\nx *= 2;\nreturn x;\n}\n";
 
-pub(crate) const SCHEMES: [&str; 2] = ["--no-offload-new-driver", "--offload-new-driver"];
+pub(crate) const DRIVERS: [&str; 2] = ["--no-offload-new-driver", "--offload-new-driver"];
 
 pub(crate) struct Project {
     sandbox: Sandbox,

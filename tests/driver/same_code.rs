@@ -6,7 +6,7 @@ use std::path::Path;
 
 use offcc_testkit::{Finished, Llvm, program};
 
-use crate::project::{KERNEL, OFFCC, Project, SCHEMES};
+use crate::project::{DRIVERS, KERNEL, OFFCC, Project};
 
 const WITH_LIBRARY_CALLS: &str = "
 #ifdef __HIP__
@@ -110,7 +110,7 @@ fn hip_with_the_real_headers() {
 #[test]
 fn cuda_in_every_mode() {
     let project = Project::new(Llvm::V22);
-    for scheme in SCHEMES {
+    for driver in DRIVERS {
         for mode in [
             "-c",
             "-c -fgpu-rdc",
@@ -123,7 +123,7 @@ fn cuda_in_every_mode() {
             "-c -fsanitize=address",
             "-c -Xcuda-ptxas -O1 -Xarch_sm_80 -O2",
         ] {
-            check(&project, &format!("--offload-arch=sm_75,sm_80 a.cu {scheme} {mode}"));
+            check(&project, &format!("--offload-arch=sm_75,sm_80 a.cu {driver} {mode}"));
         }
     }
 }
@@ -225,10 +225,10 @@ fn clang_links_our_relocatable_objects() {
             "__device__ float half(float);\n__global__ void k(float* x) { *x = half(*x); }",
         );
         project.write_gpu("b.hip", "__device__ float half(float x) { return x / 2; }");
-        for scheme in
-            SCHEMES.into_iter().filter(|&scheme| llvm == Llvm::V22 || scheme == SCHEMES[1])
+        for driver in
+            DRIVERS.into_iter().filter(|&driver| llvm == Llvm::V22 || driver == DRIVERS[1])
         {
-            let flags = format!("{scheme} -fgpu-rdc --offload-arch=gfx90a -fPIC");
+            let flags = format!("{driver} -fgpu-rdc --offload-arch=gfx90a -fPIC");
             project.planned(&format!("{flags} -c a.hip b.hip")).ok();
             project.clang(&format!("{flags} --hip-link -shared a.o b.o -o liba.so")).ok();
             assert_eq!(project.archs_in("liba.so"), ["gfx90a"]);
@@ -250,7 +250,7 @@ fn clang_links_our_openmp_object_into_a_program_that_offloads() {
 }
 
 #[test]
-fn programs_link_in_both_schemes_with_no_helper_tool() {
+fn programs_link_in_both_drivers_with_no_helper_tool() {
     const HELPERS: [&str; 7] = [
         "offload-bundler",
         "offload-packager",
@@ -260,8 +260,8 @@ fn programs_link_in_both_schemes_with_no_helper_tool() {
         "objcopy",
         "llvm-",
     ];
-    for (llvm, scheme) in
-        Llvm::of_tier().into_iter().flat_map(|llvm| SCHEMES.map(|scheme| (llvm, scheme)))
+    for (llvm, driver) in
+        Llvm::of_tier().into_iter().flat_map(|llvm| DRIVERS.map(|driver| (llvm, driver)))
     {
         let project = Project::new(llvm);
         let cudart = format!("-L{}/lib -lcudart_static", offcc_testkit::cuda_13().display());
@@ -276,7 +276,7 @@ fn programs_link_in_both_schemes_with_no_helper_tool() {
             Finished::of(
                 strace.args(
                     project.args(&format!(
-                        "{scheme} --offload-arch={arch} {source} {libraries} -o app"
+                        "{driver} --offload-arch={arch} {source} {libraries} -o app"
                     )),
                 ),
             )

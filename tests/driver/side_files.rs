@@ -3,7 +3,7 @@
 use offcc_testkit::{Finished, Llvm, PRELUDE};
 use serde_json::Value;
 
-use crate::project::{KERNEL, Project, SCHEMES, TARGET_REGION};
+use crate::project::{DRIVERS, KERNEL, Project, TARGET_REGION};
 use crate::same_code::{assert_same, take_outputs};
 
 const COMPILES: [&str; 3] = [
@@ -129,8 +129,8 @@ fn a_dash_is_standard_output() {
 #[test]
 fn device_links_write_one_map_in_turn() {
     let project = project(Llvm::V22);
-    for scheme in SCHEMES {
-        let args = format!("{} -cuid=1 -c {scheme} -Xoffload-linker -Map=a.map", COMPILES[1]);
+    for driver in DRIVERS {
+        let args = format!("{} -cuid=1 -c {driver} -Xoffload-linker -Map=a.map", COMPILES[1]);
         // The map names temporaries, so only its code tells the architectures apart.
         let code = || {
             let map = project.read_text("a.map");

@@ -4,7 +4,7 @@
 
 use offcc_testkit::{Finished, Llvm};
 
-use crate::project::{Project, SCHEMES};
+use crate::project::{DRIVERS, Project};
 
 const BUNDLE_MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
 
@@ -81,11 +81,11 @@ fn saved_temporaries_work_with_relocatable_device_code() {
 
 #[test]
 fn device_only_output_has_the_users_name() {
-    for (llvm, scheme) in
-        Llvm::ALL.into_iter().flat_map(|llvm| SCHEMES.map(|scheme| (llvm, scheme)))
+    for (llvm, driver) in
+        Llvm::ALL.into_iter().flat_map(|llvm| DRIVERS.map(|driver| (llvm, driver)))
     {
         let project = Project::new(llvm);
-        let flags = format!("{scheme} --cuda-device-only a.cu");
+        let flags = format!("{driver} --cuda-device-only a.cu");
         project.offcc(&format!("{flags} --offload-arch=sm_80 -c -o foo.o")).ok();
         project.offcc(&format!("{flags} --offload-arch=sm_75 -c")).ok();
         project.offcc(&format!("{flags} --offload-arch=sm_52 -S")).ok();
@@ -106,8 +106,8 @@ int plain() { return 1; }
 
 #[test]
 fn each_input_has_its_own_offload_kind() {
-    for (llvm, scheme) in
-        Llvm::of_tier().into_iter().flat_map(|llvm| SCHEMES.map(|scheme| (llvm, scheme)))
+    for (llvm, driver) in
+        Llvm::of_tier().into_iter().flat_map(|llvm| DRIVERS.map(|driver| (llvm, driver)))
     {
         let project = Project::new(llvm);
         project.write("b.cpp", PLAIN_ONLY);
@@ -116,17 +116,17 @@ fn each_input_has_its_own_offload_kind() {
             "--offload-arch=gfx90a -c -x hip a.hip -x c++ b.cpp",
             "--offload-arch=sm_80 -c a.cu b.cpp",
         ] {
-            project.offcc(&format!("{scheme} {inputs}")).ok();
+            project.offcc(&format!("{driver} {inputs}")).ok();
             assert_eq!(project.archs_in("a.o").len(), 1);
             let symbols = project.run("nm", ["b.o"]).ok().stdout();
             assert_eq!(symbols.lines().count(), 1, "{symbols}");
         }
         let link = "--offload-arch=gfx90a --hip-link -fgpu-rdc -fPIC -shared -o liba.so";
-        project.offcc(&format!("{scheme} {link} a.hip b.cpp")).ok();
+        project.offcc(&format!("{driver} {link} a.hip b.cpp")).ok();
         assert_eq!(project.archs_in("liba.so"), ["gfx90a"]);
 
         for inputs in ["-x hip a.hip b.cpp", "a.hip -x hip b.cpp", "-x cuda a.cu b.cpp"] {
-            project.offcc(&format!("{scheme} -fsyntax-only {inputs}")).fails_with("not plain");
+            project.offcc(&format!("{driver} -fsyntax-only {inputs}")).fails_with("not plain");
         }
     }
 }
@@ -146,12 +146,12 @@ fn a_plain_source_gets_no_cuda_include_path() {
 
 #[test]
 fn hip_device_only_makes_one_fat_binary() {
-    for (llvm, scheme) in
-        Llvm::of_tier().into_iter().flat_map(|llvm| SCHEMES.map(|scheme| (llvm, scheme)))
+    for (llvm, driver) in
+        Llvm::of_tier().into_iter().flat_map(|llvm| DRIVERS.map(|driver| (llvm, driver)))
     {
         let project = Project::new(llvm);
         let flags = format!(
-            "{scheme} --offload-arch=gfx90a --offload-arch=gfx908 --offload-device-only -c a.hip -cuid=1"
+            "{driver} --offload-arch=gfx90a --offload-arch=gfx908 --offload-device-only -c a.hip -cuid=1"
         );
         project.offcc(&format!("{flags} -o a.out")).ok();
         assert_eq!(project.new_files(), ["a.out"]);
@@ -165,7 +165,7 @@ fn hip_device_only_makes_one_fat_binary() {
         project.offcc(&format!("{flags} -o x --no-gpu-bundle-output")).fails_with(several);
         project
             .offcc(&format!(
-                "{scheme} --offload-arch=sm_75,sm_80 --offload-device-only -c a.cu -o x"
+                "{driver} --offload-arch=sm_75,sm_80 --offload-device-only -c a.cu -o x"
             ))
             .fails_with(several);
     }

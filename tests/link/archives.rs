@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use offcc_testkit::{Llvm, program};
 
-use crate::project::{BUNDLE, CALLER, HELPER, PACKAGE, Project};
+use crate::project::{CALLER, HELPER, NEW_DRIVER, OLD_DRIVER, Project};
 
 const HIP: &str = "-fgpu-rdc --offload-arch=gfx90a";
 
@@ -45,12 +45,15 @@ fn assert_links_what_is_used(project: &Project, inputs: &str) {
 }
 
 #[test]
-fn only_what_the_program_uses_is_linked_in_every_scheme() {
-    for scheme in [BUNDLE, PACKAGE] {
-        let project = library("cu", &format!("{scheme} --offload-arch=sm_80"), "sm_90");
+fn only_what_the_program_uses_is_linked_in_every_driver() {
+    for driver in [OLD_DRIVER, NEW_DRIVER] {
+        let project = library("cu", &format!("{driver} --offload-arch=sm_80"), "sm_90");
         assert_links_what_is_used(&project, "libgpu.a");
     }
-    assert_links_what_is_used(&library("hip", &format!("{HIP} {PACKAGE}"), "gfx908"), "libgpu.a");
+    assert_links_what_is_used(
+        &library("hip", &format!("{HIP} {NEW_DRIVER}"), "gfx908"),
+        "libgpu.a",
+    );
 }
 
 #[test]
@@ -87,7 +90,7 @@ fn members_are_chosen_as_the_host_linker_chooses_them() {
     // Both are members called `k.o` that define `start`.
     for name in ["first", "second"] {
         let source = format!("{} void start() {{ start_{name}(); }}", launcher(name));
-        project.compile(&format!("{name}/k.hip"), &format!("{HIP} {PACKAGE}"), &source);
+        project.compile(&format!("{name}/k.hip"), &format!("{HIP} {NEW_DRIVER}"), &source);
         project.ar(&format!("rc lib{name}.a {name}/k.o"));
     }
     project.compile(
@@ -121,7 +124,7 @@ fn members_are_chosen_as_the_host_linker_chooses_them() {
 
 #[test]
 fn a_damaged_member_matters_only_if_it_is_used() {
-    let project = library("hip", &format!("{HIP} {PACKAGE}"), "gfx908");
+    let project = library("hip", &format!("{HIP} {NEW_DRIVER}"), "gfx908");
     let mut object = project.read("alien.o");
     let header = object.windows(4).position(|bytes| bytes == b"\x10\xff\x10\xad").unwrap();
     object[header + 8..header + 16].fill(0x7f);
@@ -161,8 +164,8 @@ fn a_long_chain_of_members_is_followed_backwards() {
 fn objects_merged_by_a_plain_ld_are_linked() {
     let project = Project::new(Llvm::V22);
     for (extension, arch) in [("hip", "gfx90a"), ("cu", "sm_80")] {
-        for scheme in [BUNDLE, PACKAGE] {
-            let flags = format!("{scheme} --offload-arch={arch}");
+        for driver in [OLD_DRIVER, NEW_DRIVER] {
+            let flags = format!("{driver} --offload-arch={arch}");
             project.compile(&format!("main.{extension}"), &flags, CALLER);
             project.compile(&format!("helper.{extension}"), &flags, HELPER);
             project.run(program("ld"), ["-r", "main.o", "helper.o", "-o", "both.o"]).ok();

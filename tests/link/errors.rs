@@ -2,7 +2,7 @@
 
 use offcc_testkit::Llvm;
 
-use crate::project::{BUNDLE, CALLER, HELPER, OFFCC, ON_CPU, PACKAGE, Project};
+use crate::project::{CALLER, HELPER, NEW_DRIVER, OFFCC, OLD_DRIVER, ON_CPU, Project};
 
 #[test]
 fn an_undefined_device_symbol_is_demangled_and_has_its_architecture() {
@@ -10,9 +10,9 @@ fn an_undefined_device_symbol_is_demangled_and_has_its_architecture() {
         "int helper(int); int main() { int x = 1;\n#pragma omp target map(x)\nx = helper(x); }";
     for project in Llvm::of_tier().into_iter().map(Project::new) {
         for (name, flags, arch, source) in [
-            ("a.cu", format!("{PACKAGE} --offload-arch=sm_80"), "sm_80", CALLER),
-            ("a.hip", format!("{BUNDLE} --offload-arch=gfx90a"), "gfx90a", CALLER),
-            ("a.hip", format!("{PACKAGE} --offload-arch=gfx90a"), "gfx90a", CALLER),
+            ("a.cu", format!("{NEW_DRIVER} --offload-arch=sm_80"), "sm_80", CALLER),
+            ("a.hip", format!("{OLD_DRIVER} --offload-arch=gfx90a"), "gfx90a", CALLER),
+            ("a.hip", format!("{NEW_DRIVER} --offload-arch=gfx90a"), "gfx90a", CALLER),
             ("a.cpp", ON_CPU.into(), "x86_64-pc-linux-gnu", openmp),
         ] {
             project.compile(name, &flags, source);
@@ -29,7 +29,7 @@ fn the_device_linkers_messages_name_the_users_files() {
     let project = Project::new(Llvm::V22);
     for (extension, arch) in [("cu", "sm_80"), ("hip", "gfx90a")] {
         for name in ["one", "two"] {
-            let flags = format!("{PACKAGE} --offload-arch={arch}");
+            let flags = format!("{NEW_DRIVER} --offload-arch={arch}");
             project.compile(
                 &format!("{name}.{extension}"),
                 &flags,
@@ -49,7 +49,7 @@ fn the_device_linkers_messages_name_the_users_files() {
 fn a_managed_variable_that_cannot_be_registered_is_refused() {
     let project = Project::new(Llvm::V19);
     let source = "static __managed__ int hidden; int main() { return hidden; }";
-    project.compile("a.hip", &format!("{PACKAGE} --offload-arch=gfx90a"), source);
+    project.compile("a.hip", &format!("{NEW_DRIVER} --offload-arch=gfx90a"), source);
     project
         .offcc("a.o")
         .fails_with("cannot register the static managed variable 'hidden' in 'a.o'");
@@ -58,7 +58,7 @@ fn a_managed_variable_that_cannot_be_registered_is_refused() {
 #[test]
 fn a_missing_nvlink_is_named() {
     let project = Project::new(Llvm::V19);
-    project.compile("a.cu", &format!("{PACKAGE} --offload-arch=sm_80"), HELPER);
+    project.compile("a.cu", &format!("{NEW_DRIVER} --offload-arch=sm_80"), HELPER);
     for tool in ["nvlink", "ptxas"] {
         std::fs::remove_file(project.path("sdk/cuda/bin").join(tool)).unwrap();
     }

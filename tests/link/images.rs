@@ -4,7 +4,7 @@ use std::os::unix::fs::symlink;
 
 use offcc_testkit::{Llvm, cuda_13, openmp_19, program};
 
-use crate::project::{BUNDLE, CALLER, HELPER, OFFCC, ON_CPU, PACKAGE, Project};
+use crate::project::{CALLER, HELPER, NEW_DRIVER, OFFCC, OLD_DRIVER, ON_CPU, Project};
 
 fn assert_like_clang(project: &Project, extension: &str, flags: &str, link_flags: &str) {
     project.compile(&format!("main.{extension}"), flags, CALLER);
@@ -16,7 +16,7 @@ fn assert_like_clang(project: &Project, extension: &str, flags: &str, link_flags
 fn cuda_images_are_clangs() {
     for project in Llvm::ALL.map(Project::new) {
         for flags in ["--offload-arch=sm_80,sm_90 -O2", "--offload-arch=sm_80 -g"] {
-            let flags = format!("{PACKAGE} {flags}");
+            let flags = format!("{NEW_DRIVER} {flags}");
             assert_like_clang(&project, "cu", &flags, "--offload-link -lcudart");
         }
     }
@@ -25,10 +25,10 @@ fn cuda_images_are_clangs() {
 #[test]
 fn cuda_images_from_bitcode_are_clangs() {
     for project in Llvm::of_tier().into_iter().map(Project::new) {
-        let flags = format!("{PACKAGE} --offload-arch=sm_80 -foffload-lto -O2");
+        let flags = format!("{NEW_DRIVER} --offload-arch=sm_80 -foffload-lto -O2");
         assert_like_clang(&project, "cu", &flags, "--offload-link -lcudart");
         // A cubin that calls into bitcode.
-        project.compile("main.cu", &format!("{PACKAGE} --offload-arch=sm_80"), CALLER);
+        project.compile("main.cu", &format!("{NEW_DRIVER} --offload-arch=sm_80"), CALLER);
         project.offcc("main.o helper.o -lcudart").ok();
         project.assert_defines("a.out", &["_Z6kernelPi", "_Z6helperi"], &[]);
     }
@@ -37,8 +37,10 @@ fn cuda_images_from_bitcode_are_clangs() {
 #[test]
 fn hip_images_are_clangs() {
     for project in Llvm::of_tier().into_iter().map(Project::new) {
-        for (scheme, link) in [(BUNDLE, "--hip-link"), (PACKAGE, "--offload-link -lamdhip64")] {
-            let flags = format!("{scheme} --offload-arch=gfx908,gfx90a:xnack+ -O3");
+        for (driver, link) in
+            [(OLD_DRIVER, "--hip-link"), (NEW_DRIVER, "--offload-link -lamdhip64")]
+        {
+            let flags = format!("{driver} --offload-arch=gfx908,gfx90a:xnack+ -O3");
             assert_like_clang(&project, "hip", &flags, link);
         }
     }
@@ -84,12 +86,12 @@ fn openmp_images_are_clangs() {
 fn vendor_tools_find_every_architecture() {
     let project = Project::new(Llvm::V22);
     let source = format!("{HELPER} {CALLER}");
-    project.compile("a.cu", &format!("{PACKAGE} --offload-arch=sm_80,sm_90a"), &source);
+    project.compile("a.cu", &format!("{NEW_DRIVER} --offload-arch=sm_80,sm_90a"), &source);
     project.offcc("a.o -lcudart -o cuda").ok();
     let listing = project.run(cuda_13().join("bin/cuobjdump"), ["-lelf", "cuda"]).ok().stdout();
     assert!(listing.contains("sm_80.cubin") && listing.contains("sm_90a.cubin"), "{listing}");
 
-    project.compile("b.hip", &format!("{BUNDLE} --offload-arch=gfx908,gfx90a"), &source);
+    project.compile("b.hip", &format!("{OLD_DRIVER} --offload-arch=gfx908,gfx90a"), &source);
     project.offcc("b.o --offload-compress -o hip").ok();
     assert_eq!(project.output_of("hip")[0], "hip binary 48495046 1 424f4343");
     let listing =
@@ -100,11 +102,11 @@ fn vendor_tools_find_every_architecture() {
 #[test]
 fn links_are_reproducible_and_run_none_of_llvms_helpers() {
     for project in Llvm::of_tier().into_iter().map(Project::new) {
-        let lto = format!("{PACKAGE} --offload-arch=sm_80 -foffload-lto");
+        let lto = format!("{NEW_DRIVER} --offload-arch=sm_80 -foffload-lto");
         project.compile("cuda.cu", &lto, "__global__ void a() {} int main() {}");
         project.compile(
             "hip.hip",
-            &format!("{BUNDLE} --offload-arch=gfx90a"),
+            &format!("{OLD_DRIVER} --offload-arch=gfx90a"),
             "__global__ void b() {}",
         );
         project.compile("omp.cpp", ON_CPU, "void c() {\n#pragma omp target\n{} }");

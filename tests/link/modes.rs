@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use offcc_testkit::{Finished, Llvm};
 
-use crate::project::{BUNDLE, CALLER, HELPER, OFFCC, PACKAGE, Project};
+use crate::project::{CALLER, HELPER, NEW_DRIVER, OFFCC, OLD_DRIVER, Project};
 
 const KINDS: [(&str, &str); 2] = [("hip", "--offload-arch=gfx90a"), ("cu", "--offload-arch=sm_80")];
 
@@ -30,8 +30,8 @@ fn assert_registers_once(project: &Project) {
 #[test]
 fn shared_and_relocatable_links_register_their_own_code() {
     for (extension, arch) in KINDS {
-        for scheme in [BUNDLE, PACKAGE] {
-            let project = compiled(Llvm::V22, extension, &format!("{scheme} {arch}"));
+        for driver in [OLD_DRIVER, NEW_DRIVER] {
+            let project = compiled(Llvm::V22, extension, &format!("{driver} {arch}"));
             project.offcc("-shared caller.o helper.o -lcudart -o libgpu.so").ok();
             project.clang("main.o -L. -lgpu").ok();
             assert_registers_once(&project);
@@ -60,7 +60,7 @@ fn sources_are_compiled_and_linked_in_one_command() {
 #[test]
 fn a_static_library_of_hip_bundles_needs_no_device_link() {
     for llvm in Llvm::of_tier() {
-        let project = compiled(llvm, "hip", &format!("{BUNDLE} --offload-arch=gfx90a"));
+        let project = compiled(llvm, "hip", &format!("{OLD_DRIVER} --offload-arch=gfx90a"));
         project.ar("rc libgpu.a main.o");
         project.offcc("--emit-static-lib caller.o helper.o -o libgpu.a").ok();
         let members = project.run("ar", ["t", "libgpu.a"]).ok().stdout();
@@ -79,7 +79,7 @@ fn members_of_a_static_library_are_named_after_their_sources() {
         project.write(name, "");
     }
     let line = "-nogpuinc -nogpulib --offload-arch=gfx90a --emit-static-lib a.hip b/a.cpp 1-c.cpp";
-    for (flags, members) in [("", "a.o\na~2.o\n1-c~1.o\n"), (BUNDLE, "a~2.o\na.o\n1-c~1.o\n")] {
+    for (flags, members) in [("", "a.o\na~2.o\n1-c~1.o\n"), (OLD_DRIVER, "a~2.o\na.o\n1-c~1.o\n")] {
         project.offcc(&format!("{flags} {line} -o libgpu.a")).ok();
         let listed = project.run("ar", ["t", "libgpu.a"]).ok().stdout();
         assert!(listed.starts_with(members), "{listed}");
@@ -88,7 +88,7 @@ fn members_of_a_static_library_are_named_after_their_sources() {
 
 #[test]
 fn a_static_library_of_packages_is_linked_later() {
-    let project = compiled(Llvm::V22, "cu", &format!("{PACKAGE} --offload-arch=sm_80"));
+    let project = compiled(Llvm::V22, "cu", &format!("{NEW_DRIVER} --offload-arch=sm_80"));
     project.offcc("--emit-static-lib caller.o helper.o -o libgpu.a").ok();
     project.offcc("main.o libgpu.a -lcudart").ok();
     assert_registers_once(&project);
@@ -98,8 +98,8 @@ fn a_static_library_of_packages_is_linked_later() {
 #[ignore = "long tier"]
 fn host_objects_may_be_bitcode() {
     for (extension, arch) in KINDS {
-        for scheme in [BUNDLE, PACKAGE] {
-            let project = compiled(Llvm::V22, extension, &format!("{scheme} {arch} -flto"));
+        for driver in [OLD_DRIVER, NEW_DRIVER] {
+            let project = compiled(Llvm::V22, extension, &format!("{driver} {arch} -flto"));
             project.offcc("-flto -fuse-ld=lld main.o caller.o helper.o -lcudart").ok();
             assert_registers_once(&project);
         }
@@ -109,12 +109,12 @@ fn host_objects_may_be_bitcode() {
 #[test]
 fn offload_linker_flags_reach_the_device_linker() {
     for llvm in Llvm::of_tier() {
-        for scheme in [BUNDLE, PACKAGE] {
-            let project = compiled(llvm, "hip", &format!("{scheme} --offload-arch=gfx90a"));
+        for driver in [OLD_DRIVER, NEW_DRIVER] {
+            let project = compiled(llvm, "hip", &format!("{driver} --offload-arch=gfx90a"));
             let flags = "-Xoffload-linker --defsym=everywhere=1 \
                          -Xoffload-linker-nvptx64-nvidia-cuda --defsym=elsewhere=1";
             project.offcc(&format!("main.o caller.o helper.o {flags}")).ok();
-            let absent: &[_] = if scheme == PACKAGE { &["elsewhere"] } else { &[] };
+            let absent: &[_] = if driver == NEW_DRIVER { &["elsewhere"] } else { &[] };
             project.assert_defines("a.out", &["everywhere"], absent);
         }
     }
@@ -122,7 +122,7 @@ fn offload_linker_flags_reach_the_device_linker() {
 
 #[test]
 fn flags_for_the_device_link_are_not_called_unused() {
-    let project = compiled(Llvm::V22, "cu", &format!("{PACKAGE} --offload-arch=sm_80"));
+    let project = compiled(Llvm::V22, "cu", &format!("{NEW_DRIVER} --offload-arch=sm_80"));
     let mut command = project.command(OFFCC);
     command.arg(Llvm::V22.tool("clang++")).args(Llvm::V22.cuda_flags().first());
     command.args("-Werror main.o caller.o helper.o sdk/recorder.o -Xoffload-linker -w".split(' '));
@@ -131,7 +131,7 @@ fn flags_for_the_device_link_are_not_called_unused() {
 
 #[test]
 fn compile_flags_on_a_link_line_do_not_hide_the_device_code() {
-    let project = compiled(Llvm::V22, "cu", &format!("{PACKAGE} --offload-arch=sm_80"));
+    let project = compiled(Llvm::V22, "cu", &format!("{NEW_DRIVER} --offload-arch=sm_80"));
     let flags = "-MJ log.json -fembed-bitcode --serialize-diagnostics log.dia";
     project.offcc(&format!("{flags} main.o caller.o helper.o -lcudart")).ok();
     assert_registers_once(&project);
@@ -139,7 +139,7 @@ fn compile_flags_on_a_link_line_do_not_hide_the_device_code() {
 
 #[test]
 fn nvptx_takes_device_libraries_from_the_offload_linker_flags() {
-    let flags = format!("{PACKAGE} --offload-arch=sm_80");
+    let flags = format!("{NEW_DRIVER} --offload-arch=sm_80");
     let project = compiled(Llvm::V22, "cu", &flags);
     project.compile("helper.cu", &format!("{flags} --offload-device-only"), HELPER);
     project.ar("rc libdevice.a helper.o");
@@ -151,7 +151,7 @@ fn nvptx_takes_device_libraries_from_the_offload_linker_flags() {
 
 #[test]
 fn save_temps_keeps_the_images() {
-    let project = compiled(Llvm::V22, "cu", &format!("{PACKAGE} --offload-arch=sm_80"));
+    let project = compiled(Llvm::V22, "cu", &format!("{NEW_DRIVER} --offload-arch=sm_80"));
     let before = project.files();
     project.offcc("main.o caller.o helper.o -lcudart").ok();
     assert_eq!(project.files().len(), before.len() + 1);
@@ -167,7 +167,7 @@ fn save_temps_keeps_the_images() {
 
 #[test]
 fn save_temps_keeps_the_stages_of_llds_lto_as_clang_does() {
-    let project = compiled(Llvm::V22, "hip", &format!("{PACKAGE} --offload-arch=gfx90a"));
+    let project = compiled(Llvm::V22, "hip", &format!("{NEW_DRIVER} --offload-arch=gfx90a"));
     let stages = |output: &str| {
         let prefix = format!("{output}.amdgcn.gfx90a.img");
         let files = project.files();
@@ -185,7 +185,7 @@ fn save_temps_keeps_the_stages_of_llds_lto_as_clang_does() {
 
 #[test]
 fn odd_names_stay_text() {
-    let project = compiled(Llvm::V22, "hip", &format!("{PACKAGE} --offload-arch=gfx90a"));
+    let project = compiled(Llvm::V22, "hip", &format!("{NEW_DRIVER} --offload-arch=gfx90a"));
     let odd = OsStr::from_bytes(b"a \"b\\c\n$(d)\xff??");
     let folder = project.path("odd").join(odd);
     fs::create_dir_all(&folder).unwrap();

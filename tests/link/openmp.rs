@@ -2,7 +2,7 @@
 
 use offcc_testkit::Llvm;
 
-use crate::project::{BUNDLE, ON_CPU, PACKAGE, Project};
+use crate::project::{NEW_DRIVER, OLD_DRIVER, ON_CPU, Project};
 
 /// Prints 42 only if the region ran on a device: the host's `base` is another variable.
 const MAIN: &str = "
@@ -130,12 +130,12 @@ fn cuda_and_hip_mix_with_openmp() {
     for project in Llvm::of_tier().into_iter().map(|llvm| compiled(llvm, "")) {
         project.compile(
             "a.cu",
-            &format!("{PACKAGE} --offload-arch=sm_80"),
+            &format!("{NEW_DRIVER} --offload-arch=sm_80"),
             "__global__ void a() {}",
         );
         project.compile(
             "b.hip",
-            &format!("{BUNDLE} --offload-arch=gfx90a"),
+            &format!("{OLD_DRIVER} --offload-arch=gfx90a"),
             "__global__ void b() {}",
         );
         project.offcc("a.o b.o main.o add.o library.o -lcudart").ok();

@@ -10,8 +10,8 @@ use offcc_formats::{Region, bundle, fatbin, offload_binary};
 use offcc_testkit::{Finished, Llvm, Sandbox, cuda_13, openmp_19, program};
 
 pub(crate) const OFFCC: &str = env!("CARGO_BIN_EXE_offcc");
-pub(crate) const BUNDLE: &str = "-fgpu-rdc --no-offload-new-driver";
-pub(crate) const PACKAGE: &str = "-fgpu-rdc --offload-new-driver";
+pub(crate) const OLD_DRIVER: &str = "-fgpu-rdc --no-offload-new-driver";
+pub(crate) const NEW_DRIVER: &str = "-fgpu-rdc --offload-new-driver";
 pub(crate) const ON_CPU: &str = "-fopenmp -fopenmp-targets=x86_64-pc-linux-gnu";
 
 /// Calls a device function in another file.

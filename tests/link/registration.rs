@@ -2,7 +2,7 @@
 
 use offcc_testkit::{Llvm, cuda_13};
 
-use crate::project::{BUNDLE, CALLER, HELPER, PACKAGE, Project};
+use crate::project::{CALLER, HELPER, NEW_DRIVER, OLD_DRIVER, Project};
 
 const SYMBOLS: &str = "
     __device__ int plain = 1;
@@ -31,8 +31,10 @@ fn without(lines: &[String], words: &[&str]) -> Vec<String> {
 #[test]
 fn hip_registers_what_clang_does() {
     for project in Llvm::ALL.map(Project::new) {
-        for (scheme, link) in [(BUNDLE, "--hip-link"), (PACKAGE, "--offload-link -lamdhip64")] {
-            let flags = format!("{scheme} --offload-arch=gfx90a");
+        for (driver, link) in
+            [(OLD_DRIVER, "--hip-link"), (NEW_DRIVER, "--offload-link -lamdhip64")]
+        {
+            let flags = format!("{driver} --offload-arch=gfx90a");
             project.compile("a.hip", &flags, &format!("{SYMBOLS} int main() {{}}"));
             project.assert_links_like_clang(&format!("{flags} {link} a.o"));
             let ours = project.output_of("ours");
@@ -45,7 +47,7 @@ fn hip_registers_what_clang_does() {
 #[test]
 fn cuda_registers_what_clang_does_and_textures_and_surfaces() {
     for project in Llvm::ALL.map(Project::new) {
-        let flags = format!("{PACKAGE} --offload-arch=sm_80");
+        let flags = format!("{NEW_DRIVER} --offload-arch=sm_80");
         project.compile("a.cu", &flags, &format!("{SYMBOLS} int main() {{}}"));
         project.assert_links_like_clang(&format!("{flags} --offload-link a.o -lcudart"));
         let ours = project.output_of("ours");
@@ -54,12 +56,12 @@ fn cuda_registers_what_clang_does_and_textures_and_surfaces() {
     }
 }
 
-/// Clang 19's own link of the package scheme leaves the pointer null.
+/// Clang 19's own link of the new driver leaves the pointer null.
 #[test]
 fn managed_variables_get_their_pointer() {
     for project in Llvm::ALL.map(Project::new) {
-        for scheme in [BUNDLE, PACKAGE] {
-            project.compile("a.hip", &format!("{scheme} --offload-arch=gfx90a"), MANAGED);
+        for driver in [OLD_DRIVER, NEW_DRIVER] {
+            project.compile("a.hip", &format!("{driver} --offload-arch=gfx90a"), MANAGED);
             project.offcc("a.o").ok();
             assert_eq!(
                 project.output_of("a.out")[1],
@@ -72,8 +74,8 @@ fn managed_variables_get_their_pointer() {
 #[test]
 fn a_managed_variable_that_only_device_code_uses_is_registered() {
     let project = Project::new(Llvm::V22);
-    for scheme in [BUNDLE, PACKAGE] {
-        let flags = format!("{scheme} --offload-arch=gfx90a");
+    for driver in [OLD_DRIVER, NEW_DRIVER] {
+        let flags = format!("{driver} --offload-arch=gfx90a");
         project.compile("main.hip", &flags, CALLER);
         let helper = "__managed__ int shared = 5; __device__ int helper(int) { return shared; }";
         project.compile("helper.hip", &flags, helper);
@@ -84,13 +86,15 @@ fn a_managed_variable_that_only_device_code_uses_is_registered() {
 }
 
 #[test]
-fn releases_and_schemes_mix_in_one_binary() {
+fn releases_and_drivers_mix_in_one_binary() {
     for (extension, flags, end) in
         [("hip", "--offload-arch=gfx90a", 0), ("cu", "--offload-arch=sm_80", 1)]
     {
         let mut project = Project::new(Llvm::V19);
         let mut names = Vec::new();
-        for (llvm, scheme) in Llvm::ALL.into_iter().flat_map(|it| [(it, BUNDLE), (it, PACKAGE)]) {
+        for (llvm, driver) in
+            Llvm::ALL.into_iter().flat_map(|it| [(it, OLD_DRIVER), (it, NEW_DRIVER)])
+        {
             let name = format!("k{}", names.len());
             let source = format!(
                 "__device__ int helper(int); extern \"C\" __global__ void {name}(int *p) {{ *p = helper(1); }}"
@@ -98,7 +102,7 @@ fn releases_and_schemes_mix_in_one_binary() {
             project.llvm = llvm;
             project.compile(
                 &format!("{name}.{extension}"),
-                &format!("{scheme} {flags} -mcode-object-version=5"),
+                &format!("{driver} {flags} -mcode-object-version=5"),
                 &source,
             );
             names.push(name);
@@ -106,7 +110,7 @@ fn releases_and_schemes_mix_in_one_binary() {
         let main = format!("{HELPER} int main() {{}}");
         project.compile(
             &format!("main.{extension}"),
-            &format!("{BUNDLE} {flags} -mcode-object-version=5"),
+            &format!("{OLD_DRIVER} {flags} -mcode-object-version=5"),
             &main,
         );
         project.offcc("k0.o k1.o k2.o k3.o main.o -lcudart").ok();
@@ -119,9 +123,9 @@ fn releases_and_schemes_mix_in_one_binary() {
 }
 
 #[test]
-fn cuda_of_the_bundle_scheme_registers_what_nvccs_link_does() {
+fn cuda_of_the_old_driver_registers_what_nvccs_link_does() {
     let project = Project::new(Llvm::V19);
-    let flags = format!("{BUNDLE} --offload-arch=sm_80");
+    let flags = format!("{OLD_DRIVER} --offload-arch=sm_80");
     project.compile("main.cu", &flags, CALLER);
     project.compile("helper.cu", &flags, HELPER);
     project.ar("rc libhelper.a helper.o");
@@ -156,14 +160,14 @@ fn nvccs_objects_get_the_device_runtime_that_they_need() {
 fn programs_link_with_the_real_runtimes() {
     let project = Project::new(Llvm::V22);
     let source = format!("{SYMBOLS} int main() {{}}");
-    project.compile("a.cu", &format!("{PACKAGE} --offload-arch=sm_80"), &source);
+    project.compile("a.cu", &format!("{NEW_DRIVER} --offload-arch=sm_80"), &source);
     let libraries = cuda_13().join("lib").display().to_string();
     project.offcc(&format!("a.o -L{libraries} -lcudadevrt -lcudart_static -o cuda")).ok();
     assert_eq!(project.architectures("cuda"), ["sm_80"]);
     assert_eq!(project.output_of("cuda"), [""; 0]);
 
     std::fs::remove_file(project.path("sdk/libamdhip64.a")).unwrap();
-    project.compile("b.hip", &format!("{PACKAGE} --offload-arch=gfx90a"), &source);
+    project.compile("b.hip", &format!("{NEW_DRIVER} --offload-arch=gfx90a"), &source);
     project.offcc("b.o -o hip").ok();
     assert_eq!(project.output_of("hip"), [""; 0]);
 }

@@ -2,11 +2,11 @@
 
 use offcc_testkit::Llvm;
 
-use crate::project::{BUNDLE, CALLER, HELPER, PACKAGE, Project};
+use crate::project::{CALLER, HELPER, NEW_DRIVER, OLD_DRIVER, Project};
 
-fn compiled(extension: &str, scheme: &str, main: &str, helper: &str) -> Project {
+fn compiled(extension: &str, driver: &str, main: &str, helper: &str) -> Project {
     let project = Project::new(Llvm::V22);
-    let flags = |archs| format!("{scheme} --offload-arch={archs}");
+    let flags = |archs| format!("{driver} --offload-arch={archs}");
     project.compile(&format!("main.{extension}"), &flags(main), CALLER);
     project.compile(&format!("helper.{extension}"), &flags(helper), HELPER);
     project.ar("rc libhelper.a helper.o");
@@ -15,8 +15,8 @@ fn compiled(extension: &str, scheme: &str, main: &str, helper: &str) -> Project 
 
 #[test]
 fn target_ids_are_grouped_alike_in_any_order() {
-    for scheme in [BUNDLE, PACKAGE] {
-        let project = compiled("hip", scheme, "gfx90a:sramecc+", "gfx90a:xnack+,gfx90a:xnack-");
+    for driver in [OLD_DRIVER, NEW_DRIVER] {
+        let project = compiled("hip", driver, "gfx90a:sramecc+", "gfx90a:xnack+,gfx90a:xnack-");
         for inputs in ["main.o helper.o", "helper.o main.o"] {
             project.offcc(inputs).ok();
             let expected = ["gfx90a:sramecc+:xnack+", "gfx90a:sramecc+:xnack-"];
@@ -28,40 +28,40 @@ fn target_ids_are_grouped_alike_in_any_order() {
 
 #[test]
 fn a_library_may_have_more_architectures_than_the_program() {
-    let project = compiled("hip", BUNDLE, "gfx90a", "gfx908,gfx90a");
+    let project = compiled("hip", OLD_DRIVER, "gfx90a", "gfx908,gfx90a");
     project.offcc("main.o libhelper.a").ok();
     assert_eq!(project.architectures("a.out"), ["gfx90a"]);
 }
 
 #[test]
 fn a_library_may_be_for_an_earlier_gpu_of_the_generation() {
-    let project = compiled("cu", PACKAGE, "sm_86", "sm_75,sm_80");
+    let project = compiled("cu", NEW_DRIVER, "sm_86", "sm_75,sm_80");
     project.offcc("main.o libhelper.a -lcudart").ok();
     assert_eq!(project.architectures("a.out"), ["sm_86"]);
 }
 
 #[test]
 fn ptx_serves_a_later_generation() {
-    let scheme = format!("{BUNDLE} --cuda-include-ptx=all");
-    let project = compiled("cu", &scheme, "sm_80", "sm_80");
+    let driver = format!("{OLD_DRIVER} --cuda-include-ptx=all");
+    let project = compiled("cu", &driver, "sm_80", "sm_80");
     project.offcc("--offload-arch=sm_90 main.o libhelper.a -lcudart").ok();
     assert_eq!(project.architectures("a.out"), ["sm_90"]);
     project.assert_defines("a.out", &["_Z6kernelPi", "table"], &[]);
 }
 
 #[test]
-fn naming_architectures_narrows_only_the_bundle_scheme() {
-    for (scheme, expected) in [(BUNDLE, &["gfx90a"][..]), (PACKAGE, &["gfx908", "gfx90a"])] {
-        let project = compiled("hip", scheme, "gfx908,gfx90a", "gfx908,gfx90a");
-        project.offcc(&format!("{scheme} --offload-arch=gfx90a main.o helper.o")).ok();
+fn naming_architectures_narrows_only_the_old_driver() {
+    for (driver, expected) in [(OLD_DRIVER, &["gfx90a"][..]), (NEW_DRIVER, &["gfx908", "gfx90a"])] {
+        let project = compiled("hip", driver, "gfx908,gfx90a", "gfx908,gfx90a");
+        project.offcc(&format!("{driver} --offload-arch=gfx90a main.o helper.o")).ok();
         assert_eq!(project.architectures("a.out"), expected);
     }
 }
 
 #[test]
 fn an_object_that_lacks_an_architecture_is_named() {
-    for scheme in [BUNDLE, PACKAGE] {
-        let project = compiled("hip", scheme, "gfx908,gfx90a", "gfx90a");
+    for driver in [OLD_DRIVER, NEW_DRIVER] {
+        let project = compiled("hip", driver, "gfx908,gfx90a", "gfx90a");
         let message = "'helper.o' has no device code for gfx908, only for gfx90a; 'main.o' has it";
         project.offcc("main.o helper.o").fails_with(message);
         project.offcc("main.o libhelper.a").fails_with(
@@ -76,13 +76,13 @@ fn an_object_that_lacks_an_architecture_is_named() {
 
 #[test]
 fn a_requested_architecture_is_never_left_out() {
-    for (extension, scheme, built, requested) in [
-        ("hip", BUNDLE, "gfx90a", "gfx908"),
-        ("hip", PACKAGE, "gfx90a:xnack+", "gfx90a"),
-        ("cu", PACKAGE, "sm_80", "sm_90"),
-        ("cu", PACKAGE, "sm_80", "gfx90a"),
+    for (extension, driver, built, requested) in [
+        ("hip", OLD_DRIVER, "gfx90a", "gfx908"),
+        ("hip", NEW_DRIVER, "gfx90a:xnack+", "gfx90a"),
+        ("cu", NEW_DRIVER, "sm_80", "sm_90"),
+        ("cu", NEW_DRIVER, "sm_80", "gfx90a"),
     ] {
-        let project = compiled(extension, scheme, built, built);
+        let project = compiled(extension, driver, built, built);
         let line = format!("--offload-arch={requested} main.o helper.o -lcudart");
         project.offcc(&line).fails_with(&format!("{requested} was requested, but"));
         assert!(!project.path("a.out").exists());

@@ -2,7 +2,7 @@
 
 use offcc_testkit::Llvm;
 
-use crate::project::{BUNDLE, CALLER, HELPER, OFFCC, ON_CPU, PACKAGE, Project};
+use crate::project::{CALLER, HELPER, NEW_DRIVER, OFFCC, OLD_DRIVER, ON_CPU, Project};
 
 /// Flags for C++, for the host's processor and for the host's linker, each wrong for some tool.
 /// The last would hide the script's flags from offcc.
@@ -25,9 +25,9 @@ fn projects() -> [Project; 2] {
 fn relocatable_device_code_links_as_with_the_script_alone() {
     for project in projects() {
         for (extension, flags, link) in [
-            ("cu", format!("{PACKAGE} --offload-arch=sm_80"), "--offload-link -lcudart"),
-            ("hip", format!("{PACKAGE} --offload-arch=gfx90a"), "--offload-link -lamdhip64"),
-            ("hip", format!("{BUNDLE} --offload-arch=gfx90a"), "--hip-link"),
+            ("cu", format!("{NEW_DRIVER} --offload-arch=sm_80"), "--offload-link -lcudart"),
+            ("hip", format!("{NEW_DRIVER} --offload-arch=gfx90a"), "--offload-link -lamdhip64"),
+            ("hip", format!("{OLD_DRIVER} --offload-arch=gfx90a"), "--hip-link"),
         ] {
             project.compile(&format!("main.{extension}"), &flags, CALLER);
             project.compile(&format!("helper.{extension}"), &flags, HELPER);
@@ -40,7 +40,7 @@ fn relocatable_device_code_links_as_with_the_script_alone() {
 #[test]
 fn the_linker_plugin_and_openmp_runtime_are_those_beside_the_real_clang() {
     let [_, project] = projects();
-    let flags = format!("{PACKAGE} --offload-arch=sm_80 -foffload-lto");
+    let flags = format!("{NEW_DRIVER} --offload-arch=sm_80 -foffload-lto");
     project.compile("main.cu", &flags, &[CALLER, HELPER].concat());
     project.offcc("main.o -lcudart").ok();
     project.assert_defines("a.out", &["_Z6kernelPi"], &[]);
@@ -55,7 +55,7 @@ fn the_linker_plugin_and_openmp_runtime_are_those_beside_the_real_clang() {
 #[test]
 fn device_code_is_found_in_a_library_that_the_script_adds() {
     let mut project = Project::new(Llvm::V22);
-    let flags = format!("{PACKAGE} --offload-arch=gfx90a");
+    let flags = format!("{NEW_DRIVER} --offload-arch=gfx90a");
     project.compile("main.hip", &flags, &[CALLER, HELPER].concat());
     project.write("sdk/empty", "");
     project.ar("rc sdk/libmain.a main.o");
@@ -74,7 +74,7 @@ fn device_code_is_found_in_a_library_that_the_script_adds() {
 #[test]
 fn clangs_overrides_do_not_reach_the_registration_code() {
     let project = Project::new(Llvm::V22);
-    let flags = format!("{PACKAGE} --offload-arch=gfx90a");
+    let flags = format!("{NEW_DRIVER} --offload-arch=gfx90a");
     project.compile("main.hip", &flags, &[CALLER, HELPER].concat());
     project.offcc_under(&["env", "CCC_OVERRIDE_OPTIONS=#+-std=c++17"], "main.o").ok();
     assert_eq!(project.registered_kernels("a.out"), ["_Z6kernelPi".into()].into());

@@ -86,7 +86,7 @@ fn nvccs_programs_run_where_their_ptx_does() {
     }
 }
 
-/// CMake 4.2 runs nvlink on Clang's objects. It finds nothing in those of the package scheme, and
+/// CMake 4.2 runs nvlink on Clang's objects. It finds nothing in those of the new driver, and
 /// writes a blank cubin.
 #[test]
 fn a_program_fails_if_its_device_link_never_ran() {

@@ -65,17 +65,19 @@ pub fn link(
     let scratch =
         tempfile::tempdir_in(runner.temp_dir()).context("cannot make a temporary folder")?;
     let libraries = cpu_libraries(request, &line, &inputs);
-    let settings =
+    let link_tools =
         dry_run::link_tools(request, &selection.groups, &libraries, runner, scratch.path())?;
     let device_libraries = Arena::new();
-    let nvidia = selection.groups.iter().zip(&settings.lines).map(|(group, lines)| {
-        let find = || nvidia::find(group, lines, &settings, &store, &device_libraries);
+    let nvidia = selection.groups.iter().zip(&link_tools.lines).map(|(group, lines)| {
+        let find = || nvidia::find(group, lines, &link_tools, &store, &device_libraries);
         (group.target.family() == Family::Nvptx).then(find).transpose()
     });
     let nvidia = nvidia.collect::<Result<Vec<_>>>()?;
-    let files = Files::new(scratch.path(), saved_in(request, &line, &settings), line.output_path());
-    let (line, inputs, selection, settings) = (&line, &inputs, &selection, &settings);
-    let link = Link { request, line, linker, inputs, selection, settings, nvidia: &nvidia, offcc };
+    let files =
+        Files::new(scratch.path(), saved_in(request, &line, &link_tools), line.output_path());
+    let (line, inputs, selection, link_tools) = (&line, &inputs, &selection, &link_tools);
+    let link =
+        Link { request, line, linker, inputs, selection, link_tools, nvidia: &nvidia, offcc };
     let (plan, extracted) = link.plan(files)?;
     extracted.iter().try_for_each(write)?;
     run(&plan, &extracted, selection, inputs, runner, report)
@@ -116,12 +118,12 @@ fn cpu_libraries(request: &Request, line: &HostLine, inputs: &Inputs) -> Vec<OsS
 }
 
 /// The folder for `-save-temps`.
-fn saved_in<'a>(request: &Request, line: &'a HostLine, settings: &LinkTools) -> Option<&'a Path> {
+fn saved_in<'a>(request: &Request, line: &'a HostLine, link_tools: &LinkTools) -> Option<&'a Path> {
     let mode =
         request.driver_args.iter().rfind(|arg| arg.to_string_lossy().contains("-save-temps"));
     let beside_output = mode.is_some_and(|mode| mode.as_encoded_bytes().ends_with(b"=obj"));
     let folder = line.output_path().parent().filter(|_| beside_output);
-    settings.flags.save_temps.then(|| folder.unwrap_or(Path::new("")))
+    link_tools.flags.save_temps.then(|| folder.unwrap_or(Path::new("")))
 }
 
 fn write(file: &Extracted) -> Result<()> {

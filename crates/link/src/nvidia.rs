@@ -13,14 +13,14 @@ use crate::select::{self, Group};
 pub(crate) fn find<'o, 'a>(
     group: &Group<'o, 'a>,
     lines: &'o [Line],
-    settings: &LinkTools,
+    link_tools: &LinkTools,
     store: &'a Store,
     libraries: &'o Arena<Inputs<'a>>,
 ) -> Result<NvidiaTools<'o, 'a>> {
     let no_link = || format!("Clang plans no device link for {}", group.target);
     let (ptxas, wrapper) = lines.first().zip(lines.last()).with_context(no_link)?;
     let cubin = ptxas.iter().skip_while(|word| *word != "--output-file").nth(1);
-    let line = NvlinkLine::parse(wrapper, &settings.placeholders, cubin.with_context(no_link)?);
+    let line = NvlinkLine::parse(wrapper, &link_tools.placeholders, cubin.with_context(no_link)?);
     let nvlink = find_nvlink(&line, Path::new(&ptxas[0]))?;
     let libraries = libraries.alloc(scan_libraries(&line, group, store)?);
     let device_files = select::with_libraries(group, libraries);

@@ -27,7 +27,7 @@ Options of clang-linker-wrapper:
   --should-extract=ARCH           Link ARCH if the inputs have it
   --opt-level=O2, --device-debug, --ptxas-arg=ARG, --offload-opt=ARG, -mllvm ARG,
   --bitcode-library=KIND-TRIPLE-ARCH=FILE
-                                  Device settings, as Clang 19 passes them
+                                  Device link_tools, as Clang 19 passes them
   --embed-bitcode                 Embed linked bitcode for OpenMP's JIT
   --emit-fatbin-only              Write the fat binary to -o and run no host link
   --compress, --compression-level=N
@@ -37,7 +37,7 @@ Options of clang-linker-wrapper:
   --wrapper-verbose               Print each command
 
 Options of offcc:
-  --clang-path=PATH               The Clang to ask for settings (default: the one that ran this)
+  --clang-path=PATH               The Clang to ask for link_tools (default: the one that ran this)
   --driver-arg=ARG                A flag of the user's link command; may be repeated
   --require-arch=ARCH             Fail unless the output has ARCH; may be repeated
 

@@ -24,13 +24,13 @@ impl Invocation {
     }
 
     /// The arguments for `clang -###`, which prints the tools' commands.
-    pub fn settings_query(&self) -> Vec<OsString> {
+    pub fn command_query(&self) -> Vec<OsString> {
         self.query(|_, _| true)
     }
 
-    /// Like [`Self::settings_query`], but without the CUDA and HIP inputs, to get the commands for
+    /// Like [`Self::command_query`], but without the CUDA and HIP inputs, to get the commands for
     /// the other sources.
-    pub fn host_settings_query(&self) -> Vec<OsString> {
+    pub fn host_command_query(&self) -> Vec<OsString> {
         let mut is_gpu_source = vec![false; self.arguments.len()];
         for (input, &position) in self.inputs.iter().zip(&self.input_positions) {
             is_gpu_source[position] = input.file_type.is_cuda() || input.file_type.is_hip();

@@ -32,7 +32,7 @@ pub(crate) struct Compile<'a> {
     finder: Option<Finder<'a>>,
     /// The next attempt starts from it.
     preamble: Option<Preamble>,
-    /// A preamble that did not suit this source.
+    /// A preamble that was declined for this source.
     declined: Option<Preamble>,
     /// The undefined symbols of the run without the preamble. They allow the same ones in later
     /// runs from it.

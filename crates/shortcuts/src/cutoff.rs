@@ -13,7 +13,7 @@ use bstr::ByteSlice;
 use offcc_cache::{Cache, Condition, Digest, Observations, Run, Task};
 use offcc_cc1::Meaning;
 
-use crate::ir::{Counted, Ir};
+use crate::ir::{DigestOptions, Ir};
 use crate::pass::{Pass, is_bitcode, words};
 
 /// The first release that can print use lists before it optimises.
@@ -91,7 +91,7 @@ pub(crate) fn back_end(pass: &Pass, whole: &Task, ir: &Ir) -> Task {
     let source_folder = pass.uses_source_path() && (pass.writes_ir() || !pass.is_device())
         || pass.is_device() && ir.has_constructors()
         || pass.has(Meaning::Sanitizer);
-    let code = ir.digest(Counted { locations: pass.writes_ir(), source_folder });
+    let code = ir.digest(DigestOptions { locations: pass.writes_ir(), source_folder });
     let mut options = pass.options.without(&[Meaning::FrontEndOnly]);
     if !ir.has_assembly() {
         options = options.without(&[Meaning::HeaderSearch]);

@@ -20,9 +20,6 @@ pub(crate) struct DigestOptions {
     pub(crate) source_folder: bool,
 }
 
-/// The name that `cutoff.rs` uses.
-pub(crate) type Counted = DigestOptions;
-
 impl Ir {
     /// Skips comments, which hold the module's path and the name of the LLVM pass.
     fn lines(&self) -> impl Iterator<Item = &[u8]> {

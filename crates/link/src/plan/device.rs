@@ -18,7 +18,7 @@ use crate::target::{Family, Target};
 impl<'o, 'a> Planner<'o, 'a> {
     /// Plans the group at position `at`, and returns its image.
     pub(super) fn link_group(&mut self, at: usize) -> Result<ArtifactId> {
-        let (group, lines) = (&self.link.selection.groups[at], &self.link.settings.lines[at]);
+        let (group, lines) = (&self.link.selection.groups[at], &self.link.link_tools.lines[at]);
         // `offcc packager` derives the image kind from the extension.
         let extension = match group.kinds.contains(&Kind::OpenMp) {
             true if self.embeds_bitcode(group) => ".img.bc",
@@ -48,21 +48,21 @@ impl<'o, 'a> Planner<'o, 'a> {
     }
 
     fn linker_inputs(&mut self, group: &Group<'o, 'a>) -> Result<Vec<Arg>> {
-        let settings = self.link.settings;
+        let link_tools = self.link.link_tools;
         let is_bitcode = |device_file: &DeviceFile| device_file.format == Format::Bitcode;
-        let compiles_first = settings.is_clang_19
+        let compiles_first = link_tools.is_clang_19
             && group.target.family() == Family::Amdgcn
             && !group.is_bundled()
             && !self.embeds_bitcode(group)
             && group.device_files.iter().any(|(_, device_file)| is_bitcode(device_file));
-        let lto = settings.lto.as_ref().ok().filter(|_| compiles_first);
+        let lto = link_tools.lto.as_ref().ok().filter(|_| compiles_first);
         let mut inputs = lto.map_or(Ok(Vec::new()), |tools| self.lto_as_clang_19(group, tools))?;
         for (object, device_file) in
             group.device_files.iter().filter(|(_, it)| lto.is_none() || !is_bitcode(it))
         {
             inputs.push(Arg::Reads(self.extract_device_file(object, device_file, "o")?));
         }
-        let libraries = settings.flags.bitcode_libraries(&group.target).filter(|_| lto.is_none());
+        let libraries = link_tools.flags.bitcode_libraries(&group.target).filter(|_| lto.is_none());
         Ok(inputs.into_iter().chain(libraries.map(Arg::text)).collect())
     }
 
@@ -70,21 +70,21 @@ impl<'o, 'a> Planner<'o, 'a> {
     /// the inputs for lld. `LLVMgold.so` can stop at an object file only with `thinlto-index-only`.
     /// In that mode it lists ThinLTO modules without compiling them, so lld gets the list too.
     fn lto_as_clang_19(&mut self, group: &Group<'o, 'a>, tools: &LtoTools) -> Result<Vec<Arg>> {
-        let flags = &self.link.settings.flags;
+        let flags = &self.link.link_tools.flags;
         let [object, thin_modules] =
             [".o", ".thin"].map(|it| self.intermediate(&format!("{}{it}", target_suffix(group))));
         let mut args = Vec::from(["-function-sections=0", "-data-sections=0"].map(plugin_option));
         args.extend(flags.llvm.iter().map(plugin_option));
         args.push(Arg::prefixed("-plugin-opt=obj-path=", Arg::Writes(object)));
         args.push(Arg::prefixed("-plugin-opt=thinlto-index-only=", Arg::Writes(thin_modules)));
-        args.extend([Arg::text("-o"), Arg::text(&self.link.settings.placeholders.output)]);
+        args.extend([Arg::text("-o"), Arg::text(&self.link.link_tools.placeholders.output)]);
         args.extend(flags.bitcode_libraries(&group.target).map(Arg::text));
         self.optimize_together(group, &group.device_files, tools, args)?;
         Ok(vec![Arg::Reads(object), Arg::prefixed("@", Arg::Reads(thin_modules))])
     }
 
     pub(super) fn embeds_bitcode(&self, group: &Group) -> bool {
-        self.link.settings.flags.embed_bitcode && group.target.family() != Family::Cpu
+        self.link.link_tools.flags.embed_bitcode && group.target.family() != Family::Cpu
     }
 
     pub(super) fn extract_device_file(
@@ -108,7 +108,7 @@ impl<'o, 'a> Planner<'o, 'a> {
         inputs: &[Arg],
         image: ArtifactId,
     ) -> Vec<Arg> {
-        let placeholders = &self.link.settings.placeholders;
+        let placeholders = &self.link.link_tools.placeholders;
         let replace_placeholders = |arg: &OsString| match arg {
             _ if *arg == placeholders.object => inputs.to_vec(),
             _ if *arg == placeholders.output => vec![Arg::Writes(image)],
@@ -118,13 +118,13 @@ impl<'o, 'a> Planner<'o, 'a> {
     }
 
     fn extra_lld_args(&self, group: &Group) -> Vec<Arg> {
-        let settings = self.link.settings;
+        let link_tools = self.link.link_tools;
         let mut args = Vec::new();
-        if settings.is_clang_19 && !group.is_bundled() {
+        if link_tools.is_clang_19 && !group.is_bundled() {
             args.extend(group.target.features().map(|it| format!("-plugin-opt=-mattr={it}")));
         }
-        let runs_lto = group.is_bundled() || !settings.is_clang_19;
-        args.extend((settings.flags.save_temps && runs_lto).then(|| "-save-temps".into()));
+        let runs_lto = group.is_bundled() || !link_tools.is_clang_19;
+        args.extend((link_tools.flags.save_temps && runs_lto).then(|| "-save-temps".into()));
         args.extend(self.embeds_bitcode(group).then(|| "--lto-emit-llvm".into()));
         args.into_iter().map(Arg::text).collect()
     }

@@ -102,7 +102,7 @@ impl<'a> Planner<'_, 'a> {
         images: &[ArtifactId],
         section_suffix: Option<&str>,
     ) -> Result<ArtifactId> {
-        let (selection, settings) = (self.link.selection, self.link.settings);
+        let (selection, link_tools) = (self.link.selection, self.link.link_tools);
         let kinds: BTreeSet<_> =
             selection.groups.iter().flat_map(|it| &it.kinds).copied().collect();
         let (mut packages, mut embedded) = (Vec::new(), Vec::new());
@@ -116,17 +116,17 @@ impl<'a> Planner<'_, 'a> {
             });
             packages.push(package);
         }
-        let (objects, runtime_has_old_entries) = (&selection.used, settings.is_clang_19);
+        let (objects, runtime_has_old_entries) = (&selection.used, link_tools.is_clang_19);
         let source =
             Registration { objects, runtime_has_old_entries, section_suffix }.source(&embedded)?;
         let path = self.files.after_output(".registration.c");
         let source = self.extract(path, source.into_bytes(), None);
         let object = self.intermediate(".registration.o");
-        let target = format!("--target={}", settings.host_triple);
+        let target = format!("--target={}", link_tools.host_triple);
         let mut args =
             Vec::from(["--no-default-config", &target, "-fPIC", "-c", "-xc"].map(Arg::text));
         args.extend([Arg::Reads(source), Arg::text("-o"), Arg::Writes(object)]);
-        let command = Command::new(&settings.clang, args);
+        let command = Command::new(&link_tools.clang, args);
         // `CCC_OVERRIDE_OPTIONS` is meant for the user's sources, and its flags may be invalid for
         // C.
         let unset_variables = &["CCC_OVERRIDE_OPTIONS"];

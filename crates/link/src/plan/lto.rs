@@ -54,8 +54,8 @@ impl<'o, 'a> Planner<'o, 'a> {
     /// The optimization level and target features. Releases after Clang 19 put these in the device
     /// linker's command themselves.
     fn clang_19_lto_options(&self, group: &Group, device_files: &DeviceFiles) -> Vec<OsString> {
-        let settings = self.link.settings;
-        if !settings.is_clang_19 {
+        let link_tools = self.link.link_tools;
+        if !link_tools.is_clang_19 {
             return Vec::new();
         }
         let stored = device_files
@@ -63,7 +63,7 @@ impl<'o, 'a> Planner<'o, 'a> {
             .flat_map(|(_, device_file)| device_file.features.split_terminator(','));
         let features: BTreeSet<_> =
             stored.map(String::from).chain(group.target.features()).collect();
-        let level = settings.flags.opt_level.iter().map(OsString::from);
+        let level = link_tools.flags.opt_level.iter().map(OsString::from);
         level.chain(features.iter().map(|feature| joined("-mattr=", feature))).collect()
     }
 }

@@ -33,7 +33,7 @@ pub(crate) struct Link<'o, 'a> {
     pub(crate) linker: Linker,
     pub(crate) inputs: &'o Inputs<'a>,
     pub(crate) selection: &'o Selection<'o, 'a>,
-    pub(crate) settings: &'o LinkTools,
+    pub(crate) link_tools: &'o LinkTools,
     /// For each group, NVIDIA's tools if nvlink links it.
     pub(crate) nvidia: &'o [Option<NvidiaTools<'o, 'a>>],
     pub(crate) offcc: &'o Path,
@@ -57,7 +57,7 @@ impl<'o, 'a> Link<'o, 'a> {
             let output = Artifact::Output(self.line.output_path().into());
             let output = planner.plan.add_artifact(output);
             planner.package(kind, &images, output)?;
-            if self.settings.flags.save_temps {
+            if self.link_tools.flags.save_temps {
                 // With `--save-temps`, `clang-linker-wrapper` also leaves a copy of the output.
                 let copy = planner.intermediate(package::extension(kind));
                 planner.package(kind, &images, copy)?;

@@ -147,31 +147,31 @@ impl<'o, 'a> Planner<'o, 'a> {
         emit: &str,
         output: ArtifactId,
     ) -> Result<()> {
-        let lto = self.link.settings.lto.as_ref();
+        let lto = self.link.link_tools.lto.as_ref();
         let lto = lto.map_err(|missing| anyhow!("linking NVPTX bitcode needs {missing}"))?;
         let mut args = vec![plugin_option(emit), Arg::text("-o"), Arg::Writes(output)];
         args.extend(tools.line.lto.iter().map(plugin_option));
         args.extend(tools.line.undefined.iter().map(|it| Arg::text(joined("--undefined=", it))));
-        args.extend(self.link.settings.flags.bitcode_libraries(&group.target).map(Arg::text));
+        args.extend(self.link.link_tools.flags.bitcode_libraries(&group.target).map(Arg::text));
         self.optimize_together(group, &tools.device_files, lto, args)
     }
 
     fn assemble(&mut self, group: &Group, tools: &NvidiaTools, ptx: ArtifactId) -> ArtifactId {
         let cubin = self.intermediate(&format!("{}.cubin", target_suffix(group)));
-        let settings = self.link.settings;
+        let link_tools = self.link.link_tools;
         // After Clang 19, `clang-nvlink-wrapper` runs ptxas itself, with its own `-O` flag and no
         // debug flags.
         let is_overridden = |word: &OsString| {
             let debug = ["-g", "-lineinfo", "--dont-merge-basicblocks", "--return-at-end"];
             let chooses = word.as_bytes().starts_with(b"-O") || debug.iter().any(|it| word == it);
-            chooses && !settings.is_clang_19
+            chooses && !link_tools.is_clang_19
         };
         let mut args =
-            Vec::from_iter((!settings.is_clang_19).then(|| Arg::text(tools.line.ptxas_level())));
+            Vec::from_iter((!link_tools.is_clang_19).then(|| Arg::text(tools.line.ptxas_level())));
         args.extend(tools.ptxas.windows(2).filter(|pair| !is_overridden(&pair[1])).map(|pair| {
             match &pair[1] {
                 _ if pair[0] == "--output-file" => Arg::Writes(cubin),
-                word if *word == settings.placeholders.assembly => Arg::Reads(ptx),
+                word if *word == link_tools.placeholders.assembly => Arg::Reads(ptx),
                 word => Arg::text(word),
             }
         }));

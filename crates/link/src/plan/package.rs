@@ -63,9 +63,9 @@ impl Planner<'_, '_> {
     }
 
     fn bundler(&self, images: &[(&Group, ArtifactId)], output: ArtifactId) -> Job {
-        let settings = self.link.settings;
+        let link_tools = self.link.link_tools;
         let kind = if images.iter().all(|(group, _)| group.is_bundled()) { "hipv4" } else { "hip" };
-        let environment = if settings.is_clang_19 { "" } else { "-gnu" };
+        let environment = if link_tools.is_clang_19 { "" } else { "-gnu" };
         let mut targets = format!("-targets=host-x86_64-unknown-linux{environment}");
         for (group, _) in images {
             targets += &format!(",{kind}-{}--{}", group.target.triple, group.target.id);
@@ -74,7 +74,7 @@ impl Planner<'_, '_> {
         let mut args = Vec::from(fixed.map(Arg::text));
         args.extend(images.iter().map(|(_, image)| Arg::prefixed("-input=", Arg::Reads(*image))));
         args.push(Arg::prefixed("-output=", Arg::Writes(output)));
-        args.extend(settings.flags.compression.iter().map(Arg::text));
+        args.extend(link_tools.flags.compression.iter().map(Arg::text));
         jobs::own_tool(
             Subject::new(Role::Packaging, "bundler"),
             Command::new(self.link.offcc, args),

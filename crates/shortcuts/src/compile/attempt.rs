@@ -90,7 +90,7 @@ impl Attempt<'_> {
         }
     }
 
-    /// `None` if the preamble does not suit this IR.
+    /// `None` if this IR declines the preamble.
     fn look_at_ir(&mut self, paused: &Paused) -> Option<(FrontEnd, BackEnd)> {
         let ir = Ir(fs::read(&paused.file).ok()?);
         if let Some(preamble) = &mut self.preamble
@@ -137,7 +137,7 @@ impl Attempt<'_> {
         if !run.output.status.success() {
             return Ok(self.judge_failure(run));
         }
-        // Without the IR, only the output can show that the preamble suits this source.
+        // Without the IR, only the output can show that this source may use the preamble.
         let is_checked = |it: &Preamble| self.ir_dump.is_none() && it.accepts_bitcode(self.pass);
         if !self.ran_as_plain(&run) || !self.preamble.as_deref().is_none_or(is_checked) {
             return Ok(Outcome::MayDiffer);
