@@ -35,7 +35,7 @@ pub(crate) fn link_tools(
     // wrapper script apply. For other links, `clang-linker-wrapper` runs Clang directly.
     let mut queries = Vec::new();
     for group in groups {
-        if group.target.family() == Family::Amdgcn && group.is_bundled() {
+        if group.target.family() == Family::Amdgcn && group.is_from_old_driver() {
             queries.push((&clang, dry_run.hip_link_args(&group.target)));
         } else {
             let args = dry_run.device_link_args(group, &flags, is_clang_19, cpu_libraries)?;

@@ -34,7 +34,7 @@ use host_line::{HostLine, Item, Linker};
 use plan::LinkTools;
 use plan::{Extracted, Files, Link};
 use scan::{Inputs, Kind, OffloadDriver, Store};
-use select::{Named, Selection};
+use select::{NamedArchs, Selection};
 use target::Family;
 
 /// Carries out `request`. `offcc` is the program whose `bundler` and `packager` subcommands some
@@ -55,7 +55,7 @@ pub fn link(
     if linker == Linker::Archiver {
         defer_device_links(&mut inputs);
     }
-    let named = Named { required: &request.required, preferred: &request.preferred };
+    let named = NamedArchs { required: &request.required, preferred: &request.preferred };
     let selection = select::select(&inputs, &line, linker, named)?;
     if selection.groups.is_empty() {
         ensure!(!request.fatbin_only, "the inputs have no device code");

@@ -31,7 +31,7 @@ impl<'o, 'a> Planner<'o, 'a> {
             return Ok(image);
         }
         let inputs = self.linker_inputs(group)?;
-        let (program, mut args) = if group.is_bundled() {
+        let (program, mut args) = if group.is_from_old_driver() {
             hip_link(lines, inputs, image)
         } else {
             lines
@@ -52,7 +52,7 @@ impl<'o, 'a> Planner<'o, 'a> {
         let is_bitcode = |device_file: &DeviceFile| device_file.format == Format::Bitcode;
         let compiles_first = link_tools.is_clang_19
             && group.target.family() == Family::Amdgcn
-            && !group.is_bundled()
+            && !group.is_from_old_driver()
             && !self.embeds_bitcode(group)
             && group.device_files.iter().any(|(_, device_file)| is_bitcode(device_file));
         let lto = link_tools.lto.as_ref().ok().filter(|_| compiles_first);
@@ -120,10 +120,10 @@ impl<'o, 'a> Planner<'o, 'a> {
     fn extra_lld_args(&self, group: &Group) -> Vec<Arg> {
         let link_tools = self.link.link_tools;
         let mut args = Vec::new();
-        if link_tools.is_clang_19 && !group.is_bundled() {
+        if link_tools.is_clang_19 && !group.is_from_old_driver() {
             args.extend(group.target.features().map(|it| format!("-plugin-opt=-mattr={it}")));
         }
-        let runs_lto = group.is_bundled() || !link_tools.is_clang_19;
+        let runs_lto = group.is_from_old_driver() || !link_tools.is_clang_19;
         args.extend((link_tools.flags.save_temps && runs_lto).then(|| "-save-temps".into()));
         args.extend(self.embeds_bitcode(group).then(|| "--lto-emit-llvm".into()));
         args.into_iter().map(Arg::text).collect()

@@ -35,7 +35,7 @@ impl Planner<'_, '_> {
         }
         // Clang's driver puts the images in ascending order, and `clang-linker-wrapper` in
         // descending order.
-        if !images.iter().all(|(group, _)| group.is_bundled()) {
+        if !images.iter().all(|(group, _)| group.is_from_old_driver()) {
             images.reverse();
         }
         let job = match kind {
@@ -64,7 +64,11 @@ impl Planner<'_, '_> {
 
     fn bundler(&self, images: &[(&Group, ArtifactId)], output: ArtifactId) -> Job {
         let link_tools = self.link.link_tools;
-        let kind = if images.iter().all(|(group, _)| group.is_bundled()) { "hipv4" } else { "hip" };
+        let kind = if images.iter().all(|(group, _)| group.is_from_old_driver()) {
+            "hipv4"
+        } else {
+            "hip"
+        };
         let environment = if link_tools.is_clang_19 { "" } else { "-gnu" };
         let mut targets = format!("-targets=host-x86_64-unknown-linux{environment}");
         for (group, _) in images {

@@ -19,7 +19,7 @@ pub(crate) struct Contents<'a> {
     pub(crate) host_is_wrapped: bool,
     pub(crate) device_files: Vec<DeviceFile<'a>>,
     /// The kinds of device code in the object that need no device link.
-    pub(crate) finished: Vec<Kind>,
+    pub(crate) linked_kinds: Vec<Kind>,
     pub(crate) is_shared_library: bool,
     /// Why the device code could not be read. It is reported only if the object is linked.
     pub(crate) error: Option<anyhow::Error>,
@@ -97,8 +97,8 @@ impl<'a> Contents<'a> {
         match kind {
             DeviceSection::RelocatableFatbins => self.add_fatbins(data, store)?,
             DeviceSection::OffloadBinaries => self.add_package(data)?,
-            DeviceSection::Bundles => self.finished.push(Kind::Hip),
-            DeviceSection::Fatbins => self.finished.push(Kind::Cuda),
+            DeviceSection::Bundles => self.linked_kinds.push(Kind::Hip),
+            DeviceSection::Fatbins => self.linked_kinds.push(Kind::Cuda),
             _ => {}
         }
         Ok(())

@@ -29,7 +29,7 @@ pub(crate) fn demangled(name: &str) -> String {
     symbol.and_then(|symbol| symbol.demangle().ok()).unwrap_or_else(|| name.to_owned())
 }
 
-/// Empty if the file cannot be parsed; the linker will report that.
+/// The symbols of an ELF or bitcode file. Empty if it cannot be parsed; the linker will report that.
 pub(crate) fn read(file: &[u8]) -> Vec<Symbol<'_>> {
     let read = if file.starts_with(elf::MAGIC) { of_elf } else { of_bitcode };
     read(Region::new(file)).unwrap_or_default()
@@ -70,6 +70,7 @@ fn ptx_declaration(line: &str) -> Option<Symbol<'_>> {
     }
     let is_name =
         |word: &&str| word.starts_with(|it: char| it.is_alphabetic() || "_$".contains(it));
+    // Parentheses do not nest here, so every other part lies outside them.
     let outside_parentheses = rest.split(['(', ')']).step_by(2);
     let name =
         outside_parentheses.flat_map(|part| part.split([' ', '\t', '[', ';'])).find(is_name)?;

@@ -13,7 +13,7 @@ use crate::host_line::{HostLine, Linker};
 use crate::scan::{DeviceFile, Inputs, Kind, Object, OffloadDriver};
 use crate::target::Target;
 use host::Host;
-pub(crate) use targets::{Named, list};
+pub(crate) use targets::{NamedArchs, list};
 
 /// The start of the name of the function that a CUDA object from the old driver calls to register
 /// itself. A module ID follows.
@@ -29,7 +29,7 @@ pub(crate) struct Group<'o, 'a> {
 impl Group<'_, '_> {
     /// Whether all the code is from the old driver, so that Clang would link it without
     /// `clang-linker-wrapper`.
-    pub(crate) fn is_bundled(&self) -> bool {
+    pub(crate) fn is_from_old_driver(&self) -> bool {
         self.device_files.iter().all(|(_, device_file)| device_file.driver == OffloadDriver::Old)
     }
 }
@@ -49,38 +49,39 @@ pub(crate) fn select<'o, 'a>(
     inputs: &'o Inputs<'a>,
     line: &HostLine,
     linker: Linker,
-    named: Named,
+    named: NamedArchs,
 ) -> Result<Selection<'o, 'a>> {
     let awaits_link = awaiting_link(inputs);
     let host = Host::new(inputs, line, linker, &awaits_link);
     let mut forced = BTreeSet::new();
     loop {
         let linked = host.linked(&forced);
-        let objects = |is_linked, must_await: bool| {
+        let objects_where = |fits: &dyn Fn(usize) -> bool| {
             let all = inputs.objects.iter().enumerate();
-            let fits = |at: usize| linked[at] == is_linked && (awaits_link[at] || !must_await);
             all.filter(|&(at, _)| fits(at)).map(|(_, object)| object).collect::<Vec<_>>()
         };
-        let (mut used, unused) = (objects(true, true), objects(false, true));
+        let mut used = objects_where(&|at| linked[at] && awaits_link[at]);
+        let unused = objects_where(&|at| !linked[at] && awaits_link[at]);
         // As with Clang, the code of archive members comes last.
         used.sort_by_key(|object| object.lazy);
-        let mut finished = Vec::new();
-        for object in objects(true, false) {
+        let mut linked_kinds = Vec::new();
+        for object in objects_where(&|at| linked[at]) {
             object.check()?;
-            finished.extend(&object.contents.finished);
+            linked_kinds.extend(&object.contents.linked_kinds);
         }
-        let known = forced.len();
-        let images = targets::choose(&used, named, &finished)?;
+        let forced_before = forced.len();
+        let images = targets::choose(&used, named, &linked_kinds)?;
         let mut groups = Vec::new();
         for (target, kinds) in images {
             groups.push(group(target, kinds, &used, &unused, &mut forced));
         }
-        if forced.len() == known {
+        if forced.len() == forced_before {
             return Ok(Selection { groups, used, forced });
         }
     }
 }
 
+/// The code for `target` in the `used` objects, and in the `unused` archive members that it needs.
 fn group<'o, 'a>(
     target: Target,
     kinds: Vec<Kind>,
@@ -114,9 +115,9 @@ pub(crate) fn awaiting_link(inputs: &Inputs) -> Vec<bool> {
     };
     let mut linked_modules = HashSet::new();
     if inputs.objects.iter().any(is_cuda_module) {
-        let finished =
-            inputs.objects.iter().filter(|it| it.contents.finished.contains(&Kind::Cuda));
-        linked_modules.extend(finished.flat_map(|object| modules(object, true)));
+        let device_linked =
+            inputs.objects.iter().filter(|it| it.contents.linked_kinds.contains(&Kind::Cuda));
+        linked_modules.extend(device_linked.flat_map(|object| modules(object, true)));
     }
     let awaits = |object: &Object| {
         let is_done = !linked_modules.is_empty()

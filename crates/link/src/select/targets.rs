@@ -10,18 +10,18 @@ use crate::target::{Family, Target};
 
 /// The architectures on the link line.
 #[derive(Clone, Copy)]
-pub(crate) struct Named<'a> {
+pub(crate) struct NamedArchs<'a> {
     pub(crate) required: &'a [TargetId],
     /// Linked like `required`, but skipped if no object has them.
     pub(crate) preferred: &'a [TargetId],
 }
 
 /// Each image to link for the objects that the program uses, with the runtimes that load it.
-/// `finished` are the kinds of the device code that needs no link.
+/// `linked_kinds` are the kinds of the device code that needs no link.
 pub(super) fn choose(
     used: &[&Object],
-    named: Named,
-    finished: &[Kind],
+    named: NamedArchs,
+    linked_kinds: &[Kind],
 ) -> Result<BTreeMap<Target, Vec<Kind>>> {
     let mut images: BTreeMap<Target, Vec<Kind>> = BTreeMap::new();
     for kind in [Kind::Cuda, Kind::Hip, Kind::OpenMp] {
@@ -33,7 +33,7 @@ pub(super) fn choose(
         }
     }
     if !images.is_empty() {
-        named.required.iter().try_for_each(|id| require(id, &images, finished))?;
+        named.required.iter().try_for_each(|id| require(id, &images, linked_kinds))?;
     }
     Ok(images)
 }
@@ -63,11 +63,15 @@ fn fit(device_file: &DeviceFile, target: &Target) -> Option<(bool, u32)> {
     wanted.checked_sub(built).filter(|_| runs).map(|distance| (is_ptx, distance + 1))
 }
 
-fn require(id: &TargetId, images: &BTreeMap<Target, Vec<Kind>>, finished: &[Kind]) -> Result<()> {
+fn require(
+    id: &TargetId,
+    images: &BTreeMap<Target, Vec<Kind>>,
+    linked_kinds: &[Kind],
+) -> Result<()> {
     let Some(family) = Family::of_gpu(id) else { return Ok(()) };
     // `--offload-arch` may be meant for other sources, whose device code needed no link.
     let kind = if family == Family::Nvptx { Kind::Cuda } else { Kind::Hip };
-    if finished.contains(&kind) || images.keys().any(|target| target.family() == family) {
+    if linked_kinds.contains(&kind) || images.keys().any(|target| target.family() == family) {
         return Ok(());
     }
     bail!("{id} was requested, but the inputs have device code only for {}", list(images.keys()))
@@ -80,7 +84,7 @@ struct RuntimeObjects<'o, 'a> {
 }
 
 impl<'o, 'a> RuntimeObjects<'o, 'a> {
-    fn targets(&self, named: Named) -> Result<BTreeSet<Target>> {
+    fn targets(&self, named: NamedArchs) -> Result<BTreeSet<Target>> {
         let requested = self.requested_targets(named);
         let mut targets = BTreeSet::new();
         for target in &requested {
@@ -119,7 +123,7 @@ impl<'o, 'a> RuntimeObjects<'o, 'a> {
         object.device_files().iter().filter(|device_file| device_file.kind == Some(self.kind))
     }
 
-    fn requested_targets(&self, named: Named) -> BTreeSet<Target> {
+    fn requested_targets(&self, named: NamedArchs) -> BTreeSet<Target> {
         let on_own_triple = |id: &TargetId| {
             let alike =
                 self.device_files().filter(|it| Some(it.target.family()) == Family::of_gpu(id));
