@@ -1,17 +1,19 @@
 //! Sends each job by way of the cache: a hit is replayed in this process, and a miss goes to a
 //! worker, which is this program again.
 
+use std::env;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::{Command, Output};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use offcc_cache::{Cache, CacheConfig};
 use offcc_exec::{Call, Dispatch, Runner, Start};
 use offcc_job::{Job, Role};
 use offcc_remote::RemoteConfig;
+use offcc_worker::background::Background;
 use offcc_worker::{Reply, Request, ResolvedJob};
 
 use crate::console::{self, Live};
@@ -47,6 +49,7 @@ fn traced_runner(max_jobs: Option<NonZeroUsize>, trace: Option<Trace>) -> Result
             cache: Mutex::new(cache),
             offcc: environment::own_path()?,
             verifies: environment::is_switched_on("OFFCC_VERIFY"),
+            background: background()?,
             has_warned_of_server: AtomicBool::new(false),
             trace,
         }));
@@ -60,9 +63,22 @@ pub(crate) fn is_enabled() -> Result<bool> {
 
 /// `None` if there is no folder for a cache.
 pub(crate) fn open() -> Result<Option<Cache>> {
+    Ok(cache_config()?.map(Cache::new))
+}
+
+pub(crate) fn cache_config() -> Result<Option<CacheConfig>> {
     let working_dir = environment::working_dir()?;
     let base_dir = environment::base_dir(&working_dir);
-    Ok(CacheConfig::from_environment(working_dir, base_dir)?.map(Cache::new))
+    CacheConfig::from_environment(working_dir, base_dir)
+}
+
+/// `None` if the user wants no process to outlive a command, or the kernel is too old.
+fn background() -> Result<Option<Background>> {
+    match &*env::var_os("OFFCC_BACKGROUND").unwrap_or_default().to_string_lossy() {
+        "" | "on" | "1" => Ok(Background::if_supported()),
+        "off" | "0" => Ok(None),
+        other => bail!("invalid value '{other}' in OFFCC_BACKGROUND; expected on or off"),
+    }
 }
 
 /// The job as the cache sees it, or why it is not cached, as a clause.
@@ -106,6 +122,7 @@ struct Cached {
     cache: Mutex<Cache>,
     offcc: PathBuf,
     verifies: bool,
+    background: Option<Background>,
     has_warned_of_server: AtomicBool,
     trace: Option<Trace>,
 }
@@ -143,7 +160,8 @@ impl Dispatch for Cached {
         }
         let mut command = Command::new(&self.offcc);
         command.arg(WORKER);
-        let request = borsh::to_vec(&Request { job, verifies: self.verifies });
+        let background = self.background.clone();
+        let request = borsh::to_vec(&Request { job, verifies: self.verifies, background });
         Start::Worker { command, request: request.expect("writing to memory succeeds") }
     }
 

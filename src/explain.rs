@@ -36,9 +36,12 @@ pub(crate) fn plan(runner: &Runner, plan: &Plan) -> Result<()> {
             (_, Some(first)) => {
                 Err(format!("waits for {first}, and hits if that result is an old one"))
             }
-            (Ok(resolved), None) => {
-                offcc_worker::explain(&mut cache, &resolved).map_err(|why| format!("miss: {why}"))
-            }
+            (Ok(resolved), None) => offcc_worker::explain(&mut cache, &resolved).map_err(|why| {
+                match offcc_shortcuts::explain(&mut cache, &resolved) {
+                    Some(preamble) => format!("miss: {why}\n  {preamble}"),
+                    None => format!("miss: {why}"),
+                }
+            }),
         };
         if verdict.is_err() {
             let first = awaited.unwrap_or(job.subject.to_string());

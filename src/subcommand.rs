@@ -36,6 +36,7 @@ fn named(name: &str) -> Option<Run> {
         "link-wrapper" => crate::link_wrapper::run,
         // The rest are steps that offcc runs itself.
         crate::dispatch::WORKER => crate::worker::serve,
+        offcc_worker::background::SUBCOMMAND => crate::worker::work_in_background,
         "embed" => |args| tool(offcc_tools::embed, args),
         "merge-depfiles" => crate::merge_depfiles::run,
         "verify-outputs" => crate::worker::verify_outputs,

@@ -37,12 +37,13 @@ struct Recording {
 struct CacheUse {
     cache: &'static str,
     saved_ms: u64,
+    shortcuts: Option<String>,
     remote: Value,
 }
 
 impl CacheUse {
     fn new(cache: &'static str, saved: Duration) -> Self {
-        Self { cache, saved_ms: saved.as_millis() as u64, remote: Value::Null }
+        Self { cache, saved_ms: saved.as_millis() as u64, shortcuts: None, remote: Value::Null }
     }
 }
 
@@ -70,7 +71,15 @@ impl Trace {
         let remote = reply.remote.as_ref();
         let cache = if remote.is_some_and(RemoteReport::is_hit) { "hit" } else { "miss" };
         let remote = remote.map_or(Value::Null, remote_fields);
-        self.note(job, CacheUse { cache, saved_ms: reply.saved_ms, remote });
+        self.note(
+            job,
+            CacheUse {
+                cache,
+                saved_ms: reply.saved_ms,
+                shortcuts: reply.shortcuts.clone(),
+                remote,
+            },
+        );
     }
 
     fn note(&self, job: &Job, cache_use: CacheUse) {
@@ -102,7 +111,7 @@ impl Watch for Trace {
     fn ended(&self, &Ended { job, started, outcome, usage }: &Ended<'_>) {
         let mut recording = self.recording();
         let cache_use = recording.cache_uses.remove(&address(job));
-        let CacheUse { cache, saved_ms, remote } =
+        let CacheUse { cache, saved_ms, shortcuts, remote } =
             cache_use.unwrap_or(CacheUse::new("unused", Duration::ZERO));
         let (subject, usage) = (&job.subject, usage.unwrap_or_default());
         let args = json!({
@@ -118,6 +127,7 @@ impl Watch for Trace {
             "saved_ms": saved_ms,
             "cpu_ms": usage.processor_time.as_millis() as u64,
             "peak_memory": usage.peak_memory,
+            "shortcuts": shortcuts,
             "remote": remote,
         });
         let event = recording.span(&subject.to_string(), subject.role.name(), started, args);

@@ -1,16 +1,19 @@
-//! The subcommands that run a tool for the driver: the worker, and the check of `OFFCC_VERIFY`.
+//! The subcommands that run a tool for the driver: the worker, its background work, and the
+//! check of `OFFCC_VERIFY`.
 
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::os::unix::process::ExitStatusExt;
-use std::process;
+use std::time::Duration;
+use std::{process, thread};
 
 use anyhow::{Context, Result};
+use offcc_cache::Cache;
 use offcc_cluster::Cluster;
-use offcc_exec::WorkerChannel;
+use offcc_exec::{PrivateFolder, Semaphore, WorkerChannel};
 use offcc_options::expand_response_files;
 use offcc_remote::RemoteConfig;
-use offcc_worker::Request;
+use offcc_worker::{Request, background};
 
 use crate::{console, dispatch};
 
@@ -32,6 +35,23 @@ pub(crate) fn serve(_: &[OsString]) -> Result<()> {
     let reply =
         offcc_worker::serve(&request, &mut cache, cluster, offcc_shortcuts::choose_strategy)?;
     Ok(channel.reply(&borsh::to_vec(&reply)?)?)
+}
+
+/// Builds the preamble that a worker has asked for. Nobody waits for it, or sees its errors.
+pub(crate) fn work_in_background(_: &[OsString]) -> Result<()> {
+    let background::Request { mut job, priority } =
+        background::begin().context("this subcommand is for offcc's own use")?;
+    let folder = PrivateFolder::create()?;
+    job.private = folder.path().into();
+    let mut config = dispatch::cache_config()?.context("there is no folder for the cache")?;
+    config.creates_folder = false;
+    let mut cache = Cache::new(config);
+    // Each takes about as much memory as a compiler pass, and reserves none.
+    let at_once = (thread::available_parallelism().map_or(1, usize::from) / 2).clamp(2, 8);
+    let semaphore = format!("background-{priority:?}").to_lowercase();
+    let wait_for_turn = || Semaphore::take(&semaphore, at_once, Duration::from_secs(300));
+    offcc_shortcuts::build_preamble(&mut cache, &job, priority, wait_for_turn);
+    Ok(())
 }
 
 /// `offcc verify-outputs`, a step of our own plans. It prints and ends as its tool did.

@@ -4,7 +4,7 @@
 use std::cell::RefCell;
 use std::ops::Deref;
 
-use offcc_testkit::Llvm;
+use offcc_testkit::{Finished, Llvm};
 
 use crate::project::{Built, Counters, OFFCC, Project, RUNTIME};
 
@@ -89,14 +89,19 @@ impl Cases {
             (again, _, difference) = self.compare(&line);
             uses = again.hits("preamble");
         }
+        // Only a pass that would miss has a reason.
+        write("// Edited.");
+        let explained = if is_refused { self.explain(&line) } else { String::new() };
+        write(body);
         let is_right = match expected {
             Expected::Used => uses > 0 && !is_refused,
-            Expected::Refused(reason) => uses == 0 && reasons.contains(reason),
+            Expected::Refused(reason) => uses == 0 && is_refused && explained.contains(reason),
             Expected::Declined => is_built && !is_refused && uses == 0,
             Expected::Untried => !is_built && uses == 0,
             Expected::Error(_) => is_built && !is_refused,
         };
-        let seen = format!("not {expected:?}: built {is_built}, used {uses} times. {reasons}");
+        let seen =
+            format!("not {expected:?}: built {is_built}, used {uses} times. {reasons} {explained}");
         // Without this, a case with a typo would pass, because both compilers reject it.
         let clang_is_as_expected = match expected {
             Expected::Error(message) => !clang.succeeded && clang.diagnostics.contains(message),
@@ -107,6 +112,10 @@ impl Cases {
             [difference, (!is_right).then_some(seen), (!clang_is_as_expected).then_some(verdict)];
         let failures = failures.into_iter().flatten();
         self.failures.borrow_mut().extend(failures.map(|failure| format!("{name}: {failure}")));
+    }
+
+    fn explain(&self, line: &str) -> String {
+        Finished::of(self.start(OFFCC).args(["cache", "explain"]).args(self.words(line))).stdout()
     }
 
     fn compare(&self, line: &str) -> (Counters, Built, Option<String>) {

@@ -121,6 +121,37 @@ fn a_new_mount_namespace_keeps_an_images_stamps() {
     assert!(!reads_headers_under(&project, &[unshare.to_str().unwrap(), "--mount"], &line));
 }
 
+#[test]
+fn a_library_that_the_loader_finds_in_a_new_folder_is_a_miss() {
+    let project = Project::new();
+    project.write("a.cu", "int a;");
+    let line = format!("{HOST} a.cu");
+    project.build(&line);
+    let listing = project.run("/sbin/ldconfig", ["-p"]).ok().stdout();
+    let zlib = listing.split_whitespace().find(|it| it.ends_with("/libz.so.1")).unwrap();
+    let hits_with = |library: &str| {
+        fs::copy(
+            library,
+            project.write(format!("lib/{}", library.rsplit('/').next().unwrap()), ""),
+        )
+        .unwrap();
+        project
+            .run(
+                "/sbin/ldconfig",
+                ["-X".as_ref(), "-Cindex".as_ref(), project.path("lib").as_os_str()],
+            )
+            .ok();
+        let mut command = project.start(program("unshare"));
+        let script = r#"mount --bind index /etc/ld.so.cache && exec "$@""#;
+        command.args(["--mount", "sh", "-c", script, "sh", OFFCC]).args(project.words(&line));
+        let (counters, finished) = project.run_and_count(&mut command);
+        finished.ok();
+        counters.hits("host pass")
+    };
+    let unused = listing.split_whitespace().find(|it| it.ends_with("/libanl.so.1")).unwrap();
+    assert_eq!([hits_with(unused), hits_with(zlib)], [1, 0]);
+}
+
 /// Each container has its own copy of the headers at one path.
 #[test]
 fn two_containers_do_not_keep_rewriting_an_entry() {

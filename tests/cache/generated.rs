@@ -70,6 +70,17 @@ fn generated_programs_compile_as_with_clang() {
     }
 }
 
+/// What a source has before its `#include`, and after it.
+const LEADING_LINES: [(&str, &str); 7] = [
+    ("", ""),
+    ("", ""),
+    ("#define LEVEL (2 + 1)\n#undef NDEBUG\n", "int level = LEVEL;\n"),
+    ("#ifndef LEVEL\n#define LEVEL 4\n#endif\n", "int level = LEVEL;\n"),
+    ("#ifdef __CUDA_ARCH__\n#define SIDE 1\n#else\n#define SIDE 2\n#endif\n", "int side = SIDE;\n"),
+    ("#if __HIP__\n#include <stddef.h>\n#elif !defined _OPENMP\n#include <float.h>\n#endif\n", ""),
+    ("#if __cplusplus < 201103L\n#error too old\n#else\n", "#endif\n"),
+];
+
 /// Each seed is one header. `OFFCC_TEST_SEEDS=100..200` picks others.
 fn seeds() -> Range<u64> {
     let Ok(text) = env::var("OFFCC_TEST_SEEDS") else { return 0..12 };
@@ -89,21 +100,24 @@ fn run(seed: u64, outcome: &mut Outcome) {
     // Clang 19 cannot drive the `fatbinary` that the tests have.
     let is_older = rng.u8(..3) == 0 && (is_one_pass || !mode.contains("cuda"));
     let project = Project::with(if is_older { Llvm::V19 } else { Llvm::V22 });
-    let line = format!("{mode} {} a.cu", flags(&mut rng, mode));
+    let flags = format!("{mode} {}", flags(&mut rng, mode));
     let (program, header) = Program::with_header(&mut rng);
     project.write("inc/h.h", format!("#pragma once\n{header}/*{}*/\n", " ".repeat(100_000)));
     project.write("outer.h", "#pragma once\n#include <h.h>\nconstexpr int outer = 1;\n");
     let offcc = env::var_os("OFFCC_TEST_BINARY").unwrap_or(OFFCC.into());
-    let compile = || Finished::of(project.start(&offcc).args(project.words(&line)));
+    let compile = |line: &str| Finished::of(project.start(&offcc).args(project.words(line)));
 
-    project.write("a.cu", "#include <h.h>\n");
-    project.take(compile());
+    let (before, after) = LEADING_LINES[Rng::with_seed(seed).usize(..LEADING_LINES.len())];
+    project.write("a.cu", format!("{before}#include <h.h>\n{after}"));
+    project.take(compile(&format!("{flags} a.cu")));
     let mut uses = 0;
     for number in 0..sources_per_header() {
         let include = if rng.u8(..4) == 0 { "\"outer.h\"" } else { "<h.h>" };
-        let source = format!("#include {include}\n{}// {number}\n", program.source(&mut rng));
-        project.write("a.cu", &source);
-        let (ours, mut theirs) = (project.take(compile()), project.take(project.clang(&line)));
+        let source = format!("{before}#include {include}\n{after}{}\n", program.source(&mut rng));
+        // A source that has declined a preamble would skip it next time, so each has its own name.
+        let line = format!("{flags} a{number}.cu");
+        project.write(format!("a{number}.cu"), &source);
+        let (ours, mut theirs) = (project.take(compile(&line)), project.take(project.clang(&line)));
         // Clang orders a few lists by address, so it need not agree with itself.
         let again = (0..REPEATS).map(|_| project.take(project.clang(&line)));
         if ours.output != theirs.output
@@ -151,6 +165,7 @@ fn flags(rng: &mut Rng, mode: &str) -> String {
         pick(&["-Iinc", "-Iinc", "-isystem inc"]),
         pick(&["", "", "", "", "", "", "", "-std=c++20"]),
         pick(&["", "-w", "-Wall -Wextra -Wno-unused-function -Wno-unused-variable", "-Wall"]),
+        pick(&["", "", "-fcolor-diagnostics", "-Wconversion -Wshadow"]),
         pick(&["", "", "", "-gline-tables-only", if has_depfile { "-MD" } else { "" }]),
         // Clang's defaults would warn of these in most headers.
         "-Wno-unknown-pragmas -Wno-attributes -Wno-vla-cxx-extension -Wno-undefined-inline",

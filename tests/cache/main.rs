@@ -1,5 +1,6 @@
 //! Compares the cache and the shortcuts with Clang. `offcc cache stats` shows how each job ran.
 
+mod background;
 mod cases;
 mod clang_query;
 mod clock;

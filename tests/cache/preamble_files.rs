@@ -116,7 +116,7 @@ fn macros_that_are_defined_before_an_include() {
         cases.write("shorter.cu", format!("{includes}\nint a = {n};"));
         cases.check(&format!("{HOST} -DOFFCC_CASE=shorter shorter.cu")).hits("preamble")
     });
-    assert_eq!(uses, [0, 0, 1, 1]);
+    assert_eq!(uses, [0, 1, 1, 1]);
 
     cases.write("sees.h", format!("#pragma once\n{sees}\n"));
     let includes = "#include \"first.h\"\n#define N (1)\n#include \"sees.h\"";
@@ -138,12 +138,62 @@ fn macros_that_are_defined_before_an_include() {
 }
 
 #[test]
+fn conditions_before_an_include() {
+    let cases = Cases::with(Llvm::V22);
+    cases.write("one.h", padded("int one = 1;\n#define FROM_HEADER"));
+    cases.write("two.h", padded("int two = 2;"));
+    let either =
+        |condition| format!("#{condition}\n#include \"one.h\"\n#else\n#include \"two.h\"\n#endif");
+    cases.source("taken", HOST, &either("if __cplusplus"), "int a = one;", Used);
+    cases.source("not taken", HOST, &either("ifdef __CUDA_ARCH__"), "int a = two;", Used);
+    cases.source("searched", HOST, &either("if __has_include(<stddef.h>)"), "int a = one;", Used);
+    let changed = Refused("change what an #if");
+    cases.source("changed", HOST, &either("ifndef FROM_HEADER"), "int a = one;", changed);
+    let place = Refused("depend on the file");
+    cases.source("line", HOST, &format!("\n{}", either("if __LINE__ == 2")), "int a = one;", place);
+    let hidden = format!("#define HERE __LINE__\n\n{}", either("if HERE == 3"));
+    cases.source("line by macro", HOST, &hidden, "int a = one;", place);
+    let nested = either("if __INCLUDE_LEVEL__ == 1");
+    cases.write("nested.h", format!("#pragma once\n{nested}\n"));
+    cases.write("nested.cu", "#include \"nested.h\"\n");
+    for number in 0..4 {
+        cases.write("nested.cu", format!("#include \"nested.h\"\nint a = one + {number};"));
+        cases.check(&format!("{HOST} nested.cu"));
+    }
+}
+
+#[test]
+fn a_header_that_renames_itself_is_not_precompiled() {
+    let cases = Cases::with(Llvm::V22);
+    let (flags, renamed) = (format!("{PTX} -gline-tables-only"), Refused("#line"));
+    for (name, directive) in [("line", "#line 50 \"gen.y\""), ("marker", "# 50 \"gen.y\"")] {
+        cases.header(name, &flags, &format!("{directive}\n{NAMED}"), NAMES, renamed);
+    }
+    cases.write("inc/absolute.h", padded(&format!("#  line 50 \"gen.y\"\n{NAMED}")));
+    let search = format!("{flags} -I{}", cases.path("inc").display());
+    cases.source("absolute", &search, "#include <absolute.h>", NAMES, renamed);
+    cases.header("number only", &flags, &format!("#line 50\n{NAMED}"), NAMES, Used);
+}
+
+#[test]
 fn warnings_are_those_of_a_plain_pass() {
     let cases = Cases::with(Llvm::V22);
     cases.header("in header", PTX, "#warning old", "", Used);
     cases.header("in colour", &format!("{PTX} -fcolor-diagnostics"), "#warning old", "", Used);
     let template = "template <class T> int f(T) {}";
-    cases.header("in template", HOST, template, "int a = f(1);", Declined);
+    cases.header("in template", HOST, template, "int a = f(1);", Used);
+    let both = format!("#warning old\n{template}\n#warning older");
+    let (twice, in_colour) = ("int a = f(1), b = f(1.0);", format!("{HOST} -fcolor-diagnostics"));
+    cases.header("one file", HOST, &both, twice, Used);
+    cases.header("highlighted", &in_colour, &both, twice, Declined);
+    cases.header("no carets", &format!("{in_colour} -fno-caret-diagnostics"), &both, twice, Used);
+    cases.write("inner.h", padded(template));
+    cases.write("outer.h", "#pragma once\n\n#include \"inner.h\"\nint outer();");
+    cases.source("nested", HOST, "\n\n#include \"outer.h\"", "int a = f(1);", Used);
+    cases.source("forced", &format!("{HOST} -include outer.h"), "", "int a = f(1);", Used);
+    cases.header("note", HOST, "[[deprecated]] int f();", "int a = f();", Used);
+    let layout = "struct S { char c; int i; }; template <class T> struct P { char c; T t; };";
+    cases.header("layout", &format!("{HOST} -Wpadded"), layout, "S s; P<int> p;", Declined);
     cases.header("in source", HOST, "", "int f() {}", Used);
     cases.header("in both", HOST, "#warning old", "int f() {}", Used);
     cases.write("before.h", padded("#warning old"));
@@ -156,10 +206,16 @@ fn warnings_are_those_of_a_plain_pass() {
         void send(void *, int) __attribute__((pointer_with_type_tag(mpi, 1, 2)));";
     cases.header("type tag", HOST, tagged, "void f(long *a) { send(a, 7); }", Refused("TypeTag"));
     let all = format!("{HOST} -Wall");
-    cases.header("unused", &all, "static int f() { return 1; }", "int a;", Declined);
+    cases.header(
+        "unused",
+        &all,
+        "static int f() { return 1; }",
+        "static int g() { return 2; }",
+        Used,
+    );
     let (unused, calls) =
         ("static __device__ int f() { return 1; }", "__device__ int g() { return f(); }");
-    cases.header("unused on a device", &format!("{PTX} -Wall"), unused, "int a;", Declined);
+    cases.header("unused on a device", &format!("{PTX} -Wall"), unused, "int a;", Used);
     cases.write("strict.h", padded(unused));
     let strict = format!("{PTX} -Werror=most strict.cu");
     for end in ["", "int a;"] {
@@ -169,7 +225,7 @@ fn warnings_are_those_of_a_plain_pass() {
     cases.write("strict.cu", "#include \"strict.h\"");
     cases.offcc(&strict).fails_with("unused function 'f'");
     let unneeded = format!("{PTX} -Wunneeded-internal-declaration");
-    cases.header("unneeded", &unneeded, unused, "decltype(f()) a;", Declined);
+    cases.header("unneeded", &unneeded, unused, "decltype(f()) a;", Used);
 }
 
 #[test]
@@ -189,6 +245,8 @@ fn a_source_that_completes_a_class_warns_of_its_unused_field() {
     let used = "class C { int field; public: static int get(); int peek() { return field; } };";
     cases.header("used", &all, used, method, Used);
     cases.header("template", &all, &format!("template <class> {class} C<int> *c;"), "", Used);
+    let befriends = "class C { int field; template <class> friend class F; static int get(); };";
+    cases.header("template friend", &all, befriends, method, Used);
     cases.header("quiet", &format!("{all} -Wno-unused-private-field"), class, method, Used);
 
     // It gets a preamble that ends before the class.

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::os::unix::fs::symlink;
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use offcc_testkit::{cuda_12, cuda_13};
@@ -51,7 +52,7 @@ fn dates_and_processors_are_not_stored_and_side_outputs_are_not_lost() {
     for (flags, reason, side_output) in [
         ("-DTEXT=__DATE__", "__DATE__", None),
         ("-DTEXT=__TIME__", "__TIME__", None),
-        ("-DTEXT=__FILE__ -march=native", "native", None),
+        ("-DTEXT=__FILE__ -march=native", "mean something else", None),
         ("-DTEXT=__FILE__ -ftime-trace", "", Some("out.json")),
         ("-DTEXT=__FILE__ -g -gsplit-dwarf", "", Some("out.dwo")),
         ("-DTEXT=__FILE__ --coverage", "", Some("out.gcno")),
@@ -160,6 +161,54 @@ fn the_working_folder_by_another_name() {
             project.set("PWD", project.path(pwd));
             let counters = project.check(&format!("{flags} a.cu"));
             assert!(is_new || counters.ran().is_empty(), "{flags} in {pwd}: {:?}", counters.ran());
+        }
+    }
+}
+
+#[test]
+fn a_prefix_map_of_the_checkout_lets_another_checkout_hit() {
+    let mut project = Project::new();
+    let text = "__global__ void k() {} const char *name = __FILE__; int size = sizeof __FILE__;";
+    for (map, hits) in [
+        ("-ffile-prefix-map=ROOT=.", 1),
+        ("-fdebug-prefix-map=ROOT=.", 0),
+        ("-fmacro-prefix-map=ROOT=.", 0),
+        ("-ffile-prefix-map=ROOT/src=.", 0),
+        ("-ffile-prefix-map=ROOT=. -ffile-prefix-map=ROOT/src=ROOT/other", 0),
+    ] {
+        for (checkout, hits) in [("one", 0), ("second", hits)] {
+            project.source(&format!("{checkout}/src/a.cu"), text);
+            project.folder = project.path(checkout);
+            let line = format!("{HOST} -g -MD {map} ROOT/src/a.cu");
+            let line = line.replace("ROOT", &project.folder.display().to_string());
+            assert_eq!(project.check(&line).hits("host pass"), hits, "{map}");
+        }
+    }
+}
+
+/// Clang's prefix maps compare text, so that of `app` also rewrites `app-deps`.
+#[test]
+fn a_prefix_map_that_reaches_beyond_the_checkout_gives_no_wrong_hit() {
+    let mut project = Project::new();
+    let root = project.folder.canonicalize().unwrap().display().to_string();
+    project.write("app-deps/dep.h", "const char *name = __FILE__;");
+    let sources = [
+        ("#include <dep.h>".into(), format!("-I{root}/app-deps")),
+        (format!("#include \"{root}/app-deps/dep.h\""), String::new()),
+        (format!("#line 1 \"{root}/app/a.y\"\nconst char *name = __FILE__;"), String::new()),
+        ("const char *name = __FILE__;".into(), format!("-ffile-prefix-map={root}/ap=x")),
+    ];
+    for (number, (text, flags)) in sources.iter().enumerate() {
+        for checkouts in [["app", "other"], ["other", "app"]] {
+            let name = format!("{}{number}.cu", checkouts[0]);
+            for checkout in checkouts {
+                project.folder = Path::new(&root).join(checkout);
+                project.write(format!("{checkout}/{name}"), text);
+                let here = project.folder.display();
+                let line = format!("{HOST} -ffile-prefix-map={here}=. {flags} {here}/{name}");
+                assert_eq!(project.check(&line).hits("host pass"), 0, "{line}");
+                assert_eq!(project.check(&line).hits("host pass"), 1, "{line}");
+            }
         }
     }
 }

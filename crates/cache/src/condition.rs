@@ -9,7 +9,7 @@ use foldhash::HashSet;
 
 use crate::files::{FileKind, Stamp, Status};
 use crate::placeholders::bytes_of;
-use crate::{Cache, Digest};
+use crate::{Cache, Digest, loader};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, BorshSerialize, BorshDeserialize)]
 pub struct Condition {
@@ -31,6 +31,8 @@ pub(crate) enum State {
     Contents(Contents),
     /// The size, and the second of the last modification.
     Dated(u64, u64),
+    /// The names of some libraries, and a digest of where the loader's index has them.
+    Libraries(Vec<Vec<u8>>, Digest),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, BorshSerialize, BorshDeserialize)]
@@ -88,10 +90,15 @@ pub struct Observations {
 impl Observations {
     /// A path that was seen in two states keeps both conditions, so the result can never be a hit.
     pub fn add(&mut self, other: &Self) {
-        let known: HashSet<_> = self.conditions.iter().collect();
-        let new = other.conditions.iter().filter(|condition| !known.contains(condition));
-        let new: Vec<_> = new.cloned().collect();
-        self.conditions.extend(new);
+        // A file that had only just been written has a stamp in later runs alone.
+        let without_stamp = |condition: &Condition| {
+            let mut condition = condition.clone();
+            condition.state.stamp_mut().map(Option::take);
+            condition
+        };
+        let known: HashSet<_> = self.conditions.iter().map(without_stamp).collect();
+        let new = other.conditions.iter().filter(|it| !known.contains(&without_stamp(it)));
+        self.conditions.extend(new.cloned());
         self.uncacheable = self.uncacheable.take().or_else(|| other.uncacheable.clone());
     }
 
@@ -113,6 +120,9 @@ impl Cache {
         let (stamp, digest, kind) = match &condition.state {
             State::Link(target) => return self.files.link(path).map(bytes_of) == target.as_deref(),
             State::Dated(..) => return now.is_some_and(|now| State::dated(now) == condition.state),
+            State::Libraries(names, digest) => {
+                return loader::digest_of_entries(path, names) == *digest;
+            }
             State::Listing(digest, stamp) => (stamp, digest, FileKind::Folder),
             State::Contents(file) => (&file.stamp, &file.digest, FileKind::File),
             state => {
@@ -128,5 +138,25 @@ impl Cache {
             if file.inode.is_some_and(|inode| inode != now.inode));
         let is_untouched = stamp.is_some() && *stamp == now.stamp;
         !has_moved && (is_untouched || self.digest_of(path) == Some(*digest))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_counts_twice_only_if_its_contents_differ() {
+        let read = |text: &str, stamp| {
+            let digest = Digest::of(text);
+            let file = Contents { digest, size: 1, stamp, is_tool: false, inode: None };
+            let condition = Condition { path: b"a.h".into(), state: State::Contents(file) };
+            Observations { conditions: vec![condition], uncacheable: None }
+        };
+        let mut all = read("a", None);
+        all.add(&read("a", Some([1; 4])));
+        assert_eq!(all.conditions.len(), 1);
+        all.add(&read("b", None));
+        assert_eq!(all.conditions.len(), 2);
     }
 }

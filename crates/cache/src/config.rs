@@ -20,6 +20,8 @@ pub struct CacheConfig {
     pub(crate) logical_dir: PathBuf,
     /// The checkout's root, like ccache's `base_dir`. It counts only if an output contains it.
     pub base_dir: Option<PathBuf>,
+    /// Work that outlives a command must not bring back a folder that the user has deleted.
+    pub creates_folder: bool,
 }
 
 impl CacheConfig {
@@ -47,7 +49,14 @@ impl CacheConfig {
             Some(base_dir.unwrap_or(working_dir.clone())).filter(|it| needs_no_escaping(it));
         let folder = path::absolute(folder)?;
         let logical_dir = pwd_of(&working_dir).unwrap_or(working_dir.clone());
-        Ok(Some(Self { folder, size_limit, working_dir, logical_dir, base_dir }))
+        Ok(Some(Self {
+            folder,
+            size_limit,
+            working_dir,
+            logical_dir,
+            base_dir,
+            creates_folder: true,
+        }))
     }
 
     #[cfg(test)]
@@ -58,6 +67,7 @@ impl CacheConfig {
             working_dir: working_dir.into(),
             logical_dir: working_dir.into(),
             base_dir: None,
+            creates_folder: true,
         }
     }
 }

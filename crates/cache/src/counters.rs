@@ -26,7 +26,8 @@ pub struct Counts {
     pub hits: u64,
     pub misses: u64,
     pub uncached: u64,
-    pub milliseconds_saved: u64,
+    /// Negative where shortcuts have cost more than they saved.
+    pub milliseconds_saved: i64,
 }
 
 #[derive(Debug, Default, PartialEq, BorshSerialize, BorshDeserialize)]
@@ -81,21 +82,31 @@ impl Cache {
     pub fn count_hit(&mut self, kind: &str, saved: Duration) {
         let counts = self.counted.kinds.entry(kind.into()).or_default();
         counts.hits += 1;
-        counts.milliseconds_saved += saved.as_millis() as u64;
+        counts.milliseconds_saved += saved.as_millis() as i64;
+    }
+
+    /// Takes the time that a shortcut has cost off the time saved.
+    pub fn count_loss(&mut self, kind: &str, lost: Duration) {
+        let counts = self.counted.kinds.entry(kind.into()).or_default();
+        counts.milliseconds_saved -= lost.as_millis() as i64;
     }
 
     pub(crate) fn count_miss(&mut self, kind: &str) {
         self.counted.kinds.entry(kind.into()).or_default().misses += 1;
     }
 
+    /// A reason is a fixed clause, and then perhaps a colon and details such as a path. Only the
+    /// clause is counted, so that the list stays short.
     pub fn count_uncached(&mut self, kind: &str, reason: &str) {
+        let reason = reason.split_once(": ").map_or(reason, |(clause, _)| clause);
         self.counted.kinds.entry(kind.into()).or_default().uncached += 1;
         *self.counted.reasons.entry(reason.into()).or_default() += 1;
     }
 
-    /// The time that hits have saved since [`Cache::new`].
+    /// The time that hits have saved since [`Cache::new`], less the losses.
     pub fn time_saved(&self) -> Duration {
-        Duration::from_millis(self.counted.kinds.values().map(|it| it.milliseconds_saved).sum())
+        let saved: i64 = self.counted.kinds.values().map(|it| it.milliseconds_saved).sum();
+        Duration::from_millis(saved.try_into().unwrap_or(0))
     }
 
     /// Adds `counters` to the counters file immediately.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Output};
 use std::sync::Arc;
 use std::time::Duration;
-use std::{fs, io, mem};
+use std::{fs, io};
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use bstr::ByteSlice;
@@ -250,8 +250,8 @@ impl Cache {
             let is_executable = metadata.permissions().mode() & 0o100 != 0;
             result.outputs.push(Some((self.store.write_blob(&bytes)?, is_executable)));
         }
-        for condition in manifest.conditions.iter_mut().filter(|it| it.path.starts_with(b"/")) {
-            condition.path = base.substitute(&mem::take(&mut condition.path)).into_owned();
+        for condition in &mut manifest.conditions {
+            is_local |= base.substitute_text(&mut condition.path);
         }
         let name = if is_local { self.local_name(key.shared_name()) } else { key.shared_name() };
         self.write_entry(name, &Entry { manifest: manifest.into(), result })

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use crate::placeholders::{BasePlaceholder, PathPlaceholders, bytes_of};
+use crate::placeholders::{BASE, BasePlaceholder, PathPlaceholders, bytes_of};
 use crate::{Cache, Digest, Task};
 
 /// Increase this after fixing a bug that may have stored wrong results.
@@ -47,12 +47,14 @@ impl Cache {
             let digest = known(path).or_else(|| self.fresh_digest_of(path));
             inputs.push((abstract_paths(bytes_of(path)), digest.ok_or(path.as_path())?));
         }
-        let variables = task.variables.iter().map(|it| it.as_encoded_bytes().to_vec());
-        Ok(Key {
-            words: task.words.iter().map(|word| abstract_paths(word.as_encoded_bytes())).collect(),
-            variables: variables.collect(),
-            inputs,
-        })
+        let words =
+            Vec::from_iter(task.words.iter().map(|word| abstract_paths(word.as_encoded_bytes())));
+        let mut variables =
+            Vec::from_iter(task.variables.iter().map(|it| it.as_encoded_bytes().to_vec()));
+        if words.iter().any(|word| base.is_spelled_in(word)) {
+            variables.push([b"OFFCC_BASE_DIR=", &base.expand(BASE)[..]].concat());
+        }
+        Ok(Key { words, variables, inputs })
     }
 
     /// A variant of `name` that is specific to this checkout and working folder.

@@ -14,6 +14,7 @@ mod evict;
 mod file_system;
 mod files;
 mod key;
+mod loader;
 mod manifest;
 mod migration;
 mod miss;
@@ -44,6 +45,9 @@ use files::Files;
 use manifest::ValidManifests;
 use store::{RecordKind, Store};
 
+/// Starts the reason why a run is uncacheable if it raced with an edit.
+pub const FILE_CHANGED: &str = "a file changed while it ran";
+
 /// One process's view of the cache. What it counted is saved when it is dropped.
 pub struct Cache {
     config: CacheConfig,
@@ -58,7 +62,7 @@ pub struct Cache {
 impl Cache {
     /// Touches no file.
     pub fn new(config: CacheConfig) -> Self {
-        let store = Store::new(&config.folder);
+        let store = Store::new(&config);
         let opened = SystemTime::now();
         Self {
             config,
@@ -86,6 +90,16 @@ impl Cache {
     /// A lock shared by all processes that use the cache. `None` if it is taken or locking fails.
     pub fn try_lock(&self, name: Digest) -> Option<Lock> {
         self.store.try_lock(name)
+    }
+
+    /// A lock that any number of processes can hold at once.
+    pub fn lock_shared(&self, name: Digest) -> Option<Lock> {
+        self.store.lock_shared(name)
+    }
+
+    /// Whether any process holds the lock, in either way.
+    pub fn is_locked(&self, name: Digest) -> bool {
+        self.store.is_locked(name)
     }
 
     /// The digest of the file at `path`, or of a folder's names, as this process first saw it.

@@ -80,6 +80,10 @@ impl Cache {
     /// Expands the base folder's placeholder in `manifest`, and checks each condition.
     pub(crate) fn check_manifest(&mut self, manifest: &mut Manifest) -> Result<(), Miss> {
         let base = BasePlaceholder::new(&self.config);
+        // Another checkout stored this, and its prefix map did not apply to a path that ours does.
+        if manifest.conditions.iter().any(|it| base.rest_of(&it.path).is_some()) {
+            return Err(Miss::NoEntry);
+        }
         for condition in manifest.conditions.iter_mut().filter(|it| it.path.starts_with(b"\0")) {
             condition.path = base.expand(&condition.path).into_owned();
         }
@@ -106,7 +110,7 @@ impl Cache {
         let path = condition.path();
         now.is_some_and(|now| *stamp != now.stamp && now.stamp_settled_by(self.opened).is_some())
             && path.is_absolute()
-            && !self.config.base_dir.iter().any(|base| path.starts_with(base))
+            && BasePlaceholder::new(&self.config).rest_of(&condition.path).is_none()
     }
 
     pub(crate) fn manifest_for(&mut self, conditions: Vec<Condition>) -> Manifest {

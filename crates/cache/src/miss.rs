@@ -61,6 +61,7 @@ impl Cache {
         let change = match &condition.state {
             State::Link(_) => "leads elsewhere",
             State::Absent => "exists now",
+            State::Libraries(..) => "has one of the tool's libraries in another folder",
             _ if self.files.status(path).is_none() => "is gone",
             State::Dated(..) => "has another date or size, which debug information records",
             State::Listing(..) => "holds other files",

@@ -233,7 +233,7 @@ mod tests {
             if is_edited {
                 fs::write(&header, "two").unwrap();
             }
-            let reason = format!("'{}' changed while it ran", header.display());
+            let reason = format!("a file changed while it ran: '{}'", header.display());
             let run = paused.resume(&mut cache).unwrap();
             assert_eq!(run.observations.uncacheable, is_edited.then_some(reason));
         }
@@ -253,7 +253,10 @@ mod tests {
             fs::remove_file(private.join("copy")).unwrap();
             run.observations.uncacheable
         };
-        assert_eq!(reason(&task).unwrap(), "it reads 'other.o', which is not one of its inputs");
+        assert_eq!(
+            reason(&task).unwrap(),
+            "it reads a temporary that is not one of its inputs: 'other.o'"
+        );
         task.inputs.push(file.clone());
         assert_eq!(reason(&task), None);
     }

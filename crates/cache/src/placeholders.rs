@@ -10,7 +10,7 @@ use bstr::{ByteSlice, Finder};
 use crate::{CacheConfig, Task};
 
 const PRIVATE: &[u8] = b"\0private\0";
-const BASE: &[u8] = b"\0base\0";
+pub(crate) const BASE: &[u8] = b"\0base\0";
 
 pub(crate) fn bytes_of(path: &Path) -> &[u8] {
     path.as_os_str().as_encoded_bytes()
@@ -82,9 +82,30 @@ impl BasePlaceholder {
         let flag = word.find_byte(b'/').unwrap_or(word.len());
         match word[flag..].strip_prefix(&base[..]) {
             Some(rest @ ([] | [b'/' | b'=', ..])) => [&word[..flag], BASE, rest].concat().into(),
-
             _ => word.into(),
         }
+    }
+
+    /// Whether `text` spells out the base folder, perhaps as the start of a longer name.
+    ///
+    /// Clang's prefix maps compare text, so a map of `/src/app` also rewrites `/src/app-deps`. What
+    /// names such a path can therefore give another result in another checkout.
+    pub(crate) fn is_spelled_in(&self, text: &[u8]) -> bool {
+        self.0.as_ref().is_some_and(|base| text.contains_str(base))
+    }
+
+    /// What follows the base folder's text in `path`, which need not be a slash.
+    pub(crate) fn rest_of<'t>(&self, path: &'t [u8]) -> Option<&'t [u8]> {
+        path.strip_prefix(&self.0.as_ref()?[..])
+    }
+
+    /// Replaces the base folder's text at the start of `path`. Returns whether it was the start of a
+    /// longer name, so that the result is valid only in this checkout.
+    pub(crate) fn substitute_text(&self, path: &mut Vec<u8>) -> bool {
+        let Some(rest) = self.rest_of(path) else { return false };
+        let is_longer_name = !matches!(rest, [] | [b'/', ..]);
+        *path = [BASE, rest].concat();
+        is_longer_name
     }
 
     /// Replaces the base folder in each absolute path of a list that white space separates.

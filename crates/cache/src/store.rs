@@ -10,7 +10,7 @@ use std::time::SystemTime;
 use borsh::{BorshDeserialize, BorshSerialize};
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_NOW, utimensat};
 
-use crate::Digest;
+use crate::{CacheConfig, Digest};
 
 /// The layout of the folder and of its records. Another layout gets another folder, and so does a
 /// release that must not trust what earlier ones stored: see `migration.rs`.
@@ -31,6 +31,7 @@ pub(crate) enum RecordKind {
 
 pub(crate) struct Store {
     pub(crate) root: PathBuf,
+    creates_folder: bool,
     /// What this process has added.
     growth: AtomicU64,
 }
@@ -45,8 +46,13 @@ pub(crate) fn size_on_disk(length: u64) -> u64 {
 }
 
 impl Store {
-    pub(crate) fn new(folder: &Path) -> Self {
-        Self { root: folder.join(FORMAT), growth: AtomicU64::new(0) }
+    pub(crate) fn new(config: &CacheConfig) -> Self {
+        let CacheConfig { folder, creates_folder, .. } = config;
+        Self {
+            root: folder.join(FORMAT),
+            creates_folder: *creates_folder,
+            growth: AtomicU64::new(0),
+        }
     }
 
     pub(crate) fn grow(&self, bytes: u64) {
@@ -71,6 +77,9 @@ impl Store {
     pub(crate) fn create(&self) -> io::Result<()> {
         if self.root.is_dir() {
             return Ok(());
+        }
+        if !self.creates_folder {
+            return Err(io::ErrorKind::NotFound.into());
         }
         let folder = self.root.parent().expect("the root is in the cache's folder");
         DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
@@ -170,13 +179,31 @@ impl Store {
         fs::metadata(self.path(name, kind)).ok()?.modified().ok()
     }
 
-    /// Locks one byte of the `locks` file, chosen by `name`, so that no lock files accumulate.
     pub(crate) fn try_lock(&self, name: Digest) -> Option<Lock> {
-        self.create().ok()?;
-        let file = File::options().append(true).create(true).open(self.root.join("locks")).ok()?;
-        let byte = (u64::from_le_bytes(*name.0.first_chunk()?) >> 2) as _;
+        let (file, byte) = self.lock_byte(name)?;
         offcc_locks::lock_first_free_byte(&file, [byte].into_iter()).ok()?;
         Some(Lock { _file: file })
+    }
+
+    pub(crate) fn lock_shared(&self, name: Digest) -> Option<Lock> {
+        let (file, byte) = self.lock_byte(name)?;
+        offcc_locks::share_byte(&file, byte).ok()?;
+        Some(Lock { _file: file })
+    }
+
+    pub(crate) fn is_locked(&self, name: Digest) -> bool {
+        self.lock_byte(name).is_some_and(|(file, byte)| {
+            offcc_locks::held_by_others(&file, byte..byte + 1).is_ok_and(|held| !held.is_empty())
+        })
+    }
+
+    /// Each name stands for one byte of the `locks` file, so that no lock files accumulate.
+    fn lock_byte(&self, name: Digest) -> Option<(File, libc::off_t)> {
+        self.create().ok()?;
+        let mut options = File::options();
+        let file =
+            options.read(true).append(true).create(true).open(self.root.join("locks")).ok()?;
+        Some((file, (u64::from_le_bytes(*name.0.first_chunk()?) >> 2) as _))
     }
 }
 

@@ -40,6 +40,9 @@ impl Tag {
     }
 }
 
+// `ChangesEmbeddedCode` is the last meaning.
+const _: () = assert!((Meaning::ChangesEmbeddedCode as u32) < u128::BITS);
+
 fn bit(meaning: Meaning) -> u128 {
     1 << meaning as u8
 }

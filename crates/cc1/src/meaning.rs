@@ -79,6 +79,10 @@ pub enum Meaning {
     UsesSourcePath,
     /// Its value is `OLD=NEW`, and it rewrites the start of the paths that are recorded.
     PrefixMap,
+    /// Such a map for debug information.
+    DebugPrefixMap,
+    /// Such a map for `__FILE__` and its like.
+    MacroPrefixMap,
     /// Its value is the user's command line, for the object to record.
     RecordedCommand,
     /// Its output has timings or counts of one run, so no two are alike.

@@ -49,6 +49,7 @@ pub fn cache() -> Command {
   OFFCC_CACHE_SIZE  Its limit, such as 500M or 20G (default: 10GiB)
   OFFCC_CACHE=off   Use no cache and no precompiled headers
   OFFCC_PREAMBLE    Which headers to precompile: all (default), system or off
+  OFFCC_BACKGROUND  off builds precompiled headers within a compile, not after it
   OFFCC_VERIFY=1    Also run each job uncached, and fail on any difference",
         )
 }

@@ -10,14 +10,14 @@ use offcc_remote::{Action, Blob, Input, Outcome};
 use crate::health::Fault;
 use crate::{Cluster, Event, RemoteRun, Tool};
 
-/// Paths are relative to the tool's working folder. Those that start with `.tool` are taken.
+/// Paths are relative to the tool's working folder. Names that start with `.tool` are reserved for the tool's own files.
 #[derive(Default)]
 pub struct RemoteAction {
     pub args: Vec<String>,
     pub variables: BTreeMap<String, String>,
     pub inputs: BTreeMap<String, Blob>,
     pub outputs: BTreeSet<String>,
-    /// How many folders must lie above the working folder.
+    /// How many folders must lie above the working folder, so that a path such as `../a.h` exists.
     pub depth: usize,
 }
 
@@ -28,7 +28,10 @@ impl Cluster {
         self.release_slot();
         let _permit = Semaphore::take("remote-jobs", self.config.jobs, self.config.queue_timeout)?;
         self.upload_tool(cache, tool)?;
-        self.is_up(cache).then_some(())?;
+        // The server may have failed while this job waited.
+        if !self.is_up(cache) {
+            return None;
+        }
         let outcome =
             self.record_result(cache, self.client.execute_until_signal(&action(tool, remote)))?;
         if outcome.exit_code != 0 {
@@ -51,7 +54,7 @@ impl Cluster {
         });
     }
 
-    /// Runs `remote` past the server's action cache, and even during a backoff.
+    /// Runs `remote` even if the server has its result, or has failed lately.
     pub fn run_uncached(&self, tool: &Tool, remote: RemoteAction) -> Result<Outcome, String> {
         let action = Action { is_uncached: true, ..action(tool, remote) };
         let outcome = self.client.execute_until_signal(&action).map_err(|it| it.to_string())?;
@@ -69,7 +72,10 @@ impl Cluster {
         if cache.recall::<()>(note).is_some() {
             return Some(());
         }
-        self.is_up(cache).then_some(())?;
+        if !self.is_up(cache) {
+            return None;
+        }
+        // With `--list`, the dynamic loader loads the tool and its libraries, and runs nothing.
         let action = Action { is_uncached: true, ..tool.action(&["--list"]) };
         let loaded =
             self.client.execute_until_signal(&action).map_err(Fault::from).and_then(|it| {
@@ -85,6 +91,7 @@ fn action(tool: &Tool, remote: RemoteAction) -> Action {
     action.arguments.extend(remote.args);
     let inputs = remote.inputs.into_iter();
     let inputs = inputs.map(|(path, blob)| (path, Input { blob, is_executable: false }));
+    // Only the depth matters, so each level is called `w`.
     let folder = "w/".repeat(remote.depth);
     let inputs = action.inputs.into_iter().chain(inputs);
     Action {

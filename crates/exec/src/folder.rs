@@ -19,7 +19,8 @@ const LOCK_EXTENSION: &str = "lock";
 /// A link to the one file outside the folder that the run may have half written.
 const SIBLING_LINK: &str = ".sibling";
 
-pub(crate) struct PrivateFolder {
+/// A folder in `TMPDIR`. It is removed when it is dropped, or by a later run if this one is killed.
+pub struct PrivateFolder {
     path: PathBuf,
     lock: Option<File>,
     shared_parent: PathBuf,
@@ -27,7 +28,7 @@ pub(crate) struct PrivateFolder {
 }
 
 impl PrivateFolder {
-    pub(crate) fn create() -> Result<Self> {
+    pub fn create() -> Result<Self> {
         let tmp = env::var_os("TMPDIR").filter(|tmp| !tmp.is_empty()).unwrap_or("/tmp".into());
         path::absolute(&tmp)
             .and_then(|tmp| Self::create_in(&tmp))
@@ -50,7 +51,7 @@ impl PrivateFolder {
         Ok(Self { path, lock: Some(lock), shared_parent, names_given: AtomicUsize::new(0) })
     }
 
-    pub(crate) fn path(&self) -> &Path {
+    pub fn path(&self) -> &Path {
         &self.path
     }
 

@@ -33,12 +33,12 @@ use offcc_job::{Job, Plan, Subject};
 pub use channel::{SlotLease, WorkerChannel};
 pub use dispatch::{Call, Dispatch, Start};
 pub use error::JobFailed;
+pub use folder::PrivateFolder;
 pub use semaphore::Semaphore;
 pub use signals::{Interrupted, die_of};
 pub use watch::{Ended, Outcome, Usage, Watch};
 
 use files::Files;
-use folder::PrivateFolder;
 use launcher::{Launcher, Stdin};
 use process::Process;
 use schedule::Schedule;

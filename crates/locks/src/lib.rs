@@ -8,7 +8,7 @@ use std::os::fd::AsRawFd;
 use std::time::{Duration, Instant};
 use std::{io, mem, thread};
 
-use libc::{F_OFD_GETLK, F_OFD_SETLK, F_UNLCK, F_WRLCK, off_t};
+use libc::{F_OFD_GETLK, F_OFD_SETLK, F_RDLCK, F_UNLCK, F_WRLCK, off_t};
 
 /// The range of byte locks. Each locked byte stands for one job slot or one running offcc.
 pub const ALL_BYTES: Range<off_t> = 0..1 << 16;
@@ -42,6 +42,11 @@ pub fn lock_first_free_byte(file: &File, bytes: impl Iterator<Item = off_t>) -> 
         }
     }
     Err(io::ErrorKind::WouldBlock.into())
+}
+
+/// Locks one byte together with any others that do so. `file` must be open for reading.
+pub fn share_byte(file: &File, byte: off_t) -> io::Result<()> {
+    fcntl_lock(file, F_OFD_SETLK, F_RDLCK, byte..byte + 1).map(drop)
 }
 
 /// Unlocks one byte.

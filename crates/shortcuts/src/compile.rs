@@ -4,114 +4,146 @@
 mod attempt;
 
 use std::collections::BTreeSet;
-use std::path::Path;
-use std::{fs, io};
+use std::time::Instant;
+use std::{fs, io, mem};
 
-use offcc_cache::Task;
+use offcc_cache::Cache;
 use offcc_job::PreambleScope;
 use offcc_worker::{Context, Done, Next, Strategy};
-use tempfile::TempDir;
 
+use crate::background::Demand;
 use crate::checkout;
-use crate::cutoff::IrDump;
+use crate::choice::Choice;
 use crate::pass::Pass;
-use crate::preamble::{Finder, Preamble};
+use crate::preamble::{Backoff, Decline, Finder};
+use crate::workspace::Workspace;
 use attempt::{Attempt, Outcome};
-
-/// Shortcuts write a preamble and a module of text into `TMPDIR`. With less room than this they could
-/// take what the command's own jobs need.
-const LEAST_ROOM: u64 = 256 << 20;
 
 pub(crate) struct Compile<'a> {
     pass: Pass<'a>,
-    /// The job's, which may also read the files in `scratch`.
-    task: Task,
-    scratch: TempDir,
-    /// `None` if the pass cannot be stopped to look at its IR.
-    ir_dump: Option<IrDump>,
+    workspace: Workspace,
     finder: Option<Finder<'a>>,
-    /// The next attempt starts from it.
-    preamble: Option<Preamble>,
-    /// A preamble that was declined for this source.
-    declined: Option<Preamble>,
-    /// The undefined symbols of the run without the preamble. They allow the same ones in later
-    /// runs from it.
+    choice: Choice,
+    /// Set if a longer preamble is to be built in the background.
+    demand: Option<Demand<'a>>,
+    /// The undefined symbols of the run that follows a decline. They allow the same ones in later
+    /// runs from the preamble.
     undefined: BTreeSet<Vec<u8>>,
     /// Whether the IR of the run that gave the result was seen, and did not hold the checkout's path.
     ir_omits_checkout: bool,
 }
 
 impl<'a> Compile<'a> {
-    /// Finds or builds a preamble. `None` if there is no room for shortcuts.
+    /// Chooses a preamble. The error says why there can be no shortcuts, as a clause.
     pub(crate) fn prepare(
         pass: Pass<'a>,
-        preambles: PreambleScope,
-        context: &mut Context,
-    ) -> Option<Self> {
-        let scratch = scratch_folder(&pass.job.private)?;
-        let task = Task { scratch: Some(scratch.path().into()), ..context.task.clone() };
-        let ir_dump = IrDump::of(&pass, &scratch.path().join("code"));
-        let finder = Finder::new(&pass, &task, preambles, ir_dump.is_some());
-        let preamble = finder.as_ref().and_then(|it| it.prepare(context.cache, scratch.path()));
-        Some(Self {
-            pass,
-            task,
-            scratch,
-            ir_dump,
-            finder,
-            preamble,
-            declined: None,
-            undefined: BTreeSet::new(),
-            ir_omits_checkout: false,
-        })
+        scope: PreambleScope,
+        context: &mut Context<'a, '_>,
+    ) -> Result<Self, String> {
+        let workspace = Workspace::new(&pass, context.task)?;
+        let (cache, scratch) = (&mut *context.cache, workspace.scratch.path());
+        let mut demand = None;
+        let (finder, choice) = match workspace.finder(&pass, scope) {
+            Ok(finder) => {
+                let mut lookup = finder.look_up(cache, scratch);
+                match (finder.priority_of_build(cache, &lookup), context.background) {
+                    (None, _) => {}
+                    (Some(priority), Some(background)) => {
+                        demand = Some(Demand::announce(cache, &finder, background, priority));
+                    }
+                    (Some(_), None) => lookup = finder.build_now(cache, scratch).unwrap_or(lookup),
+                }
+                (Some(finder), Choice::of(cache, &pass, lookup))
+            }
+            Err(reason) => (None, Choice::None(reason)),
+        };
+        let undefined = BTreeSet::new();
+        Ok(Self { pass, workspace, finder, choice, demand, undefined, ir_omits_checkout: false })
     }
 
-    /// Keeps the counts from which later passes choose their preambles.
-    fn update_preamble_notes(&mut self, context: &mut Context, done: &Done) {
-        let Some(finder) = &self.finder else { return };
-        if let Some(used) = &self.preamble {
-            context.cache.count_hit("preamble", used.time_saved);
-            finder.record_parse(context.cache, &done.observations, Some(used));
-        } else if done.output.status.success() {
-            match self.declined.take() {
-                Some(it) => it.record_plain_success(context.cache, &self.pass, &self.undefined),
-                None => finder.record_parse(context.cache, &done.observations, None),
+    /// Keeps the records from which later passes choose their preambles.
+    fn record_success(&mut self, cache: &mut Cache, done: &Done) {
+        let (Some(finder), pass) = (&self.finder, &self.pass) else { return };
+        match &mut self.choice {
+            Choice::Use(preamble) => {
+                Backoff::record_use(cache, preamble.backoff_key(cache, pass));
+                finder.record_parse(cache, &done.observations, Some(preamble));
             }
+            Choice::Declined(preamble, reason) => {
+                if !preamble.allow_undefined_symbols(cache, pass, &self.undefined) {
+                    Backoff::record_decline(
+                        cache,
+                        preamble.backoff_key(cache, pass),
+                        reason.clone(),
+                    );
+                }
+            }
+            Choice::Skipped(preamble, backoff) => {
+                backoff.record_skip(cache, preamble.backoff_key(cache, pass));
+            }
+            Choice::None(_) => finder.record_parse(cache, &done.observations, None),
         }
+        if let Some(demand) = self.demand.take() {
+            demand.after_success(cache, finder);
+        }
+    }
+
+    /// Returns whether there was a preamble to decline.
+    fn decline_preamble(&mut self, reason: Decline) -> bool {
+        let had_one = matches!(self.choice, Choice::Use(_));
+        self.choice = match mem::replace(&mut self.choice, Choice::None(String::new())) {
+            Choice::Use(preamble) => Choice::Declined(preamble, reason),
+            other => other,
+        };
+        had_one
     }
 }
 
 impl Strategy for Compile<'_> {
     fn attempt(&mut self, context: &mut Context) -> io::Result<Next> {
+        let started = Instant::now();
+        let (preamble, undefined) = match &mut self.choice {
+            Choice::Use(preamble) => (Some(&mut **preamble), None),
+            Choice::Declined(..) => (None, Some(&mut self.undefined)),
+            Choice::Skipped(..) | Choice::None(_) => (None, None),
+        };
         let attempt = Attempt {
             pass: &self.pass,
-            task: &self.task,
-            ir_dump: self.ir_dump.as_ref(),
-            preamble: self.preamble.as_mut(),
-            undefined: self.declined.is_some().then_some(&mut self.undefined),
+            task: &self.workspace.task,
+            ir_dump: self.workspace.ir_dump.as_ref(),
+            preamble,
+            undefined,
             cache: context.cache,
             cluster: context.cluster,
         };
-        Ok(match attempt.run().unwrap_or(Outcome::MayDiffer) {
+        Ok(match attempt.run().unwrap_or(Outcome::MayDiffer(Decline::Unchecked)) {
             Outcome::Done { done, ir_omits_checkout } => {
                 self.ir_omits_checkout = ir_omits_checkout;
                 Next::Finish(done)
             }
             Outcome::RemoteFailed => Next::TryAgain,
-            Outcome::MayDiffer if self.preamble.is_some() => {
-                self.declined = self.preamble.take();
-                Next::TryAgain
-            }
-            Outcome::MayDiffer => {
+            Outcome::MayDiffer(reason) => {
+                if self.decline_preamble(reason) {
+                    context.cache.count_loss("preamble", started.elapsed());
+                    return Ok(Next::TryAgain);
+                }
+                context.cache.count_loss(context.task.kind, started.elapsed());
                 // The shortcut may have failed for lack of room.
-                let _ = fs::remove_dir_all(self.scratch.path());
+                let _ = fs::remove_dir_all(self.workspace.scratch.path());
                 Next::RunPlainly
             }
         })
     }
 
     fn finish(&mut self, context: &mut Context, done: &mut Done) {
-        self.update_preamble_notes(context, done);
+        if !done.output.status.success() {
+            return;
+        }
+        context.shortcuts = Some(self.choice.to_string());
+        if let Choice::Use(preamble) = &self.choice {
+            context.cache.count_hit("preamble", preamble.time_saved);
+        }
+        self.record_success(context.cache, done);
         if let Some(base) = &context.cache.config().base_dir
             && self.ir_omits_checkout
             && context.job.may_depend_on_checkout(context.cache, &done.observations)
@@ -119,11 +151,4 @@ impl Strategy for Compile<'_> {
             done.is_portable = !checkout::may_hide_in_result(&self.pass, base, &done.observations);
         }
     }
-}
-
-fn scratch_folder(private: &Path) -> Option<TempDir> {
-    let disk = rustix::fs::statvfs(private).ok()?;
-    // Some file systems have no size.
-    let has_room = disk.f_blocks == 0 || disk.f_bavail.saturating_mul(disk.f_frsize) >= LEAST_ROOM;
-    has_room.then(|| tempfile::tempdir_in(private).ok())?
 }

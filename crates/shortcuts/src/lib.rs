@@ -6,7 +6,9 @@
 //! A shortcut gives the outputs and diagnostics of the plain job, or the plain job runs.
 //! `docs/shortcuts.md` and `docs/remote.md` have the rules.
 
+mod background;
 mod checkout;
+mod choice;
 mod compile;
 mod cutoff;
 mod ir;
@@ -16,13 +18,19 @@ mod preamble;
 mod query;
 mod remote_back_end;
 mod remote_tool;
+mod workspace;
 
-use offcc_worker::{Context, LocalTool, Strategy};
+use offcc_cache::Cache;
+use offcc_worker::{Context, LocalTool, ResolvedJob, Strategy};
 
+pub use background::build_preamble;
+
+use choice::Choice;
 use compile::Compile;
 use pass::Pass;
 use query::Query;
 use remote_tool::RemoteTool;
+use workspace::Workspace;
 
 /// The strategy that the job names.
 pub fn choose_strategy<'a>(context: &mut Context<'a, '_>) -> Box<dyn Strategy + 'a> {
@@ -35,9 +43,24 @@ pub fn choose_strategy<'a>(context: &mut Context<'a, '_>) -> Box<dyn Strategy + 
         Named::ClangPass { tags, preambles } => {
             let pass = Pass::of(context.job, tags);
             match pass.and_then(|pass| Compile::prepare(pass, *preambles, context)) {
-                Some(compile) => Box::new(compile),
-                None => Box::new(LocalTool),
+                Ok(compile) => Box::new(compile),
+                Err(reason) => {
+                    context.shortcuts = Some(format!("no preamble: {reason}"));
+                    Box::new(LocalTool)
+                }
             }
         }
     }
+}
+
+/// Which preamble a compiler pass would use if it ran now, or why none. `None` for other jobs.
+pub fn explain(cache: &mut Cache, job: &ResolvedJob) -> Option<String> {
+    let offcc_job::Strategy::ClangPass { tags, preambles } = &job.strategy else { return None };
+    let choice = Pass::of(job, tags).and_then(|pass| {
+        let workspace = Workspace::new(&pass, &job.task())?;
+        let finder = workspace.finder(&pass, *preambles)?;
+        let lookup = finder.look_up(cache, workspace.scratch.path());
+        Ok(Choice::of(cache, &pass, lookup))
+    });
+    Some(choice.unwrap_or_else(Choice::None).to_string())
 }

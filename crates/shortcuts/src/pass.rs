@@ -23,31 +23,38 @@ pub(crate) struct Pass<'a> {
 }
 
 impl<'a> Pass<'a> {
-    /// `None` if no shortcut can run this job.
-    pub(crate) fn of(job: &'a ResolvedJob, tags: &[Tag]) -> Option<Self> {
-        let (options, [_, output, _, language, source]) = job.args.split_last_chunk::<TAIL>()?;
+    /// The error says why no shortcut can run this job, as a clause.
+    pub(crate) fn of(job: &'a ResolvedJob, tags: &[Tag]) -> Result<Self, String> {
+        const NO_CODE: &str = "it does not compile a source file to code";
+        let (options, [_, output, _, language, source]) =
+            job.args.split_last_chunk::<TAIL>().ok_or(NO_CODE)?;
         let has_output = tags[options.len()].has(Meaning::Output);
         let options = Args::new(options, tags);
         let depfile = options.last_value(Meaning::Depfile).map(Path::new);
         let (output, source) = (Path::new(output), Path::new(source));
-        let is_suitable = has_output
+        let compiles_source = has_output
             && ["c", "c++", "cuda", "hip"].iter().any(|known| language == known)
             && options.has(Meaning::EmitsCode)
-            && !options.has(Meaning::NoShortcuts)
-            && !job.policy.may_write_side_files
             && source.is_file()
-            && !source.starts_with("/dev")
-            && job.outputs.iter().all(|file| file == output || Some(&**file) == depfile)
-            && depfile.is_none_or(|file| job.outputs.iter().any(|output| output == file));
-        if !is_suitable {
-            return None;
+            && !source.starts_with("/dev");
+        if !compiles_source {
+            return Err(NO_CODE.into());
+        }
+        if let Some(flag) = options.with(Meaning::NoShortcuts).next() {
+            return Err(format!("'{}' rules shortcuts out", flag.display()));
+        }
+        let has_other_files = job.policy.may_write_side_files
+            || job.outputs.iter().any(|file| file != output && Some(&**file) != depfile)
+            || depfile.is_some_and(|file| job.outputs.iter().all(|output| output != file));
+        if has_other_files {
+            return Err("it writes a file besides its output and its depfile".into());
         }
         // Debian puts the toolkit's headers among all others.
         let is_toolkit =
             |it: &&Path| *it != Path::new("/usr/include") && it.join("cuda_runtime.h").is_file();
         let system_folders = options.values(Meaning::SystemFolder).map(Path::new);
         let toolkit_folders = system_folders.filter(is_toolkit).collect();
-        Some(Self { job, options, output, language, source, depfile, toolkit_folders })
+        Ok(Self { job, options, output, language, source, depfile, toolkit_folders })
     }
 
     pub(crate) fn has(&self, meaning: Meaning) -> bool {

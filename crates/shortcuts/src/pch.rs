@@ -30,8 +30,9 @@ const APPENDIX_BLOCK: u64 = 250;
 pub struct SourceFile {
     /// The name by which Clang opens it, and calls it in diagnostics and debug information.
     pub name: Vec<u8>,
-    /// Clang rejects the precompiled header if the file has a different size.
-    pub size: u64,
+    size: u64,
+    /// Whether `-remap-file` supplies its text, so that it need not exist.
+    pub is_overridden: bool,
 }
 
 /// Lets `change` alter each source file of the precompiled header `file`.
@@ -66,7 +67,7 @@ pub fn change_sources(file: &mut Vec<u8>, mut change: impl FnMut(&mut SourceFile
         }
         offsets.extend((appendix + writer.position()).to_le_bytes());
         let mut numbers = source.numbers.clone();
-        (numbers[1], numbers[7]) = (new.size, new.name.len() as u64);
+        (numbers[3], numbers[7]) = (new.is_overridden.into(), new.name.len() as u64);
         writer.record(source.code, &numbers, &new.name).ok_or_else(unknown_layout)?;
         writer.record(hash.code, &hash.numbers, b"").ok_or_else(unknown_layout)?;
     }
@@ -74,6 +75,20 @@ pub fn change_sources(file: &mut Vec<u8>, mut change: impl FnMut(&mut SourceFile
     file[table..table + offsets.len()].copy_from_slice(&offsets);
     file.extend(writer.into_block(APPENDIX_BLOCK));
     Ok(())
+}
+
+/// The names that `#line`, line markers and `#pragma system_header` have given to files.
+pub fn presumed_names(file: &[u8]) -> Result<Vec<Vec<u8>>> {
+    let table = tables::Tables::read(Region::new(file))?.line_table.numbers;
+    let (mut names, mut rest) = (Vec::new(), &table[..]);
+    // Each name follows its length, and a zero ends the list.
+    while let [length @ (1..), after @ ..] = rest {
+        let name;
+        (name, rest) = after.split_at_checked(*length as usize).ok_or_else(unknown_layout)?;
+        names.push(name.iter().map(|&byte| byte as u8).collect());
+    }
+    // Clang's own `<built-in>` is always there.
+    if names.is_empty() { Err(unknown_layout()) } else { Ok(names) }
 }
 
 /// The block of source files, and the table of offsets, which is the record after it.
@@ -95,12 +110,16 @@ fn find_sources(file: Region<'_>) -> Result<Option<(Block<'_>, Region<'_>)>> {
     Ok(sources.zip(table))
 }
 
-/// The fields are an ID, the size, a date, four flags and the length of the name.
+/// The fields are an ID, the size, a date, whether it is overridden, three more flags and the
+/// length of the name.
 fn describe(record: &Record<'_>) -> Option<SourceFile> {
-    let (INPUT_FILE, &[_, size, _, _, _, _, _, length]) = (record.code, &record.numbers[..]) else {
+    let (INPUT_FILE, &[_, size, _, overridden, _, _, _, length]) =
+        (record.code, &record.numbers[..])
+    else {
         return None;
     };
-    Some(SourceFile { name: record.blob.bytes().get(..length as usize)?.to_vec(), size })
+    let name = record.blob.bytes().get(..length as usize)?.to_vec();
+    Some(SourceFile { name, size, is_overridden: overridden != 0 })
 }
 
 fn unknown_layout() -> Error {

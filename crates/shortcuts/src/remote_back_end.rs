@@ -1,8 +1,8 @@
 //! Runs on a cluster the back end of a pass that was stopped after its front end.
 //!
-//! Only one unbroken run of the compiler is sure to give Clang's bytes. So the worker runs the whole
-//! plain pass, on the files that the front end read here, and dumps its own unoptimised IR. Its
-//! result counts only if that IR is the same as ours.
+//! Only one unbroken run of the compiler is sure to give Clang's bytes. So the remote worker runs
+//! the whole plain pass, on the files that the front end read here, and dumps its own unoptimised
+//! IR. Its result counts only if that IR is the same as ours.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;
@@ -91,8 +91,10 @@ impl RemoteBackEnd {
         let tool = Tool::of(cache, &pass.job.program, &pass.job.private)?;
         let mut outcome = cluster.run(cache, &tool, action)?;
         let code = outcome.outputs.remove(&code_file).map(|file| Ir(file.contents));
-        let printed =
-            preamble.map(|it| it.complete_warnings(&self.printed)).unwrap_or(self.printed);
+        let printed = match preamble {
+            Some(preamble) => preamble.plain_warnings(pass, &self.printed).ok()?,
+            None => self.printed,
+        };
         let printed = without_count(&printed);
         if code.is_none_or(|code| cutoff::back_end(pass, back_end, &code).words != back_end.words)
             || !outcome.stderr.starts_with(printed)

@@ -107,6 +107,8 @@ impl Sandbox {
             .env("PATH", "/usr/bin:/bin")
             .env("HOME", self.root.path())
             .env("TMPDIR", self.tmp())
+            // A preamble is then there for the next command, and no process outlives the test.
+            .env("OFFCC_BACKGROUND", "off")
             .env("XDG_RUNTIME_DIR", self.root.path().join("run"));
         command
     }

@@ -99,7 +99,7 @@ pub fn compiler(
 fn uncacheable_flag(args: &Args) -> Option<String> {
     UNCACHEABLE.iter().find_map(|&(meaning, effect)| {
         let flag = args.with(meaning).next()?.to_string_lossy();
-        Some(format!("'{}' {effect}", flag.split('=').next()?))
+        Some(format!("a flag {effect}: '{}'", flag.split('=').next()?))
     })
 }
 

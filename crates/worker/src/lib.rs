@@ -4,6 +4,7 @@
 //! [`Request`]. The worker [`serve`]s it by calling the job's [`Strategy`] until that has a result,
 //! which it stores. `docs/cache.md` has the rules.
 
+pub mod background;
 mod os_strings;
 mod protocol;
 mod remote_layout;

@@ -9,12 +9,15 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use offcc_cluster::{Event, RemoteStats};
 
 use crate::ResolvedJob;
+use crate::background::Background;
 
 #[derive(BorshSerialize, BorshDeserialize)]
 pub struct Request {
     pub job: ResolvedJob,
     /// Also run the plain job, and fail if its outputs differ.
     pub verifies: bool,
+    /// `None` if no work may outlive the command.
+    pub background: Option<Background>,
 }
 
 #[derive(BorshSerialize, BorshDeserialize)]
@@ -25,6 +28,8 @@ pub struct Reply {
     pub(crate) stderr: Vec<u8>,
     /// The time that shortcuts and fetched results saved.
     pub saved_ms: u64,
+    /// Which shortcuts a compiler pass took, or why it took none.
+    pub shortcuts: Option<String>,
     /// `None` if the job had no server.
     pub remote: Option<RemoteReport>,
 }

@@ -21,12 +21,15 @@ pub fn serve(
     choose_strategy: ChooseStrategy,
 ) -> Result<Reply> {
     let (job, task) = (&request.job, &request.job.task());
-    let mut context = Context { job, task, cache, cluster: cluster.as_ref() };
+    let background = request.background.as_ref();
+    let mut context =
+        Context { job, task, cache, cluster: cluster.as_ref(), background, shortcuts: None };
     let output = match find_stored(&mut context, request.verifies) {
         Some((output, origin)) if request.verifies => verified(&context, output, origin)?,
         Some((output, _)) => output,
         None => run_and_store(&mut context, choose_strategy, request.verifies)?,
     };
+    let shortcuts = context.shortcuts;
     let remote = cluster.map(|cluster| {
         let stats = cluster.finish(cache, &task.label, task.kind, output.status.success());
         RemoteReport::new(stats, task.kind)
@@ -36,6 +39,7 @@ pub fn serve(
         stdout: output.stdout,
         stderr: output.stderr,
         saved_ms: cache.time_saved().as_millis() as u64,
+        shortcuts,
         remote,
     })
 }

@@ -8,6 +8,7 @@ use offcc_cache::{Cache, Observations, Run, Task};
 use offcc_cluster::Cluster;
 
 use crate::ResolvedJob;
+use crate::background::Background;
 
 /// A strategy gives the outputs and diagnostics of the plain job, or asks for the plain job.
 pub trait Strategy {
@@ -26,6 +27,9 @@ pub struct Context<'a, 'c> {
     pub task: &'a Task,
     pub cache: &'c mut Cache,
     pub cluster: Option<&'a Cluster>,
+    pub background: Option<&'a Background>,
+    /// The strategy may say here what it did and why, for the trace.
+    pub shortcuts: Option<String>,
 }
 
 /// What the worker does after an attempt.

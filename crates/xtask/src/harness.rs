@@ -75,7 +75,7 @@ impl Harness {
 
 /// Gives offcc its default settings, with the cache in `folder`.
 pub(crate) fn use_cache<'a>(command: &'a mut Command, folder: &Path) -> &'a mut Command {
-    command.env_remove("OFFCC_CACHE").env("OFFCC_CACHE_DIR", folder)
+    command.env_remove("OFFCC_CACHE").env_remove("OFFCC_BACKGROUND").env("OFFCC_CACHE_DIR", folder)
 }
 
 pub(crate) fn cores() -> usize {

@@ -15,7 +15,7 @@ use crate::files::{FileKind, Status};
 use crate::manifest::KnownDigests;
 use crate::placeholders::bytes_of;
 use crate::store::Store;
-use crate::{Cache, CacheConfig, Condition, Digest, Observations, Task};
+use crate::{Cache, CacheConfig, Condition, Digest, FILE_CHANGED, Observations, Task, loader};
 
 /// Files above this size are hashed on threads of their own.
 const LARGE_FILE_SIZE: u64 = 20 << 20;
@@ -56,7 +56,7 @@ impl<'a> Accesses<'a> {
     pub(super) fn new(task: &'a Task, config: &CacheConfig) -> Self {
         Self {
             task,
-            store: Store::new(&config.folder),
+            store: Store::new(config),
             working_dir: config.working_dir.clone(),
             all: Vec::new(),
             positions: HashMap::default(),
@@ -85,9 +85,9 @@ impl<'a> Accesses<'a> {
     /// or on the machine's GPUs.
     pub(super) fn execute(&mut self, path: PathBuf) {
         if starts_with(&path, b"#!") {
-            self.note_unobservable(format!("'{}' is a script", path.display()));
+            self.note_unobservable(format!("its tool is a script: '{}'", path.display()));
         } else if self.has_started {
-            self.note_unobservable(format!("it runs '{}'", path.display()));
+            self.note_unobservable(format!("it runs another program: '{}'", path.display()));
         }
         self.has_started |= path.is_file();
         self.record(path, AccessKind::Read);
@@ -104,7 +104,8 @@ impl<'a> Accesses<'a> {
     pub(super) fn record(&mut self, path: PathBuf, mut kind: AccessKind) {
         let name = bytes_of(&path);
         if kind == AccessKind::Read && names_a_descriptor(name) {
-            return self.note_unobservable(format!("it reads '{}'", path.display()));
+            return self
+                .note_unobservable(format!("it reads a pipe or device: '{}'", path.display()));
         }
         if self.task.rules.uses_clock && is_zone_file(name) {
             return self.note_unobservable("it uses __DATE__, __TIME__ or __TIMESTAMP__");
@@ -118,7 +119,8 @@ impl<'a> Accesses<'a> {
         let status = Status::of(&path);
         if kind == AccessKind::Read && status.is_some_and(|status| status.kind == FileKind::Special)
         {
-            return self.note_unobservable(format!("'{}' is not a regular file", path.display()));
+            return self
+                .note_unobservable(format!("it reads a pipe or device: '{}'", path.display()));
         }
         if kind == AccessKind::Probe
             && let Some(file) = status.filter(|it| it.kind == FileKind::File)
@@ -166,7 +168,9 @@ impl<'a> Accesses<'a> {
         };
         if kind == AccessKind::Read && !is_declared() && path.is_file() {
             let name = path.file_name().unwrap_or_default().display();
-            self.note_unobservable(format!("it reads '{name}', which is not one of its inputs"));
+            self.note_unobservable(format!(
+                "it reads a temporary that is not one of its inputs: '{name}'"
+            ));
         }
     }
 
@@ -174,13 +178,16 @@ impl<'a> Accesses<'a> {
     pub(super) fn into_observations(self, cache: &Cache) -> Observations {
         let known = &cache.known_digests();
         self.hash_large_files(known);
-        let writes = self.side_output.as_ref().map(|it| format!("it writes '{}'", it.display()));
+        let writes = self
+            .side_output
+            .as_ref()
+            .map(|it| format!("it writes a side file: '{}'", it.display()));
         let uncacheable = self.unobservable.clone().or(writes);
         let mut observations = Observations { conditions: Vec::new(), uncacheable };
         for access in &self.all {
             let state = self.state(access, known).unwrap_or_else(|| {
                 let path = access.path.display();
-                observations.uncacheable.get_or_insert(format!("'{path}' changed while it ran"));
+                observations.uncacheable.get_or_insert(format!("{FILE_CHANGED}: '{path}'"));
                 State::Absent
             });
             observations.conditions.push(Condition { path: bytes_of(&access.path).into(), state });
@@ -206,6 +213,12 @@ impl<'a> Accesses<'a> {
         });
     }
 
+    fn library_names(&self) -> Vec<Vec<u8>> {
+        let read = self.all.iter().filter(|it| it.kind == AccessKind::Read && it.status.is_some());
+        let names = read.filter_map(|it| Some(it.path.file_name()?.as_encoded_bytes()));
+        names.filter(|name| name.contains_str(".so")).map(Vec::from).collect()
+    }
+
     /// `None` if the path changed while the tool ran.
     fn state(&self, access: &Access, known: &KnownDigests) -> Option<State> {
         let Access { path, kind, status, early_digest } = access;
@@ -223,6 +236,11 @@ impl<'a> Accesses<'a> {
             return Some(if then.kind == FileKind::Folder { State::Folder } else { present });
         }
         let stamp = now.filter(|now| now == then)?.settled_stamp();
+        if bytes_of(path) == loader::INDEX {
+            let names = self.library_names();
+            let digest = loader::digest_of_entries(path, &names);
+            return Some(State::Libraries(names, digest));
+        }
         let known = stamp.and_then(|stamp| known.get(&stamp));
         let digest = known.copied().or_else(|| then.digest(path, &self.store))?;
         if early_digest.is_some_and(|early| early != digest) {
@@ -251,9 +269,8 @@ fn names_a_descriptor(path: &[u8]) -> bool {
 }
 
 /// Files that do not affect outputs: tools read them to choose thread counts or random names.
-/// `ld.so.cache` changes with every installed package, and the libraries themselves are recorded.
 fn is_machine_state(path: &[u8]) -> bool {
     let leads_out = || path.contains_str("/cwd/") || path.contains_str("/root/");
     [&b"/proc/"[..], b"/sys/"].iter().any(|start| path.starts_with(start)) && !leads_out()
-        || [&b"/dev/null"[..], b"/dev/urandom", b"/dev/tty", b"/etc/ld.so.cache"].contains(&path)
+        || [&b"/dev/null"[..], b"/dev/urandom", b"/dev/tty"].contains(&path)
 }

@@ -17,7 +17,7 @@ use offcc_worker::Done;
 use crate::cutoff::{self, Depfile, IrDump, Replayed};
 use crate::ir::Ir;
 use crate::pass::{Pass, words};
-use crate::preamble::Preamble;
+use crate::preamble::{Decline, Preamble};
 use crate::remote_back_end::{self, RemoteBackEnd};
 
 /// An error with one of these may come from the flags that we added.
@@ -39,8 +39,8 @@ pub(super) enum Outcome {
         done: Done,
         ir_omits_checkout: bool,
     },
-    /// The result may not be the plain pass's.
-    MayDiffer,
+    /// The result may not be the plain pass's. The reason counts only if there was a preamble.
+    MayDiffer(Decline),
     /// The cluster gave no result. The same attempt will now run locally.
     RemoteFailed,
 }
@@ -79,10 +79,13 @@ impl Attempt<'_> {
         // The compiler would write over it in a second attempt, and not cut it short.
         let _ = fs::remove_file(&paused.file);
         let run = match decision {
-            Some((_, BackEnd::Local)) => paused.resume(self.cache)?,
+            Ok((_, BackEnd::Local)) => paused.resume(self.cache)?,
             _ => paused.kill(self.cache)?,
         };
-        let Some((front_end, back_end)) = decision else { return Ok(Outcome::MayDiffer) };
+        let (front_end, back_end) = match decision {
+            Ok(decision) => decision,
+            Err(reason) => return Ok(Outcome::MayDiffer(reason)),
+        };
         match back_end {
             BackEnd::Local => self.finish_locally(run, &front_end),
             BackEnd::Replayed(replayed) => self.finish_from_cache(run, &front_end, &replayed),
@@ -90,13 +93,10 @@ impl Attempt<'_> {
         }
     }
 
-    /// `None` if this IR declines the preamble.
-    fn look_at_ir(&mut self, paused: &Paused) -> Option<(FrontEnd, BackEnd)> {
-        let ir = Ir(fs::read(&paused.file).ok()?);
-        if let Some(preamble) = &mut self.preamble
-            && !preamble.accepts_ir(self.cache, self.pass, &ir, &paused.stderr)
-        {
-            return None;
+    fn look_at_ir(&mut self, paused: &Paused) -> Result<(FrontEnd, BackEnd), Decline> {
+        let ir = Ir(fs::read(&paused.file).map_err(|_| Decline::Unchecked)?);
+        if let Some(preamble) = &mut self.preamble {
+            preamble.check_ir(self.cache, self.pass, &ir, &paused.stderr)?;
         }
         if let Some(undefined) = &mut self.undefined {
             let symbols = ir.undefined_functions().chain(ir.undefined_variables());
@@ -106,8 +106,9 @@ impl Attempt<'_> {
         let front_end = FrontEnd {
             back_end: cutoff::back_end(self.pass, self.task, &ir),
             printed: paused.stderr.len(),
-            ir_omits_checkout: checkout
-                .is_some_and(|path| !ir.holds(path.as_os_str().as_encoded_bytes())),
+            // NVPTX names constructors after a hash of the source's path.
+            ir_omits_checkout: !(self.pass.is_device() && ir.has_constructors())
+                && checkout.is_some_and(|path| !ir.holds(path.as_os_str().as_encoded_bytes())),
         };
         let back_end = if let Some(replayed) = self.replay(&front_end.back_end) {
             BackEnd::Replayed(replayed)
@@ -118,7 +119,7 @@ impl Attempt<'_> {
         } else {
             BackEnd::Local
         };
-        Some((front_end, back_end))
+        Ok((front_end, back_end))
     }
 
     /// Writes the output of `back_end` from the local cache, or else from the shared one.
@@ -137,10 +138,13 @@ impl Attempt<'_> {
         if !run.output.status.success() {
             return Ok(self.judge_failure(run));
         }
-        // Without the IR, only the output can show that this source may use the preamble.
-        let is_checked = |it: &Preamble| self.ir_dump.is_none() && it.accepts_bitcode(self.pass);
-        if !self.ran_as_plain(&run) || !self.preamble.as_deref().is_none_or(is_checked) {
-            return Ok(Outcome::MayDiffer);
+        let check = self.check_run(&run).and_then(|()| match (&self.preamble, self.ir_dump) {
+            (None, _) => Ok(()),
+            (Some(preamble), None) => preamble.check_bitcode(self.pass),
+            (Some(_), Some(_)) => Err(Decline::Unchecked),
+        });
+        if let Err(reason) = check {
+            return Ok(Outcome::MayDiffer(reason));
         }
         let done = self.finish_whole_run(run)?;
         Ok(Outcome::Done { done, ir_omits_checkout: false })
@@ -150,8 +154,8 @@ impl Attempt<'_> {
         if !run.output.status.success() {
             return Ok(self.judge_failure(run));
         }
-        if !self.ran_as_plain(&run) {
-            return Ok(Outcome::MayDiffer);
+        if let Err(reason) = self.check_run(&run) {
+            return Ok(Outcome::MayDiffer(reason));
         }
         if self.is_back_end_reusable(&run) {
             cutoff::store(self.cache, self.pass, &front_end.back_end, &run, front_end.printed);
@@ -171,8 +175,11 @@ impl Attempt<'_> {
         front_end: &FrontEnd,
         replayed: &Replayed,
     ) -> io::Result<Outcome> {
-        if !self.ran_as_plain(&run) || !self.is_back_end_reusable(&run) {
-            return Ok(Outcome::MayDiffer);
+        if let Err(reason) = self.check_run(&run) {
+            return Ok(Outcome::MayDiffer(reason));
+        }
+        if !self.is_back_end_reusable(&run) {
+            return Ok(Outcome::MayDiffer(Decline::Unchecked));
         }
         let mut done = self.with_preambles_observations(run);
         done.output.status = ExitStatus::default();
@@ -185,7 +192,7 @@ impl Attempt<'_> {
             let command = self.pass.command_for(&action, &self.pass.options, self.pass.source);
             let again = self.cache.observe(self.task, command)?;
             if !again.output.status.success() {
-                return Ok(Outcome::MayDiffer);
+                return Ok(Outcome::MayDiffer(Decline::Failed));
             }
             done.observations.add(&again.observations);
             done.output = again.output;
@@ -195,7 +202,7 @@ impl Attempt<'_> {
         {
             done.observations.add(&preprocessing.observations);
         }
-        self.complete_warnings(&mut done);
+        self.complete_warnings(&mut done)?;
         self.cache.count_hit(front_end.back_end.kind, replayed.time);
         done.observations.add(&replayed.observations);
         done.time += replayed.time;
@@ -205,8 +212,8 @@ impl Attempt<'_> {
 
     fn finish_remotely(self, run: Run, front_end: &FrontEnd, remote: RemoteBackEnd) -> Outcome {
         let preamble = self.preamble.as_deref();
-        if preamble.is_some_and(|preamble| !preamble.accepts_run(self.pass, &run)) {
-            return Outcome::MayDiffer;
+        if let Err(reason) = self.check_run(&run) {
+            return Outcome::MayDiffer(reason);
         }
         let cluster = self.cluster.expect("only a cluster runs a back end remotely");
         match remote.execute(self.cache, cluster, self.pass, &front_end.back_end, run, preamble) {
@@ -225,16 +232,18 @@ impl Attempt<'_> {
             && !LLVM_ERRORS.iter().any(|text| run.output.stderr.contains_str(text));
         let was_killed = run.output.status.signal() == Some(libc::SIGKILL);
         if !(was_killed || is_ordinary && self.preamble.is_none()) {
-            return Outcome::MayDiffer;
+            return Outcome::MayDiffer(Decline::Failed);
         }
         let done = Done { took_shortcut: self.ir_dump.is_some(), ..run.into() };
         Outcome::Done { done, ir_omits_checkout: false }
     }
 
-    /// Whether neither our flags nor the preamble changed what the compiler read or printed.
-    fn ran_as_plain(&self, run: &Run) -> bool {
-        let printed_ir = self.ir_dump.is_some() && run.output.stderr.contains_str("*** IR Dump");
-        !printed_ir && self.preamble.as_ref().is_none_or(|it| it.accepts_run(self.pass, run))
+    /// Fails if our flags or the preamble may have changed what the compiler read or printed.
+    fn check_run(&self, run: &Run) -> Result<(), Decline> {
+        if self.ir_dump.is_some() && run.output.stderr.contains_str("*** IR Dump") {
+            return Err(Decline::Unchecked);
+        }
+        self.preamble.as_ref().map_or(Ok(()), |preamble| preamble.check_run(self.pass, run))
     }
 
     fn is_back_end_reusable(&self, run: &Run) -> bool {
@@ -246,7 +255,7 @@ impl Attempt<'_> {
     /// Adds what the preamble stands for to a run that ended by itself.
     fn finish_whole_run(&self, run: Run) -> io::Result<Done> {
         let mut done = self.with_preambles_observations(run);
-        self.complete_warnings(&mut done);
+        self.complete_warnings(&mut done)?;
         self.complete_depfile(Depfile::of(self.cache, self.pass, &done.observations))?;
         Ok(done)
     }
@@ -260,10 +269,12 @@ impl Attempt<'_> {
         done
     }
 
-    fn complete_warnings(&self, done: &mut Done) {
+    fn complete_warnings(&self, done: &mut Done) -> io::Result<()> {
         if let Some(preamble) = &self.preamble {
-            done.output.stderr = preamble.complete_warnings(&done.output.stderr);
+            let warnings = preamble.plain_warnings(self.pass, &done.output.stderr);
+            done.output.stderr = warnings.map_err(|reason| io::Error::other(reason.to_string()))?;
         }
+        Ok(())
     }
 
     /// For a depfile that the compiler has just written.

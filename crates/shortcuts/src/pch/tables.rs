@@ -16,6 +16,7 @@ const USED_VTABLES: u64 = 19;
 const TOP_LEVEL_DECLARATIONS: u64 = 22;
 pub(super) const PENDING_INSTANTIATIONS: u64 = 26;
 const NAMES: u64 = 28;
+const LINE_TABLE: u64 = 40;
 const UNDEFINED_BUT_USED: u64 = 49;
 pub(super) const DECLARATIONS_TO_CHECK: u64 = 64;
 const GLOBAL_SCOPE: u64 = 1;
@@ -37,6 +38,7 @@ pub(super) struct Tables<'a> {
     pub(super) pending: Record<'a>,
     pub(super) used_vtables: Record<'a>,
     pub(super) undefined_but_used: Record<'a>,
+    pub(super) line_table: Record<'a>,
     /// How many source locations the file takes up.
     pub(super) location_count: u64,
     pub(super) ast: Option<Block<'a>>,
@@ -73,6 +75,7 @@ impl<'a> Tables<'a> {
                     DECLARATIONS_TO_CHECK => tables.checked = record,
                     PENDING_INSTANTIATIONS => tables.pending = record,
                     UNDEFINED_BUT_USED => tables.undefined_but_used = record,
+                    LINE_TABLE => tables.line_table = record,
                     USED_VTABLES => tables.used_vtables = record,
                     _ => {}
                 }

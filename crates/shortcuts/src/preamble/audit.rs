@@ -160,10 +160,11 @@ fn check_private_fields(file: &[u8], ast: &Ast, pass: &Pass) -> Result<()> {
     // If a field's name comes from a macro, its class or namespace shows which header it is in.
     let fields = private_fields::unused(ast);
     let headers = system_headers(file, &fields, |it| it.ancestors().collect())?;
-    ensure!(
-        !headers.iter().any(|header| shows_warnings(header, pass)),
-        "its headers have a private field that -Wunused-private-field may report"
-    );
+    let shown = fields.iter().zip(&headers).find(|(_, header)| shows_warnings(header, pass));
+    if let Some((field, _)) = shown {
+        let name = field.name().unwrap_or_default().as_bstr();
+        bail!("-Wunused-private-field may report the private field '{name}' of its headers");
+    }
     Ok(())
 }
 

@@ -7,9 +7,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Output;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use borsh::{BorshDeserialize, BorshSerialize};
-use bstr::ByteSlice;
 use offcc_cc1::Meaning;
 
 use super::ast::Ast;
@@ -18,13 +17,10 @@ use super::compiler::Compiler;
 use super::macros::Preprocessed;
 use super::variables::LazyVariables;
 use super::words::{self, WordSet};
-use super::{pragmas, probe, text, warnings};
+use super::{pragmas, probe, synthetic, text, warnings};
 use crate::pass::{Pass, is_bitcode, words};
 use crate::pch;
 
-/// Clang requires every input of a precompiled header to exist, so this replaces the name of the
-/// synthetic source.
-pub(super) const NO_FILE: &[u8] = b"/dev/null";
 /// The value of `PWD` for `-emit-pch`. Clang prefixes relative names with it, so they can be
 /// recognised and restored.
 const PWD_MARKER: &str = "/proc/self/cwd";
@@ -69,16 +65,23 @@ impl Metadata {
 /// Writes the precompiled header to `file`. An error is the reason for refusing it, worded to
 /// follow "a preamble was refused:".
 pub(super) fn build(compiler: &mut Compiler, file: &Path) -> Result<Metadata> {
+    // The cheap checks come first.
+    let preprocessed = Preprocessed::of(compiler)?;
+    let diagnostics = pragmas::check(preprocessed.first_reading(), compiler.pass.has_openmp())?;
+    let has_other_directives = !compiler.prefix.without_includes().text.is_empty();
+    if has_other_directives {
+        preprocessed.check_conditions(compiler.prefix)?;
+        preprocessed.check_second_reading(compiler.prefix)?;
+    }
+
     let depfile = compiler.scratch.join("preamble.d");
     let warnings = precompile(compiler, file, &depfile)?;
     let parse_milliseconds = compiler.last_time.as_millis() as u64;
 
     let mut bytes = fs::read(file)?;
     let mut for_dump = bytes.clone();
-    let respelled = restore_names(compiler, &mut for_dump)?;
-    let (words, mut macros) = read_headers(compiler, &respelled)?;
-    let preprocessed = Preprocessed::of(compiler)?;
-    let diagnostics = pragmas::check(preprocessed.first_reading(), compiler.pass.has_openmp())?;
+    check_presumed_names(&bytes, &restore_names(compiler, &mut for_dump)?)?;
+    let (words, mut macros) = read_headers(compiler)?;
 
     let dump = dump_ast(compiler, for_dump, file)?;
     let lazy_variables =
@@ -90,7 +93,7 @@ pub(super) fn build(compiler: &mut Compiler, file: &Path) -> Result<Metadata> {
     macros.extend(preprocessed.macros().map(Vec::from));
     macros.retain(|name| text::is_probed(name));
     let probed = probe::check(compiler, file, &macros, &warnings)?;
-    if probed.reads_again || compiler.prefix.leading_macros().next().is_some() {
+    if probed.reads_again && !has_other_directives {
         preprocessed.check_second_reading(compiler.prefix)?;
     }
 
@@ -113,8 +116,8 @@ pub(super) fn build(compiler: &mut Compiler, file: &Path) -> Result<Metadata> {
 fn precompile(compiler: &mut Compiler, file: &Path, depfile: &Path) -> Result<Vec<u8>> {
     let mut more = Vec::from(words!["-emit-pch", "-fno-pch-timestamp", "-o", file]);
     more.extend(words!["-dependency-file", depfile, "-MT", "preamble"]);
-    let ending = [compiler.prefix.undef_lines(), audit::epilogue(compiler.pass).into()].concat();
-    let mut command = compiler.command(compiler.options, &more, &ending)?;
+    let text = synthetic::write_beside(file, compiler.prefix, compiler.pass)?;
+    let mut command = compiler.command_for_text(compiler.options, &more, &text)?;
     command.env("PWD", PWD_MARKER);
     let Output { stdout, stderr, .. } = compiler.run(command)?;
     let has_rewritten_paths =
@@ -129,21 +132,13 @@ fn precompile(compiler: &mut Compiler, file: &Path, depfile: &Path) -> Result<Ve
 }
 
 /// Checks the text of the headers. Returns their words, and the macros that they may name in
-/// `#pragma push_macro`. `respelled` is the result of [`restore_names`].
-fn read_headers(
-    compiler: &Compiler,
-    respelled: &[Vec<u8>],
-) -> Result<(WordSet, BTreeSet<Vec<u8>>)> {
+/// `#pragma push_macro`.
+fn read_headers(compiler: &Compiler) -> Result<(WordSet, BTreeSet<Vec<u8>>)> {
     let flags = Vec::from_iter(compiler.options.words().map(OsStr::as_bytes)).join(&b' ');
     let mut texts = vec![flags, compiler.prefix.text.clone()];
     for path in compiler.observations.data_files().map(|it| it.path()).filter(|it| !is_bitcode(it))
     {
         let text = fs::read(path)?;
-        let sets_own_name =
-            || ["system_header", "#line", "# line"].iter().any(|word| text.contains_str(word));
-        if respelled.iter().any(|name| name == path.as_os_str().as_bytes()) && sets_own_name() {
-            bail!("a header with a relative path has #line or is a system header by pragma");
-        }
         if !compiler.pass.is_toolchain_header(path) {
             ensure!(
                 !compiler.pass.has_concepts(),
@@ -175,12 +170,14 @@ fn dump_ast(compiler: &mut Compiler, mut bytes: Vec<u8>, file: &Path) -> Result<
     fs::write(&source, format!("{NAMING}{line}\n"))?;
     fs::write(file, bytes)?;
     let options = compiler.options.without(&[Meaning::Colours]);
-    let more = words!["-include-pch", file, "-ast-dump-all", "-w"];
+    let loading = synthetic::flags_to_load(file);
+    let more =
+        [loading.each_ref().map(|it| &**it).as_slice(), &words!["-ast-dump-all", "-w"]].concat();
     let command = compiler.pass.command_for(&more, &options, &source);
     Ok(compiler.run(command).context(UNKNOWN_LAYOUT)?.stdout)
 }
 
-/// Restores the spelling of the headers' paths, and returns those that changed. Clang stores
+/// Restores the spelling of the headers' paths, and returns those that were right. Clang stores
 /// normalised absolute paths, which would reach `__builtin_FILE`, the names of lambdas and line
 /// tables.
 fn restore_names(compiler: &Compiler, file: &mut Vec<u8>) -> Result<Vec<Vec<u8>>> {
@@ -190,20 +187,34 @@ fn restore_names(compiler: &Compiler, file: &mut Vec<u8>) -> Result<Vec<Vec<u8>>
         spellings.entry(tidy(path)).or_insert(path.as_os_str().as_bytes());
     }
     let own_name = tidy(&compiler.source_path());
-    let (mut respelled, mut all_known) = (Vec::new(), true);
+    let (mut unchanged, mut all_known) = (Vec::new(), true);
     pch::change_sources(file, |source| {
         let stored = Path::new(OsStr::from_bytes(&source.name));
         match spellings.get(stored) {
-            _ if stored == own_name => (source.name, source.size) = (NO_FILE.into(), 0),
-            Some(&name) if name == source.name => {}
-            Some(&name) => {
-                source.name = name.into();
-                respelled.push(name.into());
+            _ if stored == own_name => {
+                (source.name, source.is_overridden) = (synthetic::STORED_NAME.into(), true);
             }
+            Some(&name) if name == source.name => unchanged.push(source.name.clone()),
+            Some(&name) => source.name = name.into(),
             None => all_known = false,
         }
     })
     .context(UNKNOWN_LAYOUT)?;
     ensure!(all_known, "Clang names a header that it was not seen to read");
-    Ok(respelled)
+    Ok(unchanged)
+}
+
+/// Clang makes the names in `#line` absolute too, and those cannot be restored. `unchanged` is the
+/// result of [`restore_names`].
+fn check_presumed_names(file: &[u8], unchanged: &[Vec<u8>]) -> Result<()> {
+    let is_kept = |name: &Vec<u8>| {
+        name.ends_with(b"<built-in>")
+            || name.ends_with(b"<command line>")
+            || unchanged.contains(name)
+    };
+    ensure!(
+        pch::presumed_names(file).context(UNKNOWN_LAYOUT)?.iter().all(is_kept),
+        "a header has #line, or has a relative path and is a system header by pragma"
+    );
+    Ok(())
 }

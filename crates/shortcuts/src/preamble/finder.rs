@@ -1,55 +1,45 @@
-//! Chooses a pass's preamble, and builds one once parsing has cost as much as it would save.
+//! Chooses a pass's preamble, and builds one when that is worthwhile.
 
 use std::ffi::OsString;
-use std::fs;
 use std::ops::Range;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::process::{ExitStatus, Output};
-use std::time::{Duration, Instant};
+use std::time::Duration;
+use std::{fs, io};
 
-use borsh::{BorshDeserialize, BorshSerialize};
 use bstr::ByteSlice;
 use offcc_cache::{Cache, Condition, Digest, Entry, Observations, Rules, Task};
 use offcc_cc1::{Args, Meaning};
 use offcc_job::PreambleScope;
+use offcc_worker::ResolvedJob;
+use offcc_worker::background::Priority;
 
-use super::Preamble;
 use super::build::{self, Metadata};
-use super::compiler::Compiler;
+use super::compiler::{Compiler, HeadersChanged, cpu_time};
+use super::demand::{ParseHistory, Payback};
 use super::prefix::{self, Prefix};
+use super::{Preamble, synthetic};
 use crate::pass::{Pass, is_bitcode};
 
 /// Part of every preamble's cache key. Change it when stored preambles or their records become
 /// incompatible.
-const FORMAT_VERSION: &str = "preamble 4";
+const FORMAT_VERSION: &str = "preamble 6";
 /// Headers smaller than this are parsed faster than a precompiled header is loaded.
 const MIN_HEADER_BYTES: u64 = 100_000;
 /// A smaller cache would evict one preamble to make room for the next.
 const MIN_CACHE_SIZE: u64 = 200_000_000;
+const MOST_BUILDS_IN_A_ROW: usize = 3;
 
-/// How often a prefix has been parsed, and the total size of its headers.
-#[derive(BorshSerialize, BorshDeserialize)]
-struct ParseHistory {
-    parses: u64,
-    total_bytes: u64,
-    /// The user's headers in the prefix. An edit to one of them starts the count again.
-    headers: Vec<Condition>,
-}
-
-impl ParseHistory {
-    fn recall(cache: &mut Cache, key: Digest) -> Option<Self> {
-        let history: Self = cache.recall(key)?;
-        history.headers.iter().all(|header| cache.holds(header)).then_some(history)
-    }
-}
-
-/// What a cache entry for a prefix holds.
-enum Stored {
-    Usable(Box<Preamble>),
-    /// A refusal, or a preamble that this source cannot use.
-    Unusable,
+/// What the cache has for a pass's prefixes.
+pub(crate) struct Lookup {
+    /// The longest preamble that the pass can use.
+    pub(crate) stored: Option<Box<Preamble>>,
+    /// Why there is none, as a clause.
+    pub(crate) why_none: String,
+    /// The positions of the longer prefixes that have no entry, longest first.
+    missing: Vec<usize>,
 }
 
 pub(crate) struct Finder<'a> {
@@ -62,40 +52,20 @@ pub(crate) struct Finder<'a> {
 }
 
 impl<'a> Finder<'a> {
-    /// `None` if the pass can have no preamble. `dumps_ir` says whether its IR can be checked.
+    /// The error says why the pass can have no preamble, as a clause. `dumps_ir` says whether its IR
+    /// can be checked.
     pub(crate) fn new(
         pass: &Pass<'a>,
         task: &Task,
         mut scope: PreambleScope,
         dumps_ir: bool,
-    ) -> Option<Self> {
+    ) -> Result<Self, String> {
         if scope == PreambleScope::All && pass.has_concepts() {
             // Clang does not save which constraints failed (`SatisfactionCache`), and the source
             // may go on to satisfy them.
             scope = PreambleScope::System;
         }
-        let mut forced_includes = pass.options.values(Meaning::ForcedInclude);
-        let is_in_scope = match scope {
-            PreambleScope::All => true,
-            PreambleScope::System => {
-                forced_includes.all(|it| it.as_bytes().starts_with(b"__clang_"))
-            }
-            PreambleScope::Off => false,
-        };
-        // Full debug information has entries for `using` declarations only as they are parsed.
-        let debug_info = pass.options.last_value(Meaning::DebugInfoKind);
-        let has_full_debug_info = debug_info.is_some_and(|it| !it.as_bytes().starts_with(b"line-"));
-        // OpenMP's first host pass runs no optimiser, so its output can be checked instead.
-        let is_openmp_host =
-            !pass.is_device() && !pass.is_cuda_or_hip() && pass.has(Meaning::SkipsLlvmPasses);
-        let is_possible = is_in_scope
-            && pass.offloads()
-            && (dumps_ir || is_openmp_host)
-            && !has_full_debug_info
-            && !pass.has(Meaning::NoPreamble);
-        if !is_possible {
-            return None;
-        }
+        check_flags(pass, scope, dumps_ir)?;
         let options = pass.options.without(&[Meaning::PerSource]);
         let mut words =
             vec![FORMAT_VERSION.into(), pass.job.program.clone().into(), pass.language.into()];
@@ -107,63 +77,90 @@ impl<'a> Finder<'a> {
             ..task.part("preamble")
         };
         let prefixes = prefix::prefixes(pass, scope);
-        Some(Self { pass: pass.clone(), base_task, options, prefixes })
+        Ok(Self { pass: pass.clone(), base_task, options, prefixes })
     }
 
-    /// The longest preamble that is stored or is now worth building. If another process is building
-    /// one, this pass does not wait, because a plain parse ends sooner.
-    pub(crate) fn prepare(&self, cache: &mut Cache, scratch: &Path) -> Option<Preamble> {
-        let mut missing = Vec::new();
-        let mut stored = None;
-        for prefix in self.prefixes.iter().rev() {
+    pub(crate) fn job(&self) -> &'a ResolvedJob {
+        self.pass.job
+    }
+
+    /// Links the longest usable preamble into `scratch`.
+    pub(crate) fn look_up(&self, cache: &mut Cache, scratch: &Path) -> Lookup {
+        let (mut missing, mut why_none) = (Vec::new(), None);
+        for (position, prefix) in self.prefixes.iter().enumerate().rev() {
             let task = self.task(prefix, scratch);
             let entry = cache.find(&task).ok();
             match entry.and_then(|entry| self.load(cache, prefix, &task, &entry)) {
-                Some(Stored::Usable(preamble)) => {
-                    stored = Some(*preamble);
-                    break;
+                Some(Ok(mut stored)) => {
+                    stored.why_not_longer = why_none;
+                    return Lookup { stored: Some(stored), why_none: String::new(), missing };
                 }
-                Some(Stored::Unusable) => {}
-                None => missing.push((prefix, task)),
+                Some(Err(reason)) => why_none = why_none.or(Some(reason)),
+                None => missing.push(position),
             }
         }
-        let covered = stored.as_ref().map_or(0, |it| header_bytes(&it.observations.conditions));
-        let preamble = self.build_if_worthwhile(cache, &missing, covered, scratch).or(stored)?;
-        // Reading through a link in `scratch` keeps the cache's own file out of the pass's
-        // observations.
-        symlink(&preamble.stored, &preamble.file).ok().map(|()| preamble)
+        let why_none = why_none.unwrap_or_else(|| {
+            if cache.config().size_limit < MIN_CACHE_SIZE {
+                return "OFFCC_CACHE_SIZE is under 200 MB".into();
+            }
+            "none yet; one is built after 100 KB of leading headers have been parsed twice".into()
+        });
+        Lookup { stored: None, why_none, missing }
     }
 
-    /// Builds the longest of the `missing` prefixes that is worth it; they are sorted longest
-    /// first. `covered` is the size of the headers that a stored preamble already holds.
-    fn build_if_worthwhile(
+    /// `None` unless a longer preamble than that of `lookup` is worth building.
+    pub(crate) fn priority_of_build(&self, cache: &mut Cache, lookup: &Lookup) -> Option<Priority> {
+        let (_, history) = self.longest_worthwhile(cache, lookup)?;
+        let is_shared = history.has_source_other_than(self.source_id());
+        Some(if is_shared { Priority::Normal } else { Priority::Idle })
+    }
+
+    /// One lock serves all prefixes, or other processes would build the shorter ones meanwhile.
+    pub(crate) fn lock_name(&self, cache: &Cache, priority: Priority) -> Digest {
+        self.record_name(cache, &format!("lock at {priority:?} priority"), &Prefix::default())
+    }
+
+    /// Builds a preamble in this process, and looks it up. `None` if another process is building
+    /// one, because a plain parse ends sooner than a wait for that.
+    pub(crate) fn build_now(&self, cache: &mut Cache, scratch: &Path) -> Option<Lookup> {
+        let _lock = cache.try_lock(self.lock_name(cache, Priority::Normal))?;
+        self.build_longest_worthwhile(cache, scratch);
+        Some(self.look_up(cache, scratch))
+    }
+
+    /// For the holder of the lock. It looks again, because the last holder may have built the same.
+    pub(crate) fn build_longest_worthwhile(&self, cache: &mut Cache, scratch: &Path) {
+        // After a refusal, a shorter prefix with fewer macros and conditions may still be worthwhile.
+        for _ in 0..MOST_BUILDS_IN_A_ROW {
+            let lookup = self.look_up(cache, scratch);
+            let Some((prefix, _)) = self.longest_worthwhile(cache, &lookup) else { return };
+            self.build(cache, prefix, &self.task(prefix, scratch), scratch);
+            if self.refusals(cache, prefix) == 0 || prefix.without_includes().text.is_empty() {
+                return;
+            }
+        }
+    }
+
+    fn longest_worthwhile(
         &self,
         cache: &mut Cache,
-        missing: &[(&Prefix, Task)],
-        covered: u64,
-        scratch: &Path,
-    ) -> Option<Preamble> {
+        lookup: &Lookup,
+    ) -> Option<(&Prefix, ParseHistory)> {
         if cache.config().size_limit < MIN_CACHE_SIZE {
             return None;
         }
-        let at = missing
-            .iter()
-            .position(|(prefix, _)| self.is_worth_building(cache, prefix, covered))?;
-        let (prefix, task) = &missing[at];
-        // One lock for all prefixes, or others would build the shorter ones meanwhile.
-        let _lock = cache.try_lock(self.key(cache, "lock", &Prefix::default()))?;
-        // Whoever had the lock last may have built this one, or a longer one.
-        let is_wanted = self.is_worth_building(cache, prefix, covered)
-            && missing[..=at].iter().all(|(_, task)| cache.find(task).is_err());
-        if !is_wanted {
-            return None;
-        }
-        self.build(cache, prefix, task, scratch);
-        let entry = cache.find(task).ok()?;
-        match self.load(cache, prefix, task, &entry)? {
-            Stored::Usable(preamble) => Some(*preamble),
-            Stored::Unusable => None,
-        }
+        let covered =
+            lookup.stored.as_ref().map_or(0, |it| header_bytes(&it.observations.conditions));
+        lookup.missing.iter().map(|&position| &self.prefixes[position]).find_map(|prefix| {
+            let history = ParseHistory::recall(cache, self.record_name(cache, "parses", prefix))?;
+            let unpaid = Payback::setbacks(cache, self.record_name(cache, "payback", prefix));
+            let setbacks = self.refusals(cache, prefix).max(unpaid);
+            history.justifies_build(covered, setbacks).then_some((prefix, history))
+        })
+    }
+
+    fn source_id(&self) -> Digest {
+        Digest::of(self.pass.source.as_os_str().as_bytes())
     }
 
     fn task(&self, prefix: &Prefix, scratch: &Path) -> Task {
@@ -175,33 +172,27 @@ impl<'a> Finder<'a> {
         task
     }
 
-    /// The cache key of a record or lock that belongs to `prefix`.
-    fn key(&self, cache: &Cache, purpose: &str, prefix: &Prefix) -> Digest {
+    /// The name of a record or lock that belongs to `prefix`.
+    fn record_name(&self, cache: &Cache, purpose: &str, prefix: &Prefix) -> Digest {
         let words = self.task(prefix, Path::new("")).words;
         let key =
             Digest::of_parts(words.iter().map(|word| word.as_bytes()).chain([purpose.as_bytes()]));
         if prefix.folder.is_some() { cache.local_name(key) } else { key }
     }
 
-    /// Whether the parses that a preamble would have saved add up to the size of its headers. Each
-    /// refusal for these flags and leading macros multiplies that threshold by four.
-    fn is_worth_building(&self, cache: &mut Cache, prefix: &Prefix, covered: u64) -> bool {
-        ParseHistory::recall(cache, self.key(cache, "parses", prefix)).is_some_and(|history| {
-            let avoidable = history.parses * history.total_bytes.saturating_sub(covered);
-            avoidable >= history.total_bytes << (2 * self.refusals(cache, prefix)).min(8)
-        })
-    }
-
+    /// How many preambles in a row were refused for these flags, leading macros and conditions.
     fn refusals(&self, cache: &Cache, prefix: &Prefix) -> u64 {
-        cache.recall(self.refusals_key(cache, prefix)).unwrap_or(0)
+        cache.recall(self.refusals_name(cache, prefix)).unwrap_or(0)
     }
 
-    fn refusals_key(&self, cache: &Cache, prefix: &Prefix) -> Digest {
-        self.key(cache, "refusals", &Prefix { text: prefix.undef_lines(), ..Prefix::default() })
+    fn refusals_name(&self, cache: &Cache, prefix: &Prefix) -> Digest {
+        self.record_name(cache, "refusals", &prefix.without_includes())
     }
 
     fn build(&self, cache: &mut Cache, prefix: &Prefix, task: &Task, scratch: &Path) {
-        let started = Instant::now();
+        let started = cpu_time();
+        // A link to a shorter preamble may be there, and Clang must not write through it.
+        let _ = fs::remove_file(&task.outputs[0]);
         let mut compiler = Compiler {
             cache,
             pass: &self.pass,
@@ -214,6 +205,17 @@ impl<'a> Finder<'a> {
         };
         let built = build::build(&mut compiler, &task.outputs[0]);
         let observations = compiler.observations;
+        cache.count_loss(task.kind, cpu_time() - started);
+        if built.as_ref().is_err_and(|reason| reason.is::<HeadersChanged>()) {
+            let _ = fs::remove_file(&task.outputs[0]);
+            return;
+        }
+        // A full disk or a kill says nothing about the headers.
+        if built.as_ref().is_err_and(|reason| reason.is::<io::Error>()) {
+            let _ = fs::remove_file(&task.outputs[0]);
+            cache.remember(self.refusals_name(cache, prefix), &(self.refusals(cache, prefix) + 1));
+            return;
+        }
         let metadata = built.unwrap_or_else(|reason| {
             let _ = fs::remove_file(&task.outputs[0]);
             cache.count_uncached(task.kind, &format!("a preamble was refused: {reason}"));
@@ -226,31 +228,31 @@ impl<'a> Finder<'a> {
             Some(_) => other.text == prefix.text,
         };
         for other in self.prefixes.iter().filter(should_reset) {
-            // An empty record does not parse as a `ParseHistory`, so it counts as none.
-            cache.remember(self.key(cache, "parses", other), &());
+            ParseHistory::forget(cache, self.record_name(cache, "parses", other));
         }
         let refusals =
             if metadata.refusal.is_some() { self.refusals(cache, prefix) + 1 } else { 0 };
-        cache.remember(self.refusals_key(cache, prefix), &refusals);
+        cache.remember(self.refusals_name(cache, prefix), &refusals);
+        Payback::record_build(cache, self.record_name(cache, "payback", prefix));
         if borsh::to_vec(&metadata).and_then(|bytes| fs::write(&task.outputs[1], bytes)).is_ok() {
             let silent =
                 Output { status: ExitStatus::default(), stdout: Vec::new(), stderr: Vec::new() };
             let is_local = self.pass.job.may_depend_on_checkout(cache, &observations);
-            cache.store_result(task, &silent, &observations, started.elapsed(), is_local);
+            cache.store_result(task, &silent, &observations, cpu_time() - started, is_local);
         }
         for file in &task.outputs {
             let _ = fs::remove_file(file);
         }
     }
 
-    /// `None` if the entry is damaged.
+    /// `None` if the entry is damaged. The error says why this pass cannot use it, as a clause.
     fn load(
         &self,
         cache: &mut Cache,
         prefix: &Prefix,
         task: &Task,
         entry: &Entry,
-    ) -> Option<Stored> {
+    ) -> Option<Result<Box<Preamble>, String>> {
         let metadata: Metadata =
             borsh::from_slice(&fs::read(cache.stored_output(entry, 1)?).ok()?).ok()?;
         let observations = entry.observations();
@@ -260,26 +262,36 @@ impl<'a> Finder<'a> {
             |guard: &Vec<u8>| self.options.words().any(|word| word.as_bytes().contains_str(guard));
         let is_includer = |digest| prefix.includers.iter().any(|(_, includer)| *includer == digest);
         let mut headers = observations.conditions.iter().filter_map(Condition::data);
-        if metadata.refusal.is_some()
-            || prefix.includers.iter().any(|(path, _)| metadata.is_ruled_out_by(&self.pass, path))
-            || prefix.guards.iter().any(|guard| metadata.words.has(guard) || is_flag(guard))
+        let place = prefix.include_stacks.last().and_then(|stack| stack.last());
+        let place = place.map_or("the first line".into(), |place| place.as_bstr().to_string());
+        if let Some(reason) = &metadata.refusal {
+            return Some(Err(format!("the one up to {place} was refused: {reason}")));
+        }
+        let mut includers = prefix.includers.iter().map(|(path, _)| path);
+        if let Some(path) = includers.find(|path| metadata.is_ruled_out_by(&self.pass, path)) {
+            let path = path.display();
+            return Some(Err(format!("'{path}' may need compiler state that is not saved")));
+        }
+        if prefix.guards.iter().any(|guard| metadata.words.has(guard) || is_flag(guard))
             || headers.any(|(digest, _)| is_includer(digest))
         {
-            return Some(Stored::Unusable);
+            return Some(Err(format!("the headers up to {place} refer back to their includer")));
         }
-        let stored = cache.stored_output(entry, 0)?;
-        let allowed_symbols_key =
-            Digest::of_parts([&b"accepted symbols"[..], stored.file_name()?.as_bytes()]);
-        let time_saved = Duration::from_millis(metadata.parse_milliseconds);
-        Some(Stored::Usable(Box::new(Preamble {
-            stored,
-            file: task.outputs[0].clone(),
+        // Reading through a link in the scratch folder keeps the cache's own file out of the
+        // pass's observations.
+        let (stored, file) = (cache.stored_output(entry, 0)?, task.outputs[0].clone());
+        let _ = fs::remove_file(&file);
+        symlink(&stored, &file).ok()?;
+        synthetic::write_beside(&file, prefix, &self.pass).ok()?;
+        Some(Ok(Box::new(Preamble {
+            id: Digest::of(stored.file_name()?.as_bytes()),
+            file,
             prefix: prefix.clone(),
+            time_saved: Duration::from_millis(metadata.parse_milliseconds),
             metadata,
             observations,
-            allowed_symbols_key,
             unverified_symbols: Default::default(),
-            time_saved,
+            why_not_longer: None,
         })))
     }
 
@@ -290,6 +302,9 @@ impl<'a> Finder<'a> {
         observations: &Observations,
         used: Option<&Preamble>,
     ) {
+        if let Some(preamble) = used {
+            Payback::record_use(cache, self.record_name(cache, "payback", &preamble.prefix));
+        }
         let covered = used.map_or(0, |preamble| preamble.observations.conditions.len());
         let is_used = |prefix: &Prefix| used.is_some_and(|it| it.prefix.text == prefix.text);
         let first = self.prefixes.iter().position(is_used).map_or(0, |at| at + 1);
@@ -309,15 +324,41 @@ impl<'a> Finder<'a> {
             let included = |part: Range<usize>| conditions[part].iter().filter(is_included);
             let total_bytes = header_bytes(included(0..end));
             if total_bytes >= MIN_HEADER_BYTES && included(covered..end).next().is_some() {
-                let key = self.key(cache, "parses", prefix);
-                let parses =
-                    1 + ParseHistory::recall(cache, key).map_or(0, |history| history.parses);
+                let key = self.record_name(cache, "parses", prefix);
                 let own = included(0..end).filter(|it| !self.pass.is_system_header(it.path()));
                 let headers = own.cloned().collect();
-                cache.remember(key, &ParseHistory { parses, total_bytes, headers });
+                ParseHistory::record_parse(cache, key, self.source_id(), total_bytes, headers);
             }
         }
     }
+}
+
+/// The error says why a pass with these flags can have no preamble, as a clause.
+fn check_flags(pass: &Pass, scope: PreambleScope, dumps_ir: bool) -> Result<(), String> {
+    let mut forced_includes = pass.options.values(Meaning::ForcedInclude);
+    // Full debug information has entries for `using` declarations only as they are parsed.
+    let debug_info = pass.options.last_value(Meaning::DebugInfoKind);
+    // OpenMP's first host pass runs no optimiser, so its output can be checked instead.
+    let is_openmp_host =
+        !pass.is_device() && !pass.is_cuda_or_hip() && pass.has(Meaning::SkipsLlvmPasses);
+    let reason = if scope == PreambleScope::Off {
+        "OFFCC_PREAMBLE is off"
+    } else if !pass.offloads() {
+        "the source has no device code"
+    } else if let Some(flag) = pass.options.with(Meaning::NoPreamble).next() {
+        return Err(format!("'{}' rules preambles out", flag.display()));
+    } else if debug_info.is_some_and(|it| !it.as_bytes().starts_with(b"line-")) {
+        "full debug information rules preambles out; -gline-tables-only does not"
+    } else if !dumps_ir && !is_openmp_host {
+        "the pass cannot be paused to check its IR, as for an AMD GPU at -O0"
+    } else if scope == PreambleScope::System
+        && !forced_includes.all(|it| it.as_bytes().starts_with(b"__clang_"))
+    {
+        "-include names a header of yours, and only the toolchain's may be precompiled"
+    } else {
+        return Ok(());
+    };
+    Err(reason.into())
 }
 
 fn is_header(condition: &Condition) -> bool {

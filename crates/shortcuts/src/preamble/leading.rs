@@ -2,13 +2,17 @@
 
 use bstr::ByteSlice;
 
+use super::words;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Include {
     pub(super) name: Vec<u8>,
     pub(super) is_quoted: bool,
     pub(super) line: usize,
-    /// The macros defined since the previous include, such as `NDEBUG` or `LEVEL 2`.
-    pub(super) defines: Vec<Vec<u8>>,
+    /// The other directives since the previous include, such as `#define LEVEL 2` or `#else`.
+    pub(super) directives_before: Vec<Vec<u8>>,
+    /// How many conditionals it lies in, not counting the include guard.
+    pub(super) open_conditionals: usize,
 }
 
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -21,37 +25,51 @@ pub(super) struct Leading {
 
 pub(super) fn scan(text: &[u8]) -> Leading {
     let mut rest = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
-    let (mut leading, mut defines) = (Leading::default(), Vec::new());
+    let (mut leading, mut directives, mut open_conditionals) = (Leading::default(), Vec::new(), 0);
+    let (mut line, mut counted) = (1, 0);
     while let Some((directive, operand)) = next_directive(&mut rest) {
+        let is_first = leading.guard.is_none() && leading.includes.is_empty();
+        let mut copy = |operand| directives.push([b"#", directive, b" ", operand].concat());
         match (directive, operand) {
-            (b"pragma", b"once") => leading.is_once = true,
+            (b"pragma", b"once") if open_conditionals == 0 => leading.is_once = true,
             (b"include", [b'"', name @ .., b'"'] | [b'<', name @ .., b'>']) if is_plain(name) => {
-                let before = &text[..text.len() - rest.len()];
-                let breaks = before.iter().filter(|byte| matches!(byte, b'\r' | b'\n')).count();
-                let line = 1 + breaks - before.find_iter("\r\n").count();
+                let end = text.len() - rest.len();
+                line += count_line_breaks(&text[counted..end]);
+                counted = end;
                 leading.includes.push(Include {
                     name: name.into(),
                     is_quoted: operand[0] == b'"',
                     line,
-                    defines: std::mem::take(&mut defines),
+                    directives_before: std::mem::take(&mut directives),
+                    open_conditionals,
                 });
             }
-            (b"define", body) if is_simple_definition(body) => defines.push(body.into()),
-            (b"ifndef", name) if leading.guard.is_none() && leading.includes.is_empty() => {
-                match next_directive(&mut rest) {
-                    Some((b"define", body))
-                        if body.fields_with(char::is_whitespace).next() == Some(name)
-                            && can_be_guard(name) =>
-                    {
-                        leading.guard = Some(name.into());
-                    }
-                    _ => break,
-                }
+            (b"ifndef", name) if is_first && open_conditionals == 0 && is_guard(name, rest) => {
+                leading.guard = Some(name.into());
+                next_directive(&mut rest);
             }
+            // A quoted name would be looked for beside another file.
+            (b"if" | b"elif", _) if operand.contains(&b'"') => break,
+            (b"if" | b"ifdef" | b"ifndef", _) => {
+                open_conditionals += 1;
+                copy(operand);
+            }
+            (b"elif" | b"else", _) if open_conditionals > 0 => copy(operand),
+            (b"endif", _) if open_conditionals > 0 => {
+                open_conditionals -= 1;
+                copy(operand);
+            }
+            (b"define" | b"undef", _) => copy(operand),
+            (b"error", _) => copy(b""),
             _ => break,
         }
     }
     leading
+}
+
+fn count_line_breaks(text: &[u8]) -> usize {
+    text.iter().filter(|byte| matches!(byte, b'\r' | b'\n')).count()
+        - text.find_iter("\r\n").count()
 }
 
 /// Whether `name` means the same in quotes and in angle brackets, and holds no comment.
@@ -59,12 +77,13 @@ pub(super) fn is_plain(name: &[u8]) -> bool {
     !name.is_empty() && name.find_byteset(b"\"<>\\?*;\n\r\0").is_none()
 }
 
-/// Whether a `#define` has only a name, or a name and an integer. Such a macro expands to no code
-/// and to no other macro.
-fn is_simple_definition(definition: &[u8]) -> bool {
-    let is_in_name = |it: char| it.is_ascii_alphanumeric() || it == '_';
-    let value = definition.trim_start_with(is_in_name);
-    value.len() < definition.len() && value.trim_ascii_start().iter().all(u8::is_ascii_digit)
+/// Whether `#ifndef name`, which `rest` follows, starts an include guard. One that ends right after
+/// its `#define` only gives the macro a default.
+fn is_guard(name: &[u8], mut rest: &[u8]) -> bool {
+    let Some((b"define", body)) = next_directive(&mut rest) else { return false };
+    body.fields_with(char::is_whitespace).next() == Some(name)
+        && !matches!(next_directive(&mut rest), Some((b"endif" | b"else" | b"elif", _)))
+        && can_be_guard(name)
 }
 
 /// Rules out names that may be predefined, such as `__HIP__`, for which the `#ifndef` would be
@@ -98,9 +117,15 @@ fn next_directive<'a>(rest: &mut &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
             return None;
         }
         if !line.starts_with(b"//") {
-            let line = without_comment(line.strip_prefix(b"#")?)?.trim_ascii();
+            let whole = line.strip_prefix(b"#")?.trim_ascii();
+            let line = without_comment(whole)?.trim_ascii();
             let (directive, operand) =
-                line.split_at(line.iter().take_while(|it| it.is_ascii_lowercase()).count());
+                line.split_at(line.iter().take_while(|it| words::is_in_word(it)).count());
+            // What looks like a comment may be a part of a literal.
+            let may_be_in_literal = line != whole && operand.find_byteset(b"\"'").is_some();
+            if may_be_in_literal && directive != b"include" {
+                return None;
+            }
             return Some((directive, operand.trim_ascii_start()));
         }
     }
@@ -136,20 +161,31 @@ mod tests {
     }
 
     #[test]
-    fn whatever_could_change_an_include_ends_the_run() {
-        check("#include <a>\n#define B C\n#include <b>\n", &["a"]);
-        check("#define A(b)\n#include <a>\n", &[]);
-        check("#define A \"//\"\n#include <a>\n", &[]);
-        check("#ifndef __HIP__\n#define __HIP__\n#include <a>\n", &[]);
-        check("#ifndef A\n#include <a>\n", &[]);
+    fn whatever_cannot_be_copied_ends_the_run() {
+        check("#include <a>\n#pragma pack(1)\n#include <b>\n", &["a"]);
+        check("#define A \"//\" /*\n#include <a>\n*/\n", &[]);
+        check("#if __has_include(\"b\")\n#include <a>\n", &[]);
+        check("#ifndef A_H\n#define A_H\n#include <a>\n#endif\n#include <b>\n", &["a"]);
+        check("#if A\n#pragma once\n#endif\n#include <a>\n", &[]);
         check("#include NAME\n#include <a>\n", &[]);
     }
 
     #[test]
-    fn definitions_belong_to_the_next_include() {
-        let text = b"#define A\n#define B\t20 // c\n#include <a>\n#include <b>\n#define C\n";
-        let defines = Vec::from_iter(scan(text).includes.into_iter().map(|it| it.defines));
-        assert_eq!(defines, [vec![b"A".to_vec(), b"B\t20".to_vec()], vec![]]);
+    fn other_directives_belong_to_the_next_include() {
+        let text = "#ifndef A\r\n#define A\t(4) // c\r\n#endif\r\n#include <a>\r\n\
+            #if B > 1\n#include <b>\n#else\n#error it's old\n#endif\n#include <c>\n#define C\n";
+        let summary = |it: Include| {
+            format!(
+                "{} {} {}",
+                it.line,
+                it.open_conditionals,
+                it.directives_before.concat().as_bstr()
+            )
+        };
+        assert_eq!(
+            Vec::from_iter(scan(text.as_bytes()).includes.into_iter().map(summary)),
+            ["4 0 #ifndef A#define A\t(4)#endif ", "6 1 #if B > 1", "10 0 #else #error #endif "]
+        );
     }
 
     #[test]

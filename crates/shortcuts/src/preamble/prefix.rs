@@ -13,6 +13,7 @@ use offcc_cc1::Meaning;
 use offcc_job::PreambleScope;
 
 use super::leading::{self, Include, Leading};
+use super::words;
 use crate::pass::Pass;
 
 const MAX_DEPTH: usize = 6;
@@ -21,11 +22,13 @@ const MAX_PREFIXES: usize = 64;
 /// A point just after a header has been read to its end.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Prefix {
-    /// `#define` and `#include` lines that bring a file in `folder` to this point, with each header
-    /// spelled as the source reaches it.
+    /// The directives that bring a file in `folder` to this point, with each header spelled as the
+    /// source reaches it.
     pub(super) text: Vec<u8>,
+    /// How many conditionals `text` leaves open.
+    open_conditionals: usize,
     /// For each line of `text`, its include stack in the real source, as `PATH:LINE` entries. That
-    /// of a `#define` is empty.
+    /// of any line but an `#include` is empty.
     pub(super) include_stacks: Vec<Vec<Vec<u8>>>,
     /// The folder to compile `text` in, if any of its includes is relative.
     pub(super) folder: Option<Vec<u8>>,
@@ -40,10 +43,21 @@ pub(super) struct Prefix {
 }
 
 impl Prefix {
+    /// `text`, with its conditionals closed.
+    pub(super) fn closed_text(&self) -> Vec<u8> {
+        [self.text.clone(), b"#endif\n".repeat(self.open_conditionals)].concat()
+    }
+
+    /// Its lines other than includes, as a prefix of their own.
+    pub(super) fn without_includes(&self) -> Self {
+        let lines = self.text.lines_with_terminator().filter(|it| !it.starts_with(b"#include"));
+        Self { text: lines.flatten().copied().collect(), ..Self::default() }
+    }
+
     /// The leading macros: those that `text` defines before or between its includes.
     pub(super) fn leading_macros(&self) -> impl Iterator<Item = &[u8]> {
         let definitions = self.text.lines().filter_map(|line| line.strip_prefix(b"#define "));
-        definitions.filter_map(|it| it.fields_with(char::is_whitespace).next())
+        definitions.filter_map(|it| words::of(it).next())
     }
 
     /// An `#undef` for each leading macro, so that the source can define it again.
@@ -150,12 +164,15 @@ impl Walk<'_> {
             return None;
         }
         prefix.guards.extend(file.leading.guard.clone());
-        for include in &file.leading.includes {
+        for (number, include) in file.leading.includes.iter().enumerate() {
             self.found.last_mut()?.next.get_or_insert_with(|| include.name.clone());
-            for definition in &include.defines {
-                prefix.text.extend([b"#define ", &definition[..], b"\n"].concat());
+            for directive in &include.directives_before {
+                prefix.text.extend([&directive[..], b"\n"].concat());
                 prefix.include_stacks.push(Vec::new());
             }
+            prefix.open_conditionals = include.open_conditionals;
+            // A pass need not read such a header, so it cannot confirm our search for it.
+            let is_conditional = include.open_conditionals > 0;
             let place = [file.path.as_os_str().as_bytes(), format!(":{}", include.line).as_bytes()]
                 .concat();
             let include_stack = [include_stack, &[place]].concat();
@@ -165,7 +182,7 @@ impl Walk<'_> {
             let header = beside.or_else(|| self.search(include));
             let neighbour = header.as_ref().and_then(|header| match is_beside {
                 true => Some((header, &include.name[..])),
-                false => Some((header, header.name_beside(file)?)),
+                false => Some((header, header.name_beside(file).filter(|_| !is_conditional)?)),
             });
             let directive = directive(
                 include,
@@ -180,7 +197,8 @@ impl Walk<'_> {
                 if !is_new(&prefix.includers) {
                     return None;
                 }
-                if prefix.includers.len() < MAX_DEPTH
+                if !is_conditional
+                    && prefix.includers.len() < MAX_DEPTH
                     && self.found.len() < MAX_PREFIXES
                     && is_new(&prefix.own_headers)
                 {
@@ -189,13 +207,19 @@ impl Walk<'_> {
                 if !header.may_have_guard || self.scope == PreambleScope::System {
                     return None;
                 }
-                prefix.own_headers.push((header.path.clone(), header.digest));
+                if !is_conditional {
+                    prefix.own_headers.push((header.path.clone(), header.digest));
+                }
             }
             let (line, folder) = directive?;
             prefix.text.extend(line);
             prefix.include_stacks.push(include_stack);
             prefix.folder = folder;
-            self.found.push(prefix.clone());
+            // A prefix after each of thousands of includes would take quadratic time and space.
+            let is_last = number + 1 == file.leading.includes.len();
+            if self.found.len() < MAX_PREFIXES || is_last || number.is_power_of_two() {
+                self.found.push(prefix.clone());
+            }
         }
         Some(())
     }

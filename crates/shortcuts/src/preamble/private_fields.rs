@@ -36,7 +36,7 @@ pub(super) fn unused<'a>(ast: &'a Ast) -> Vec<Node<'a>> {
     let used: HashSet<_> =
         ast.nodes().filter(is_use).filter_map(Node::referent).map(Node::index).collect();
     let mut fields = Vec::new();
-    for class in ast.nodes().filter(|&it| is_parsed_class(it)) {
+    for class in ast.nodes().filter(|&it| is_parsed_class(it) && !has_template_friend(it)) {
         let mut is_private = class.is_marked("class");
         for member in class.children() {
             if member.is("AccessSpecDecl") {
@@ -60,4 +60,12 @@ fn is_parsed_class(class: Node) -> bool {
         && !class.is_in_template()
         && !is_lambda_class(class)
         && !class.ancestors().chain([class]).any(is_instance)
+}
+
+/// Clang never takes such a class to be fully defined, so it reports none of its fields.
+fn has_template_friend(class: Node) -> bool {
+    let friends = class.children().filter(|it| it.is("FriendDecl"));
+    friends
+        .flat_map(Node::children)
+        .any(|it| it.is_any(&["ClassTemplateDecl", "FunctionTemplateDecl"]))
 }

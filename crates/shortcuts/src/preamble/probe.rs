@@ -11,8 +11,8 @@ use bstr::ByteSlice;
 use offcc_cache::Digest;
 use offcc_cc1::{Args, Meaning, Tag};
 
-use super::audit;
 use super::compiler::Compiler;
+use super::{audit, synthetic};
 use crate::ir::{DigestOptions, Ir};
 use crate::pass::words;
 
@@ -79,7 +79,9 @@ pub(super) fn check(
     let body = sample(macros);
     let plain = compile(compiler, &words!["-DOFFCC_IS_PLAIN"], &body);
     let plain = plain.context("its headers leave a pragma open")?;
-    let with_header = words!["-include-pch", file, "-H", "-sys-header-deps"];
+    let loading = synthetic::flags_to_load(file);
+    let loading = loading.each_ref().map(OsString::as_os_str);
+    let with_header = [&loading[..], &words!["-H", "-sys-header-deps"]].concat();
     let with_header = compile(compiler, &with_header, &body)
         .context("its headers cannot be read twice, or always need a part that is not saved")?;
     ensure!(
@@ -90,7 +92,7 @@ pub(super) fn check(
         plain.warnings == [warnings_in(printed), with_header.warnings].concat(),
         "its headers give other warnings when they are precompiled"
     );
-    check_poison(compiler, file)?;
+    check_poison(compiler, &loading)?;
     Ok(with_header.result)
 }
 
@@ -156,10 +158,10 @@ fn warnings_in(printed: &[u8]) -> Vec<Vec<u8>> {
 }
 
 /// Checks that this Clang stops at a poisoned function even if only a dead branch calls it.
-fn check_poison(compiler: &mut Compiler, file: &Path) -> Result<()> {
+fn check_poison(compiler: &mut Compiler, loading: &[&OsStr]) -> Result<()> {
     let (both, caller) = (audit::host_device_attribute(compiler.pass), audit::CALLER);
     let body = format!("{both} void offcc_function(void) {{ if (0) {caller}(); }}\n");
-    let more = words!["-include-pch", file, "-emit-llvm-only", "-disable-llvm-passes", "-w"];
+    let more = [loading, &words!["-emit-llvm-only", "-disable-llvm-passes", "-w"]].concat();
     let command = compiler.command(compiler.options, &more, body.as_bytes())?;
     let status = compiler.cache.observe(compiler.task, command)?.output.status;
     ensure!(status.code() == Some(FATAL_ERROR_STATUS), audit::UNKNOWN_LAYOUT);

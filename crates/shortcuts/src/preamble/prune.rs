@@ -34,7 +34,7 @@ pub(super) fn prune(header: &[u8], lists: &mut Lists, pass: &Pass) {
 }
 
 /// Whether this is a CUDA or HIP device pass without OpenMP. More can be pruned for those, because
-/// their code has few undefined functions and `Preamble::accepts_ir` checks each one.
+/// their code has few undefined functions and `Preamble::check_ir` checks each one.
 fn is_cuda_or_hip_device(pass: &Pass) -> bool {
     pass.has(Meaning::CudaDevice) && !pass.has(Meaning::OpenMpOption)
 }

@@ -16,7 +16,7 @@ const TAKES_PROCESSOR: [&str; 5] = ["arch", "cpu", "gpu-name", "-mllvm", "-ptxas
 /// Why a command with these `words` is uncacheable, if it is.
 pub(super) fn reason(words: &[OsString]) -> Option<String> {
     let flag = varying_flag(words.iter().map(|word| word.as_encoded_bytes()))?;
-    Some(format!("'{}' may mean something else next time", flag.as_bstr()))
+    Some(format!("a flag may mean something else next time: '{}'", flag.as_bstr()))
 }
 
 /// Whether the text of a configuration file, or of `CCC_OVERRIDE_OPTIONS`, has such a flag.

@@ -17,7 +17,7 @@ const EMITS: [(Meaning, Emit); 6] = [
     (Meaning::EmitsObject, Emit::Object),
 ];
 
-/// This is the one place where a `-cc1` command is parsed. `written` has earlier commands' outputs.
+/// Parses a compiler pass's `-cc1` command; its job keeps the tags. `written` has earlier commands' outputs.
 pub(super) fn extract(
     mut args: Vec<OsString>,
     pass: &mut Pass,
