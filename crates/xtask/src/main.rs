@@ -40,6 +40,7 @@ usage: cargo xtask COMMAND
   bench replay FILE           time the offloading commands of a compile_commands.json
       --files N                 only N of them, evenly spaced
       --jobs N                  commands at a time (one per core)
+      --edits ROOT              time a loop of edits to each file instead, in a copy of ROOT
   gpu-check [--run]           build programs that check offcc on an NVIDIA GPU
 
 demo, bench and gpu-check build offcc in release mode, or use the binary given with --offcc PATH.";
@@ -61,6 +62,7 @@ fn dispatch() -> Result<()> {
     let mut command = String::new();
     let mut offcc: Option<PathBuf> = None;
     let mut database: Option<PathBuf> = None;
+    let mut root_to_edit: Option<PathBuf> = None;
     let mut run = false;
     let mut options = bench::BenchOptions::default();
     let mut jobs = harness::cores();
@@ -85,6 +87,7 @@ fn dispatch() -> Result<()> {
             }
             ("bench replay", Value(file)) if database.is_none() => database = Some(file.into()),
             ("bench replay", Long("jobs")) => jobs = count(&mut parser, "--jobs")?,
+            ("bench replay", Long("edits")) => root_to_edit = Some(parser.value()?.into()),
             ("gpu-check", Long("run")) => run = true,
             ("demo" | "bench" | "bench replay" | "gpu-check", Long("offcc")) => {
                 offcc = Some(parser.value()?.into())
@@ -103,7 +106,7 @@ fn dispatch() -> Result<()> {
         "bench" => bench::run(offcc, &options),
         "bench replay" => {
             let database = database.context("bench replay needs a compile_commands.json")?;
-            bench::replay::run(offcc, &database, options.files, jobs)
+            bench::replay::run(offcc, &database, options.files, jobs, root_to_edit.as_deref())
         }
         "gpu-check" => gpu_check::build(offcc, run),
         "" | "help" => {

@@ -133,6 +133,7 @@ impl<'a> Case<'a> {
             let case = format!("{}: {when} of {what}", self.name);
             let timings = self.with_peer_timings(vec![offcc.clone()]);
             match self.file {
+                _ if when == "first edit" => report.speed(&case, &timings, 0.95),
                 File::Light => report.speed(&case, &timings, 5.0),
                 File::Thrust => report.speed(&case, &timings, 8.0),
                 File::Templates => report.times(&case, &timings),

@@ -1,12 +1,13 @@
 //! Times commands in turns, so that a change in the machine's speed affects them all alike.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::mem::MaybeUninit;
 use std::path::PathBuf;
 use std::process::Command;
 use std::time::Instant;
 
 use anyhow::Result;
+use rustix::process::{Pid, WaitOptions, getpid, set_child_subreaper, waitpid};
 
 use crate::harness::{self, Harness};
 use crate::process::Run;
@@ -33,10 +34,14 @@ impl Timing {
         Self { name: name.into(), ..Self::default() }
     }
 
+    /// The elapsed time ends with `work`. The CPU time includes what offcc goes on to do in the
+    /// background, which has ended when this returns.
     pub(super) fn record(&mut self, work: impl FnOnce() -> Result<()>) -> Result<()> {
+        set_child_subreaper(Some(getpid()))?;
         let (cpu, start) = (children_cpu(), Instant::now());
         work()?;
         self.wall.push(start.elapsed().as_secs_f64());
+        wait_for_background_work()?;
         self.cpu.push(children_cpu() - cpu);
         Ok(())
     }
@@ -110,6 +115,19 @@ pub(super) fn time_interleaved(
     for round in commands[0].timing.wall.count()..rounds {
         for turn in 0..commands.len() {
             commands[(round + turn) % commands.len()].run()?;
+        }
+    }
+    Ok(())
+}
+
+/// Orphans become this process's children. A server such as sccache's is one too, and never ends.
+fn wait_for_background_work() -> Result<()> {
+    for thread in fs::read_dir("/proc/self/task")? {
+        let children = fs::read_to_string(thread?.path().join("children")).unwrap_or_default();
+        for child in children.split_whitespace() {
+            if fs::read_to_string(format!("/proc/{child}/comm"))?.starts_with("offcc") {
+                waitpid(Pid::from_raw(child.parse()?), WaitOptions::empty())?;
+            }
         }
     }
     Ok(())

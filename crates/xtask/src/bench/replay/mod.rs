@@ -1,6 +1,7 @@
 //! `cargo xtask bench replay`: any project's offloading commands, run by its Clang and by offcc.
 
 mod database;
+mod edits;
 
 use std::env;
 use std::ffi::OsStr;
@@ -30,14 +31,29 @@ pub(crate) fn run(
     database: &Path,
     files: Option<usize>,
     jobs: usize,
+    root_to_edit: Option<&Path>,
 ) -> Result<()> {
     let entries = database::read(database).with_context(|| database.display().to_string())?;
     let total = entries.len();
-    let entries = evenly_spaced(entries, files.unwrap_or(total));
+    let mut entries = evenly_spaced(entries, files.unwrap_or(total));
     let harness = Harness::new(&workspace::offcc(offcc)?);
+    let copy = harness.path("project");
+    if let Some(root) = root_to_edit {
+        edits::copy_project(root, &copy, &mut entries)?;
+    }
     let replay = Replay { harness: &harness, entries: &entries, jobs };
     let version = replay.command(&entries[0], &entries[0].compiler).arg("--version").read()?;
     println!("{}\n{}\n", machine::hardware(&harness)?, version.lines().next().unwrap_or_default());
+
+    if root_to_edit.is_some() {
+        let mut report = Report::default();
+        for entry in &entries {
+            replay.edit_loop(entry, &copy, &mut report)?;
+            report.flush();
+        }
+        println!("Every object is identical to Clang's.\n{}", report.summary());
+        return Ok(());
+    }
 
     // Every build writes to the same paths, as a project's would. Clang's outputs are moved aside.
     let (outputs, clangs, cache) = (harness.folder()?, harness.folder()?, harness.folder()?);
