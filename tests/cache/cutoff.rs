@@ -1,8 +1,10 @@
 //! Back ends, `ptxas` and device links run only for code that is new.
 
-use offcc_testkit::Llvm;
+use std::fs;
 
-use crate::project::{CUDA, HIP, HOST, OPENMP, Project};
+use offcc_testkit::{Llvm, program};
+
+use crate::project::{CUDA, HIP, HOST, OFFCC, OPENMP, Project};
 
 #[test]
 fn only_new_device_code_is_compiled() {
@@ -43,6 +45,26 @@ fn warnings_survive_the_cut_off() {
             project.check(&format!("{HOST} {flags} a.cu"));
         }
     }
+}
+
+#[test]
+fn a_warning_that_has_moved_needs_no_second_front_end() {
+    let project = Project::new();
+    let line = format!("{HOST} -MD a.cu");
+    project.write("a.cu", "#warning one\nint a;");
+    project.check(&line);
+
+    project.write("a.cu", format!("{}#warning one\nint a;", "\n".repeat(100_000)));
+    let mut strace = project.start(program("strace"));
+    strace.args(["-f", "-s", "99", "-o", "calls", "-e", "trace=execve", OFFCC]);
+    let (counters, ours) = project.run_and_count(strace.args(project.words(&line)));
+    assert_eq!(project.take(ours).difference(&project.take(project.clang(&line))), None);
+    assert_eq!(counters.hits("host back end"), 1);
+    let calls = fs::read_to_string(project.folder.join("calls")).unwrap();
+    assert_eq!(calls.lines().filter(|call| call.contains("\"-cc1\"")).count(), 1, "{calls}");
+
+    project.write("a.cu", "#warning one\n#warning one\nint a;");
+    project.check(&line);
 }
 
 #[test]

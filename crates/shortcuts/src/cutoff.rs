@@ -138,6 +138,38 @@ pub(crate) fn counts_warnings(line: &[u8]) -> bool {
     line.contains_str(" generated") && !line.contains_str(": ")
 }
 
+/// Clang prints its count of warnings last, so a pass that is cut off has none. It is the same as
+/// that of an earlier pass with the same flags and warnings, on whichever lines those were.
+pub(crate) struct WarningCount {
+    name: Digest,
+    /// The length of the front end's diagnostics.
+    printed: usize,
+}
+
+impl WarningCount {
+    pub(crate) fn of(pass: &Pass, printed: &[u8]) -> Self {
+        let flags = pass.key_words(&pass.options.without(&[Meaning::PerSource]));
+        let flags = Vec::from_iter(flags.iter().map(|flag| flag.as_encoded_bytes()));
+        // The margin before a source line is as wide as the line's number.
+        let text = printed.iter().filter(|byte| !byte.is_ascii_digit() && **byte != b' ');
+        let name = Digest::of_value(&("warning count", flags, Vec::from_iter(text)));
+        Self { name, printed: printed.len() }
+    }
+
+    /// `stderr` is that of a compiler that ended by itself.
+    pub(crate) fn remember(&self, cache: &Cache, stderr: &[u8]) {
+        let rest = stderr.get(self.printed..).filter(|_| self.printed > 0);
+        if let Some(rest) = rest.filter(|rest| rest.lines().all(counts_warnings)) {
+            cache.remember(self.name, &rest);
+        }
+    }
+
+    /// What the compiler would go on to print, if its back end is silent.
+    pub(crate) fn recall(&self, cache: &Cache) -> Option<Vec<u8>> {
+        if self.printed == 0 { Some(Vec::new()) } else { cache.recall(self.name) }
+    }
+}
+
 /// Clang writes the depfile last, so a pass that is cut off has none. It is the same as that of an
 /// earlier pass with the same flags and headers.
 pub(crate) struct Depfile<'a> {
@@ -192,9 +224,9 @@ pub(crate) struct Replayed {
     pub(crate) time: Duration,
 }
 
-/// Writes the output of `back_end` if it is stored.
-pub(crate) fn replay(cache: &mut Cache, back_end: &Task) -> Option<Replayed> {
-    let entry = cache.find(back_end).ok()?;
+/// Writes the output of `back_end` if it is stored, and took no less time than the `cost` of using it.
+pub(crate) fn replay(cache: &mut Cache, back_end: &Task, cost: Duration) -> Option<Replayed> {
+    let entry = cache.find(back_end).ok().filter(|entry| entry.time() >= cost)?;
     cache.replay(back_end, &entry)?;
     Some(Replayed { observations: entry.observations(), time: entry.time() })
 }

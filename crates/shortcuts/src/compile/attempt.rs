@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
+use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use bstr::ByteSlice;
@@ -14,7 +15,7 @@ use offcc_cache::{Cache, Paused, Progress, Run, Task};
 use offcc_cluster::Cluster;
 use offcc_worker::Done;
 
-use crate::cutoff::{self, Depfile, IrDump, Replayed};
+use crate::cutoff::{self, Depfile, IrDump, Replayed, WarningCount};
 use crate::ir::Ir;
 use crate::pass::{Pass, words};
 use crate::preamble::{Decline, Preamble};
@@ -51,6 +52,7 @@ struct FrontEnd {
     back_end: Task,
     /// The length of its diagnostics.
     printed: usize,
+    warning_count: WarningCount,
     ir_omits_checkout: bool,
 }
 
@@ -66,6 +68,7 @@ impl Attempt<'_> {
         let mut flags = self.preamble_flags();
         flags.extend(self.ir_dump.iter().flat_map(|dump| dump.flags.clone()));
         let command = self.pass.command(&Vec::from_iter(flags.iter().map(OsString::as_os_str)));
+        let started = Instant::now();
         let progress = match self.ir_dump {
             Some(dump) => self.cache.observe_until_checkpoint(self.task, command, &dump.folder)?,
             None => Progress::Ended(self.cache.observe(self.task, command)?),
@@ -75,7 +78,7 @@ impl Attempt<'_> {
             Progress::Ended(run) => return self.finish_unpaused(run),
         };
 
-        let decision = self.look_at_ir(&paused);
+        let decision = self.look_at_ir(&paused, started.elapsed());
         // The compiler would write over it in a second attempt, and not cut it short.
         let _ = fs::remove_file(&paused.file);
         let run = match decision {
@@ -93,7 +96,11 @@ impl Attempt<'_> {
         }
     }
 
-    fn look_at_ir(&mut self, paused: &Paused) -> Result<(FrontEnd, BackEnd), Decline> {
+    fn look_at_ir(
+        &mut self,
+        paused: &Paused,
+        front_end_time: Duration,
+    ) -> Result<(FrontEnd, BackEnd), Decline> {
         let ir = Ir(fs::read(&paused.file).map_err(|_| Decline::Unchecked)?);
         if let Some(preamble) = &mut self.preamble {
             preamble.check_ir(self.cache, self.pass, &ir, &paused.stderr)?;
@@ -106,11 +113,15 @@ impl Attempt<'_> {
         let front_end = FrontEnd {
             back_end: cutoff::back_end(self.pass, self.task, &ir),
             printed: paused.stderr.len(),
+            warning_count: WarningCount::of(self.pass, &paused.stderr),
             // NVPTX names constructors after a hash of the source's path.
             ir_omits_checkout: !(self.pass.is_device() && ir.has_constructors())
                 && checkout.is_some_and(|path| !ir.holds(path.as_os_str().as_encoded_bytes())),
         };
-        let back_end = if let Some(replayed) = self.replay(&front_end.back_end) {
+        // New warnings can be counted only by running the back end, or the front end again.
+        let is_counted = front_end.warning_count.recall(self.cache).is_some();
+        let cost = if is_counted { Duration::ZERO } else { front_end_time };
+        let back_end = if let Some(replayed) = self.replay(&front_end.back_end, cost) {
             BackEnd::Replayed(replayed)
         } else if let Some(cluster) = self.cluster
             && let Some(remote) = RemoteBackEnd::of(self.cache, cluster, self.pass, &ir, paused)
@@ -123,13 +134,13 @@ impl Attempt<'_> {
     }
 
     /// Writes the output of `back_end` from the local cache, or else from the shared one.
-    fn replay(&mut self, back_end: &Task) -> Option<Replayed> {
+    fn replay(&mut self, back_end: &Task, cost: Duration) -> Option<Replayed> {
         if !cutoff::is_possible(self.pass) {
             return None;
         }
-        cutoff::replay(self.cache, back_end).or_else(|| {
+        cutoff::replay(self.cache, back_end, cost).or_else(|| {
             let is_fetched = self.cluster?.fetch(self.cache, back_end);
-            is_fetched.then(|| cutoff::replay(self.cache, back_end))?
+            is_fetched.then(|| cutoff::replay(self.cache, back_end, cost))?
         })
     }
 
@@ -157,6 +168,7 @@ impl Attempt<'_> {
         if let Err(reason) = self.check_run(&run) {
             return Ok(Outcome::MayDiffer(reason));
         }
+        front_end.warning_count.remember(self.cache, &run.output.stderr);
         if self.is_back_end_reusable(&run) {
             cutoff::store(self.cache, self.pass, &front_end.back_end, &run, front_end.printed);
         }
@@ -184,8 +196,14 @@ impl Attempt<'_> {
         let mut done = self.with_preambles_observations(run);
         done.output.status = ExitStatus::default();
         let depfile = Depfile::of(self.cache, self.pass, &done.observations);
-        if front_end.printed > 0 {
-            // Only a front end that ends by itself counts its warnings.
+        if let Some(count) = front_end.warning_count.recall(self.cache) {
+            done.output.stderr.extend(count);
+            if let Some(depfile) = depfile
+                && let Some(preprocessing) = depfile.restore(self.cache, self.pass, self.task)?
+            {
+                done.observations.add(&preprocessing.observations);
+            }
+        } else {
             let flags = self.preamble_flags();
             let mut action = Vec::from_iter(flags.iter().map(OsString::as_os_str));
             action.extend::<[&OsStr; 2]>(words!["-emit-llvm-only", "-disable-llvm-passes"]);
@@ -194,13 +212,10 @@ impl Attempt<'_> {
             if !again.output.status.success() {
                 return Ok(Outcome::MayDiffer(Decline::Failed));
             }
+            front_end.warning_count.remember(self.cache, &again.output.stderr);
             done.observations.add(&again.observations);
             done.output = again.output;
             self.complete_depfile(depfile)?;
-        } else if let Some(depfile) = depfile
-            && let Some(preprocessing) = depfile.restore(self.cache, self.pass, self.task)?
-        {
-            done.observations.add(&preprocessing.observations);
         }
         self.complete_warnings(&mut done)?;
         self.cache.count_hit(front_end.back_end.kind, replayed.time);
