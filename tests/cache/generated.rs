@@ -119,7 +119,13 @@ fn run(seed: u64, outcome: &mut Outcome) {
         project.write(format!("a{number}.cu"), &source);
         let (ours, mut theirs) = (project.take(compile(&line)), project.take(project.clang(&line)));
         // Clang orders a few lists by address, so it need not agree with itself.
-        let again = (0..REPEATS).map(|_| project.take(project.clang(&line)));
+        let again = (0..REPEATS).map(|run| {
+            // Huge pages, which offcc's passes have, give other addresses.
+            let (words, tunables) =
+                (project.words(&line), format!("glibc.malloc.hugetlb={}", run % 2));
+            let mut clang = project.start(&words[0]);
+            project.take(Finished::of(clang.args(&words[1..]).env("GLIBC_TUNABLES", tunables)))
+        });
         if ours.output != theirs.output
             && let Some(equal) = again.into_iter().find(|it| it.output == ours.output)
         {
