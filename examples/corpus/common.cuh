@@ -26,7 +26,7 @@ constexpr int Lanes = 32, BlockSize = 256;
   } while (false)
 
 struct Context {
-  int device = 0;
+  int device = 0, limit = 1000;
   GPU(Stream_t) stream = nullptr;
   std::vector<std::string> launched;
 };

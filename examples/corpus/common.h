@@ -7,6 +7,6 @@
 #include "tensor.h"
 
 struct Context {
-  int device = omp_get_default_device();
+  int device = omp_get_default_device(), limit = 1000;
   std::vector<std::string> launched;
 };

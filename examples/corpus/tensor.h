@@ -25,6 +25,9 @@ struct Tensor {
   T *as() const { return static_cast<T *>(data); }
 };
 
+// As in most projects, a header raises a warning: `verbose` is unused.
+inline std::string describe(const Tensor &tensor, bool verbose = false) { return tensor.name; }
+
 [[noreturn]] inline void fail(const char *file, int line, const char *message) {
   std::fprintf(stderr, "%s:%d: %s\n", file, line, message);
   std::abort();

@@ -1,7 +1,8 @@
 //! The sources of the cache's scenarios, the flags they are compiled with, and edits to them.
 //!
 //! The light files are made from the templates in `examples/corpus`. As in real projects, no two
-//! share their first line: each includes its own header, and that includes the common one.
+//! share their first line: each includes its own header, and that includes the common one. They
+//! raise warnings, include headers after `#if`, and some include an umbrella of all the headers.
 
 use std::fs;
 use std::path::Path;
@@ -27,7 +28,8 @@ const OPERATIONS: [(&str, &str); 10] = [
 ];
 
 /// What some files include after their own header.
-const EXTRA_INCLUDES: [&str; 4] = ["", "#include <cfloat>", "", "#include <limits>"];
+const EXTRA_INCLUDES: [&str; 4] =
+    ["", "#ifndef FLT_MAX\n#include <cfloat>\n#endif", "#include \"all.h\"", "#include <limits>"];
 
 /// A language and its flags.
 #[derive(Clone, Copy)]
@@ -56,7 +58,7 @@ impl Build {
     /// Passes `-cuid=`, so that offcc and Clang give a file the same compilation unit ID.
     pub(super) fn clang_flags(self, source: &Source) -> Vec<String> {
         let mut flags = self.language.target_flags(self.archs);
-        flags.extend(self.level().split(' ').map(String::from));
+        flags.extend(self.level().split(' ').chain(["-Wall", "-Wextra"]).map(String::from));
         if self.language != Language::OpenMp {
             flags.push(format!("-cuid={}", source.stem));
         }
@@ -67,7 +69,8 @@ impl Build {
     /// `-lineinfo`.
     pub(super) fn nvcc_flags(self) -> Vec<String> {
         let level: &[&str] = if self.debug { &["-O2", "-g", "-lineinfo"] } else { &["-O2"] };
-        nvcc_targets(self.archs).into_iter().chain(level.iter().map(|&flag| flag.into())).collect()
+        let flags = level.iter().chain(&["-Xcompiler=-Wall,-Wextra"]).map(|&flag| flag.into());
+        nvcc_targets(self.archs).into_iter().chain(flags).collect()
     }
 }
 
@@ -120,9 +123,11 @@ pub(super) fn light_files(
     for header in [common, "tensor.h"] {
         fs::write(folder.join(header), read(header)?)?;
     }
+    let name_of = |index: usize| format!("{}_{index}", OPERATIONS[index % OPERATIONS.len()].0);
+    let includes = (0..count).map(|index| format!("#include \"{}.h\"\n", name_of(index)));
+    fs::write(folder.join("all.h"), format!("#pragma once\n{}", String::from_iter(includes)))?;
     let write = |index: usize| {
-        let (operation, formula) = OPERATIONS[index % OPERATIONS.len()];
-        let name = format!("{operation}_{index}");
+        let (name, formula) = (name_of(index), OPERATIONS[index % OPERATIONS.len()].1);
         let (header, file) = (format!("{name}.h"), folder.join(format!("{name}.{extension}")));
         let fill = |text: String| {
             text.replace("@NAME@", &name)
