@@ -68,8 +68,9 @@ pub(crate) struct Preamble {
 }
 
 impl Preamble {
-    pub(crate) fn flags(&self) -> [OsString; 4] {
-        synthetic::flags_to_load(&self.file)
+    /// A pass that fails is run again plainly, so it should give up at its first error.
+    pub(crate) fn flags(&self) -> impl Iterator<Item = OsString> {
+        synthetic::flags_to_load(&self.file).into_iter().chain(["-Wfatal-errors".into()])
     }
 
     /// Which headers it holds, for messages.
