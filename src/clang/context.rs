@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use offcc_job::PreambleScope;
 use offcc_options::Invocation;
 use offcc_plan::PlanningContext;
@@ -29,6 +29,7 @@ pub(super) fn gather(
         working_dir,
         input_sizes: invocation.inputs.iter().map(size).collect(),
         preambles: if is_cached { preamble_scope()? } else { PreambleScope::Off },
+        ptxas_threads: ptxas_threads()?,
     })
 }
 
@@ -38,6 +39,15 @@ fn preamble_scope() -> Result<PreambleScope> {
         "system" => PreambleScope::System,
         "off" => PreambleScope::Off,
         other => bail!("invalid value '{other}' in OFFCC_PREAMBLE; expected all, system or off"),
+    })
+}
+
+fn ptxas_threads() -> Result<u16> {
+    let value = env::var_os("OFFCC_PTXAS_THREADS").unwrap_or_default();
+    let value = value.to_string_lossy();
+    let count = if value.is_empty() { Some(1) } else { value.parse().ok().filter(|&it| it > 0) };
+    count.with_context(|| {
+        format!("invalid value '{value}' in OFFCC_PTXAS_THREADS; expected a positive number")
     })
 }
 

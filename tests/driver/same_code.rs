@@ -330,3 +330,27 @@ fn unit_ids_tell_objects_apart_and_ignore_the_rest() {
     }
     assert_eq!(id("one", "-o a.o"), id("two", "-o a.o"));
 }
+
+#[test]
+fn threads_for_ptxas_depend_on_the_setting_alone_and_spare_relocatable_code() {
+    let project = Project::new(Llvm::V22);
+    let ours = |args: &str, threads: &str, jobs: &str| {
+        let mut command = project.offcc_command(args);
+        Finished::of(command.env("OFFCC_PTXAS_THREADS", threads).env("OFFCC_JOBS", jobs))
+    };
+    let plain = "-cuid=1 -O2 --offload-arch=sm_80,sm_90 -c a.cu";
+    let [threaded, relocatable] =
+        ["-Xcuda-ptxas --split-compile=3", "-fgpu-rdc"].map(|flags| format!("{plain} {flags}"));
+    for (args, threads, jobs, as_with) in [
+        (plain, "3", "1", &*threaded),
+        (plain, "1", "2", plain),
+        (plain, "3", "2", &threaded),
+        (&relocatable, "3", "2", &relocatable),
+    ] {
+        let theirs = take_outputs(&project, || project.clang(as_with));
+        assert_same(as_with, &theirs, &take_outputs(&project, || ours(args, threads, jobs)));
+    }
+    let refused = ours(plain, "many", "1");
+    assert!(!refused.output.status.success());
+    assert!(refused.stderr().contains("'many' in OFFCC_PTXAS_THREADS"), "{}", refused.stderr());
+}

@@ -48,6 +48,8 @@ pub struct PlanningContext {
     /// The size of each input, as a hint to its compile time.
     pub input_sizes: Vec<u64>,
     pub preambles: PreambleScope,
+    /// From `OFFCC_PTXAS_THREADS`.
+    pub ptxas_threads: u16,
 }
 
 /// Whether the command's plain C and C++ sources need a `clang -###` query of their own, because

@@ -2,7 +2,7 @@
 
 use offcc_job::{Arg, Command, Role};
 use offcc_options::FileType;
-use offcc_toolchain::{Tool, ToolCommand, jobs};
+use offcc_toolchain::{Tool, ToolCommand, Word, jobs};
 
 use super::Planner;
 use crate::Unplanned;
@@ -19,7 +19,8 @@ impl Planner<'_> {
     ) -> Result<(), Unplanned> {
         let step = &self.steps.all[position];
         let outputs = (0..step.outputs.len()).map(|output| self.write(position, output)).collect();
-        let args = self.substitute_files(command, inputs, outputs)?;
+        let mut args = self.substitute_files(command, inputs, outputs)?;
+        args.extend(self.ptxas_threads_flag(command));
         let (role, name, cost) = describe(step);
         let subject = self.subject(role, name, step);
         let job = match step.tool {
@@ -34,6 +35,15 @@ impl Planner<'_> {
         };
         self.add_job(step, job.with_cost(cost));
         Ok(())
+    }
+
+    /// A cubin records the count, so it cannot follow the free slots. Threads change the machine
+    /// code of relocatable cubins (`-c`), so those get none.
+    fn ptxas_threads_flag(&self, command: &ToolCommand) -> Option<Arg> {
+        let count = self.context.ptxas_threads;
+        let is_relocatable = command.words.contains(&Word::Text("-c".into()));
+        (count > 1 && command.tool == Tool::Ptxas && !is_relocatable)
+            .then(|| Arg::text(format!("--split-compile={count}")))
     }
 
     /// Always uses `--image3`, because CUDA 13's `fatbinary` rejects Clang 19's `--image`.
