@@ -20,6 +20,8 @@ pub(crate) enum Expected {
     Untried,
     /// Precompiled, and the source fails as it does with Clang, whose message contains this text.
     Error(&'static str),
+    /// Likewise, but a preamble is refused.
+    RefusedAndError(&'static str),
 }
 
 /// Collects the failures of all its cases, and reports them when it is dropped.
@@ -99,12 +101,15 @@ impl Cases {
             Expected::Declined => is_built && !is_refused && uses == 0,
             Expected::Untried => !is_built && uses == 0,
             Expected::Error(_) => is_built && !is_refused,
+            Expected::RefusedAndError(_) => is_refused,
         };
         let seen =
             format!("not {expected:?}: built {is_built}, used {uses} times. {reasons} {explained}");
         // Without this, a case with a typo would pass, because both compilers reject it.
         let clang_is_as_expected = match expected {
-            Expected::Error(message) => !clang.succeeded && clang.diagnostics.contains(message),
+            Expected::Error(message) | Expected::RefusedAndError(message) => {
+                !clang.succeeded && clang.diagnostics.contains(message)
+            }
             _ => clang.succeeded,
         };
         let verdict = format!("unexpected result from Clang:\n{}", clang.diagnostics);

@@ -3,7 +3,7 @@
 use offcc_testkit::Llvm;
 
 use crate::cases::Cases;
-use crate::cases::Expected::{Declined, Error, Used};
+use crate::cases::Expected::{Declined, Error, RefusedAndError, Used};
 use crate::project::{GCN, HOST, PTX};
 
 const KERNEL: &str = "__global__ void k(int *p) { *p = both(*p); }";
@@ -153,4 +153,20 @@ fn what_an_openmp_device_cannot_do() {
     let cpuid = "#include <cpuid.h>\ninline int id(int n) { return 0 && __get_cpuid_max(n, 0); }";
     cases.header("x86", &one_error, cpuid, &body("id"), Error("constraint"));
     cases.header("unused", flags, header, &body("fine"), Used);
+    let header = "inline unsigned __int128 big(int n) { return n; }";
+    cases.header("unsigned", flags, header, &body("big"), Used);
+    let header = |clause| {
+        format!(
+            "#include <omp.h>\ninline int own(int n) {{ int m = n;\n#pragma omp allocate(m) {clause}\nreturn m; }}"
+        )
+    };
+    let dead_call = body("false && own");
+    cases.header(
+        "no allocator",
+        flags,
+        &header(""),
+        &dead_call,
+        RefusedAndError("'allocator' clause"),
+    );
+    cases.header("allocator", flags, &header("allocator(omp_thread_mem_alloc)"), &dead_call, Used);
 }

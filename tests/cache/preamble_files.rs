@@ -323,11 +323,12 @@ fn thrust_gets_a_preamble() {
 #[ignore = "long tier"]
 fn the_real_runtimes_headers_get_preambles() {
     let hip = format!("{} {HIP}", Llvm::V22.hip_flags().join(" "));
-    let openmp = "-x c++ -fopenmp -nogpulib --offload-arch=sm_80 -O2 -c".to_owned();
+    let openmp = |arch| format!("-x c++ -fopenmp -nogpulib --offload-arch={arch} -O2 -c");
     for (flags, header, start) in [
         (format!("{hip} -fgpu-rdc"), "hip/hip_runtime.h", "__device__"),
         (hip, "hip/hip_runtime.h", "__device__"),
-        (openmp, "omp.h", "#pragma omp declare target"),
+        (openmp("sm_80"), "omp.h", "#pragma omp declare target"),
+        (openmp("gfx90a"), "omp.h", "#pragma omp declare target"),
     ] {
         let mut project = Project::new();
         project.flags.retain(|flag| !flag.starts_with("-nogpu"));

@@ -265,6 +265,9 @@ impl<'a> Deferred<'a> {
             b"CUDASharedAttr" => !self.is_device,
             b"VAArgExpr" => self.is_device,
             b"StringLiteral" => false,
+            // Clang's maths for AMD GPUs has these. Only a missing allocator is a deferred error.
+            b"OMPAllocateDecl" => !node.has_child("OMPAllocatorClause"),
+            b"OMPAllocatorClause" => false,
             [b'O', b'M', b'P', rest @ ..] => !rest.ends_with(b"Attr"),
             _ => self.is_device && self.is_unsupported_on_device(node, origin),
         }
@@ -329,9 +332,11 @@ fn class_name(type_: &[u8]) -> Option<&[u8]> {
 }
 
 fn has_in_signature(function: Node, type_: &str) -> bool {
-    let mut parameters = function.children().filter(|it| it.is("ParmVarDecl"));
-    function.quoted().starts_with_str(format!(" '{type_} ("))
-        || parameters.any(|it| it.quoted().ends_with_str(format!("'{type_}'")))
+    ["", "unsigned "].into_iter().any(|sign| {
+        let mut parameters = function.children().filter(|it| it.is("ParmVarDecl"));
+        function.quoted().starts_with_str(format!(" '{sign}{type_} ("))
+            || parameters.any(|it| it.quoted().ends_with_str(format!("'{sign}{type_}'")))
+    })
 }
 
 fn is_unevaluated(node: Node) -> bool {
