@@ -1,7 +1,7 @@
 //! Does one job by way of the cache. It knows no compiler: a job's policy and strategy say all.
 //!
-//! The driver [`replay`]s a hit itself. For a miss it starts a worker process and sends it a
-//! [`Request`]. The worker [`serve`]s it by calling the job's [`Strategy`] until that has a result,
+//! The driver [replays](replay()) a hit itself. For a miss it starts a worker process and sends it a
+//! [`Request`]. The worker [serves](serve()) it by calling the job's [`Strategy`] until that has a result,
 //! which it stores. `docs/cache.md` has the rules.
 
 pub mod background;
