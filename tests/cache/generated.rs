@@ -14,7 +14,7 @@ use offcc_testkit::{Finished, Llvm, Tier};
 use crate::project::{Built, OFFCC, Project};
 use program::Program;
 
-const REPEATS: usize = 40;
+const REPEATS: usize = 100;
 /// Each mode, and whether it is a single pass, whose diagnostics must match Clang's exactly.
 const MODES: [(&str, bool); 12] = [
     ("-x cuda --offload-arch=sm_80 --cuda-device-only -S", true),
@@ -119,12 +119,9 @@ fn run(seed: u64, outcome: &mut Outcome) {
         project.write(format!("a{number}.cu"), &source);
         let (ours, mut theirs) = (project.take(compile(&line)), project.take(project.clang(&line)));
         // Clang orders a few lists by address, so it need not agree with itself.
+        // An unused macro of another length moves what it allocates.
         let again = (0..REPEATS).map(|run| {
-            // Huge pages, which offcc's passes have, give other addresses.
-            let (words, tunables) =
-                (project.words(&line), format!("glibc.malloc.hugetlb={}", run % 2));
-            let mut clang = project.start(&words[0]);
-            project.take(Finished::of(clang.args(&words[1..]).env("GLIBC_TUNABLES", tunables)))
+            project.take(project.clang(&format!("{line} -DUNUSED_{}", "x".repeat(run * 37))))
         });
         if ours.output != theirs.output
             && let Some(equal) = again.into_iter().find(|it| it.output == ours.output)
