@@ -119,9 +119,9 @@ fn run(seed: u64, outcome: &mut Outcome) {
         project.write(format!("a{number}.cu"), &source);
         let (ours, mut theirs) = (project.take(compile(&line)), project.take(project.clang(&line)));
         // Clang orders a few lists by address, so it need not agree with itself.
-        // An unused macro of another length moves what it allocates.
+        // A missing folder with a name of another length moves what it allocates.
         let again = (0..REPEATS).map(|run| {
-            project.take(project.clang(&format!("{line} -DUNUSED_{}", "x".repeat(run * 37))))
+            project.take(project.clang(&format!("{line} -Imissing{}", "/xx".repeat(run * 12))))
         });
         if ours.output != theirs.output
             && let Some(equal) = again.into_iter().find(|it| it.output == ours.output)
