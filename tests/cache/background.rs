@@ -115,10 +115,7 @@ fn a_declined_preamble_is_not_tried_on_every_edit_and_explain_says_why() {
     let project = Project::new();
     project.write("h.h", padded("int n = 1; inline const int v = n + 1;"));
     let line = edit(&project, "a.cu", "");
-    let explain = || {
-        let mut explain = project.start(OFFCC);
-        Finished::of(explain.args(["cache", "explain"]).args(project.words(&line))).ok().stdout()
-    };
+    let explain = || project.explain(&line);
     assert!(explain().contains("\n  no preamble: none yet"));
     project.build(&line);
     project.build(&edit(&project, "a.cu", "int a;"));

@@ -4,7 +4,7 @@
 use std::cell::RefCell;
 use std::ops::Deref;
 
-use offcc_testkit::{Finished, Llvm};
+use offcc_testkit::Llvm;
 
 use crate::project::{Built, Counters, OFFCC, Project, RUNTIME};
 
@@ -117,10 +117,6 @@ impl Cases {
             [difference, (!is_right).then_some(seen), (!clang_is_as_expected).then_some(verdict)];
         let failures = failures.into_iter().flatten();
         self.failures.borrow_mut().extend(failures.map(|failure| format!("{name}: {failure}")));
-    }
-
-    fn explain(&self, line: &str) -> String {
-        Finished::of(self.start(OFFCC).args(["cache", "explain"]).args(self.words(line))).stdout()
     }
 
     fn compare(&self, line: &str) -> (Counters, Built, Option<String>) {

@@ -88,6 +88,11 @@ impl Project {
         Finished::of(self.start(&words[0]).args(&words[1..]))
     }
 
+    pub(crate) fn explain(&self, line: &str) -> String {
+        let mut command = self.start(OFFCC);
+        Finished::of(command.args(["cache", "explain"]).args(self.words(line))).ok().stdout()
+    }
+
     pub(crate) fn stats(&self) -> Value {
         let stats = Finished::of(self.start(OFFCC).args(["cache", "stats", "--json"])).ok();
         serde_json::from_slice(&stats.output.stdout).unwrap()

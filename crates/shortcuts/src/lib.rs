@@ -45,7 +45,7 @@ pub fn choose_strategy<'a>(context: &mut Context<'a, '_>) -> Box<dyn Strategy + 
             match pass.and_then(|pass| Compile::prepare(pass, *preambles, context)) {
                 Ok(compile) => Box::new(compile),
                 Err(reason) => {
-                    context.shortcuts = Some(format!("no preamble: {reason}"));
+                    context.shortcuts = Some(Choice::None(reason).to_string());
                     Box::new(LocalTool)
                 }
             }

@@ -75,7 +75,7 @@ impl Preamble {
 
     /// Which headers it holds, for messages.
     pub(crate) fn extent(&self) -> String {
-        let extent = match self.prefix.include_stacks.last().and_then(|stack| stack.last()) {
+        let extent = match self.prefix.last_include() {
             Some(place) => format!("the headers up to the #include at {}", place.as_bstr()),
             None => "only the headers that flags include".into(),
         };
@@ -208,9 +208,7 @@ impl Preamble {
                 text.find_iter(name).any(ends_name)
             })
         };
-        let (prefix, text) = (&self.prefix, &self.metadata.warnings);
-        let of_headers =
-            HeaderWarnings { prefix, text, stored_name: synthetic::STORED_NAME.as_bytes() };
+        let of_headers = HeaderWarnings { prefix: &self.prefix, text: &self.metadata.warnings };
         of_headers.join(printed, is_precompiled).map_err(Decline::Warning)
     }
 

@@ -206,21 +206,22 @@ impl<'a> Finder<'a> {
         let built = build::build(&mut compiler, &task.outputs[0]);
         let observations = compiler.observations;
         cache.count_loss(task.kind, cpu_time() - started);
-        if built.as_ref().is_err_and(|reason| reason.is::<HeadersChanged>()) {
+        if built.is_err() {
             let _ = fs::remove_file(&task.outputs[0]);
-            return;
         }
-        // A full disk or a kill says nothing about the headers.
-        if built.as_ref().is_err_and(|reason| reason.is::<io::Error>()) {
-            let _ = fs::remove_file(&task.outputs[0]);
-            cache.remember(self.refusals_name(cache, prefix), &(self.refusals(cache, prefix) + 1));
-            return;
-        }
-        let metadata = built.unwrap_or_else(|reason| {
-            let _ = fs::remove_file(&task.outputs[0]);
-            cache.count_uncached(task.kind, &format!("a preamble was refused: {reason}"));
-            Metadata::refused(reason.to_string())
-        });
+        let metadata = match built {
+            Ok(metadata) => metadata,
+            Err(reason) if reason.is::<HeadersChanged>() => return,
+            // A full disk or a kill says nothing about the headers.
+            Err(reason) if reason.is::<io::Error>() => {
+                let refusals = self.refusals(cache, prefix) + 1;
+                return cache.remember(self.refusals_name(cache, prefix), &refusals);
+            }
+            Err(reason) => {
+                cache.count_uncached(task.kind, &format!("a preamble was refused: {reason}"));
+                Metadata::refused(reason.to_string())
+            }
+        };
         // Reset the parse counts, so that neither this preamble nor a shorter one is rebuilt as
         // soon as a header changes.
         let should_reset = |other: &&Prefix| match metadata.refusal {
@@ -262,7 +263,7 @@ impl<'a> Finder<'a> {
             |guard: &Vec<u8>| self.options.words().any(|word| word.as_bytes().contains_str(guard));
         let is_includer = |digest| prefix.includers.iter().any(|(_, includer)| *includer == digest);
         let mut headers = observations.conditions.iter().filter_map(Condition::data);
-        let place = prefix.include_stacks.last().and_then(|stack| stack.last());
+        let place = prefix.last_include();
         let place = place.map_or("the first line".into(), |place| place.as_bstr().to_string());
         if let Some(reason) = &metadata.refusal {
             return Some(Err(format!("the one up to {place} was refused: {reason}")));

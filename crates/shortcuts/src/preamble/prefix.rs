@@ -48,6 +48,11 @@ impl Prefix {
         [self.text.clone(), b"#endif\n".repeat(self.open_conditionals)].concat()
     }
 
+    /// The `PATH:LINE` of its last include in the real source.
+    pub(super) fn last_include(&self) -> Option<&[u8]> {
+        self.include_stacks.last()?.last().map(Vec::as_slice)
+    }
+
     /// Its lines other than includes, as a prefix of their own.
     pub(super) fn without_includes(&self) -> Self {
         let lines = self.text.lines_with_terminator().filter(|it| !it.starts_with(b"#include"));

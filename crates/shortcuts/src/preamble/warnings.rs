@@ -6,6 +6,7 @@
 use bstr::ByteSlice;
 
 use super::prefix::Prefix;
+use super::synthetic::STORED_NAME;
 
 const INCLUDED_FROM: &[u8] = b"In file included from ";
 /// Clang ends a colour only after the line break.
@@ -38,8 +39,6 @@ const OF_LAYOUTS: [&str; 2] = ["[-Wpadded", "[-Wpacked"];
 pub(super) struct HeaderWarnings<'a> {
     pub(super) prefix: &'a Prefix,
     pub(super) text: &'a [u8],
-    /// What a pass from the preamble calls the synthetic source.
-    pub(super) stored_name: &'a [u8],
 }
 
 /// One warning, with its notes and source lines.
@@ -63,7 +62,7 @@ impl HeaderWarnings<'_> {
         let (first, first_total) = split_total(self.text);
         let (second, second_total) = split_total(of_pass);
         let mut text = self.with_real_stacks(first, &self.prefix.source_name());
-        let mut second = self.with_real_stacks(second, self.stored_name);
+        let mut second = self.with_real_stacks(second, STORED_NAME.as_bytes());
         let (earlier, later) = (split_warnings(&text), split_warnings(&second));
         if let Some(doubtful) =
             later.iter().find(|it| !self.is_plain(it, &earlier, &is_precompiled))
@@ -94,8 +93,8 @@ impl HeaderWarnings<'_> {
         is_precompiled: impl Fn(&[u8]) -> bool,
     ) -> bool {
         let mentions = |part: &[u8]| warning.lines.iter().any(|line| line.contains_str(part));
-        let names_synthetic_source = mentions(self.stored_name)
-            || warning.stack.iter().any(|place| place.starts_with(self.stored_name));
+        let names_synthetic_source = mentions(STORED_NAME.as_bytes())
+            || warning.stack.iter().any(|place| place.starts_with(STORED_NAME.as_bytes()));
         if names_synthetic_source || MAY_CHANGE.iter().any(|part| mentions(part.as_bytes())) {
             return false;
         }
