@@ -44,6 +44,12 @@ fn hold_permits(project: &Project, priority: &str) -> fs::File {
     file
 }
 
+/// A dying process loses its command line before its last thread gives up its locks.
+fn has_closed_its_files(process: Pid) -> bool {
+    let status = fs::read_to_string(format!("/proc/{}/status", process.as_raw_pid()));
+    status.map_or(true, |it| it.contains("\nState:\tZ") && it.contains("\nThreads:\t1\n"))
+}
+
 fn is_idle(stat: &[String]) -> bool {
     const POLICY_FIELD: usize = 40;
     const SCHED_IDLE: &str = "5";
@@ -104,8 +110,9 @@ fn work_for_a_build_drops_to_idle_priority_when_the_build_ends() {
     wait_until("one process waits at idle priority", waits_idly);
 
     // The next command removes what a killed one has left.
-    kill_process_group(background_processes(&project)[0].0, Signal::KILL).unwrap();
-    wait_until("it has ended", || background_processes(&project).is_empty());
+    let process = background_processes(&project)[0].0;
+    kill_process_group(process, Signal::KILL).unwrap();
+    wait_until("it has ended", || has_closed_its_files(process));
     project.build(&format!("{HOST} a.cu"));
     project.assert_no_litter();
 }
