@@ -164,15 +164,17 @@ fn flags(rng: &mut Rng, mode: &str) -> String {
     // Clang writes no depfile for a device-only HIP compile.
     let has_depfile = !mode.contains("gfx90a --cuda-device-only");
     let level = pick(if can_be_plain { &["-O0", "-O1", "-O2"] } else { &["-O1"] });
-    // Clang's unoptimised cubin with line tables records a random temporary name.
-    let lines = if level == "-O0" && mode.contains("+ptx") { "" } else { "-gline-tables-only" };
+    // Clang's unoptimised cubin with debug information records a random temporary name.
+    let can_debug = level != "-O0" || !mode.contains("+ptx");
+    let debug = pick(&["", "", "-gline-tables-only", "-g", "-g", "-g -fstandalone-debug"]);
     let flags = [
         level,
         pick(&["-Iinc", "-Iinc", "-isystem inc"]),
         pick(&["", "", "", "", "", "", "", "-std=c++20"]),
         pick(&["", "-w", "-Wall -Wextra -Wno-unused-function -Wno-unused-variable", "-Wall"]),
         pick(&["", "", "-fcolor-diagnostics", "-Wconversion -Wshadow"]),
-        pick(&["", "", "", lines, if has_depfile { "-MD" } else { "" }]),
+        if can_debug { debug } else { "" },
+        pick(&["", "", if has_depfile { "-MD" } else { "" }]),
         // Clang's defaults would warn of these in most headers.
         "-Wno-unknown-pragmas -Wno-attributes -Wno-vla-cxx-extension -Wno-undefined-inline",
     ];

@@ -9,6 +9,7 @@ mod cutoff;
 mod file_systems;
 mod generated;
 mod observer;
+mod preamble_debug_info;
 mod preamble_deferred;
 mod preamble_files;
 mod preamble_openmp;

@@ -191,13 +191,3 @@ fn tables_that_the_source_adds_to() {
     let flags = format!("{HOST} -std=c++20 -isystem sys");
     cases.source("system concept", &flags, "#include <concept.h>", body, Refused("C++20"));
 }
-
-#[test]
-fn debug_information() {
-    let cases = Cases::with(Llvm::V22);
-    let header =
-        "namespace n { int f(); } using n::f; inline __device__ int one(int x) { return x + 1; }";
-    let body = "__global__ void k(int *p) { *p = one(*p); }";
-    cases.header("full", &format!("{GCN} -g"), header, body, Untried);
-    cases.header("lines", &format!("{GCN} -gline-tables-only"), header, body, Used);
-}

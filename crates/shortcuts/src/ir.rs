@@ -1,5 +1,7 @@
 //! Queries on the textual LLVM IR of a module before it is optimised.
 
+pub(crate) mod declarations;
+
 use std::collections::HashSet;
 
 use bstr::ByteSlice;

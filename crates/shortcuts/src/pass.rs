@@ -93,6 +93,12 @@ impl<'a> Pass<'a> {
         standard.is_some_and(|standard| standard.contains("++2"))
     }
 
+    /// Whether its debug information has types and variables, and not only lines.
+    pub(crate) fn has_full_debug_info(&self) -> bool {
+        let kind = self.options.last_value(Meaning::DebugInfoKind);
+        kind.is_some_and(|it| !it.as_encoded_bytes().starts_with(b"line-"))
+    }
+
     pub(crate) fn writes_ir(&self) -> bool {
         self.has(Meaning::EmitsBitcode) || self.has(Meaning::EmitsIrText)
     }

@@ -3,15 +3,22 @@
 //!
 //! Each function fails if the layout is not that of Clang 19 to 22.
 
+mod appendix;
+mod hand_over;
 mod ids;
 mod lists;
+mod members;
+mod model;
 mod poison;
 mod system_headers;
 mod tables;
 
+pub use hand_over::{Import, add_imports, load_with_body};
 pub use ids::show_ids_as_columns;
 pub use lists::{Lists, drop_instantiations, drop_needless_checks};
-pub use poison::{Model, Parts, poison};
+pub use members::load_with_fields;
+pub use model::Model;
+pub use poison::{Parts, poison};
 pub use system_headers::system_headers_of;
 
 use anyhow::{Error, Result, anyhow};
@@ -74,6 +81,23 @@ pub fn change_sources(file: &mut Vec<u8>, mut change: impl FnMut(&mut SourceFile
     let table = table.offset() as usize;
     file[table..table + offsets.len()].copy_from_slice(&offsets);
     file.extend(writer.into_block(APPENDIX_BLOCK));
+    Ok(())
+}
+
+/// Lets `write` add to the `AST_BLOCK`, which must still be the last in `file`.
+fn append_to_ast_block(file: &mut Vec<u8>, write: impl FnOnce(&mut Writer)) -> Result<()> {
+    let whole = Region::new(file);
+    let ast = tables::Tables::read(whole)?.ast;
+    let ast = ast.filter(|ast| ast.body.offset() + ast.body.size() == whole.size());
+    let ast = ast.ok_or_else(unknown_layout)?;
+    let mut writer = Writer::continuing(ast)?;
+    write(&mut writer);
+    let (start, body) = (ast.body.offset() as usize, writer.take_body());
+
+    // The word before a block's body is its length.
+    file.truncate(start - 4);
+    file.extend((body.len() as u32 / 4).to_le_bytes());
+    file.extend(body);
     Ok(())
 }
 

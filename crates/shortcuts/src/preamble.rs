@@ -8,6 +8,7 @@ mod audit;
 mod build;
 mod compiler;
 mod constants;
+mod debug_info;
 mod decline;
 mod deferred;
 mod demand;
@@ -70,7 +71,9 @@ pub(crate) struct Preamble {
 impl Preamble {
     /// A pass that fails is run again plainly, so it should give up at its first error.
     pub(crate) fn flags(&self) -> impl Iterator<Item = OsString> {
-        synthetic::flags_to_load(&self.file).into_iter().chain(["-Wfatal-errors".into()])
+        synthetic::flags_to_load(&self.file, self.metadata.needs_va_list)
+            .into_iter()
+            .chain(["-Wfatal-errors".into()])
     }
 
     /// Which headers it holds, for messages.
@@ -252,7 +255,10 @@ impl Preamble {
     /// the depfile after `-include-pch`.
     pub(crate) fn complete_depfile(&self, pass: &Pass) -> io::Result<()> {
         let Some(path) = pass.depfile else { return Ok(()) };
-        let (own, phony) = (fs::read(path)?, pass.has(Meaning::DepfilePhonyTargets));
+        let (mut own, phony) = (fs::read(path)?, pass.has(Meaning::DepfilePhonyTargets));
+        if self.metadata.needs_va_list {
+            own = offcc_depfile::extend(&own, b"", synthetic::VA_LIST_NAME.as_bytes(), b"", false);
+        }
         fs::write(
             path,
             offcc_depfile::extend(

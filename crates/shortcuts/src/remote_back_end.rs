@@ -20,7 +20,7 @@ use offcc_worker::{Done, REMOTE_FOLDER, RemoteLayout, time_taken};
 use serde_json::json;
 
 use crate::cutoff::{self, Depfile, IrDump};
-use crate::ir::Ir;
+use crate::ir::{Ir, declarations};
 use crate::pass::{Pass, words};
 use crate::preamble::Preamble;
 use crate::remote_tool::names_a_file;
@@ -34,6 +34,8 @@ const OVERLAY: &str = ".overlay";
 pub(crate) struct RemoteBackEnd {
     /// The name that the compiler gives the file of unoptimised IR.
     code_file: String,
+    /// The IR of our own front end.
+    code: Ir,
     /// The front end's diagnostics.
     printed: Vec<u8>,
     started: Instant,
@@ -45,7 +47,7 @@ impl RemoteBackEnd {
         cache: &Cache,
         cluster: &Cluster,
         pass: &Pass,
-        ir: &Ir,
+        ir: Ir,
         paused: &Paused,
     ) -> Option<Self> {
         let started = Instant::now();
@@ -57,7 +59,7 @@ impl RemoteBackEnd {
             // To learn this once the compiler is killed would cost a second front end.
             && RemoteLayout::of(pass.job).is_some();
         let code_file = paused.file.file_name().filter(|_| is_remote)?.to_str()?.into();
-        Some(Self { code_file, printed: paused.stderr.clone(), started })
+        Some(Self { code_file, code: ir, printed: paused.stderr.clone(), started })
     }
 
     /// Finishes the pass that `front_end` began, and stores its `back_end`.
@@ -96,7 +98,12 @@ impl RemoteBackEnd {
             None => self.printed,
         };
         let printed = without_count(&printed);
-        if code.is_none_or(|code| cutoff::back_end(pass, back_end, &code).words != back_end.words)
+        let is_ours = |theirs| {
+            let both = declarations::comparable(pass, theirs, self.code);
+            let [theirs, ours] = both.map(|ir| cutoff::back_end(pass, back_end, &ir).words);
+            theirs == ours
+        };
+        if !code.is_some_and(is_ours)
             || !outcome.stderr.starts_with(printed)
             || outcome.stderr.contains_str("*** IR Dump")
         {

@@ -124,7 +124,7 @@ impl Attempt<'_> {
         let back_end = if let Some(replayed) = self.replay(&front_end.back_end, cost) {
             BackEnd::Replayed(replayed)
         } else if let Some(cluster) = self.cluster
-            && let Some(remote) = RemoteBackEnd::of(self.cache, cluster, self.pass, &ir, paused)
+            && let Some(remote) = RemoteBackEnd::of(self.cache, cluster, self.pass, ir, paused)
         {
             BackEnd::Remote(remote)
         } else {

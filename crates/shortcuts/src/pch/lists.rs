@@ -4,13 +4,12 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 use offcc_formats::Region;
-use offcc_formats::bitcode::stream::Writer;
 
+use super::append_to_ast_block;
 use super::system_headers::SystemHeaders;
 use super::tables::{
     DECLARATIONS_TO_CHECK, EAGER_DECLARATIONS, PENDING_INSTANTIATIONS, Removal, Tables,
 };
-use super::unknown_layout;
 
 /// IDs of declarations.
 pub struct Lists {
@@ -33,21 +32,13 @@ impl Lists {
     /// Puts these lists into `file`. This comes before [`super::change_sources`], which adds to the
     /// end of the file.
     pub fn write(&self, file: &mut Vec<u8>) -> Result<()> {
-        let whole = Region::new(file);
-        let tables = Tables::read(whole)?;
-        let ast = tables.ast.filter(|ast| ast.body.offset() + ast.body.size() == whole.size());
-        let ast = ast.ok_or_else(unknown_layout)?;
+        let tables = Tables::read(Region::new(file))?;
         let old = Removal::of(&[&tables.eager, &tables.checked, &tables.pending])?;
-        let mut writer = Writer::continuing(ast)?;
-        writer.plain_record(EAGER_DECLARATIONS, &self.eager);
-        writer.plain_record(DECLARATIONS_TO_CHECK, &self.checked);
-        writer.plain_record(PENDING_INSTANTIATIONS, self.pending.as_flattened());
-        let (start, body) = (ast.body.offset() as usize, writer.take_body());
-
-        // The word before a block's body is its length.
-        file.truncate(start - 4);
-        file.extend((body.len() as u32 / 4).to_le_bytes());
-        file.extend(body);
+        append_to_ast_block(file, |writer| {
+            writer.plain_record(EAGER_DECLARATIONS, &self.eager);
+            writer.plain_record(DECLARATIONS_TO_CHECK, &self.checked);
+            writer.plain_record(PENDING_INSTANTIATIONS, self.pending.as_flattened());
+        })?;
         old.iter().for_each(|record| record.apply(file));
         Ok(())
     }

@@ -7,18 +7,11 @@ use std::ops::Range;
 
 use anyhow::Result;
 use offcc_formats::Region;
-use offcc_formats::bitcode::stream::{Cursor, Record, Writer};
+use offcc_formats::bitcode::stream::{Cursor, Writer};
 
+use super::model::{Model, Statements};
 use super::tables::Tables;
 use super::unknown_layout;
-
-/// The IDs in a function like `void model() { int outer = ({ int inner; 0; }); }`.
-pub struct Model {
-    /// The ID of `model`.
-    pub function: u64,
-    /// The ID of `inner`.
-    pub inner: u64,
-}
 
 /// The IDs of what is to be poisoned.
 pub struct Parts {
@@ -43,27 +36,12 @@ pub fn poison(file: &mut [u8], model: Model, parts: &Parts) -> Result<()> {
     let cursor = Cursor::new(block)?;
     let position = |id| tables.record_position(id).ok_or_else(unknown_layout);
 
-    // Record codes differ between Clang releases, so take them from the model's records.
-    let mut next = position(model.function)?;
-    let mut read = || -> Result<Record> {
-        let record;
-        (record, next) = cursor.record_at(next)?.ok_or_else(unknown_layout)?;
-        Ok(record)
-    };
-    let [_function, declaration, braces, stop] = [read()?, read()?, read()?, read()?];
-    // The ignored fields are source locations and floating-point options.
-    let (&[_, _, outer], [1, _, _, _, ..], []) =
-        (&declaration.numbers[..], &braces.numbers[..], &stop.numbers[..])
-    else {
-        return Err(unknown_layout());
-    };
+    let statements = Statements::of(&tables, model)?;
     let writer = || Writer::like(block).map(|(writer, _)| writer);
     let (mut damage, mut fatal_statement, mut model_body) = (writer()?, writer()?, writer()?);
     damage.end_mark();
-    fatal_statement.plain_record(declaration.code, &[0, 0, model.inner]);
-    model_body.plain_record(declaration.code, &[0, 0, outer]);
-    model_body.plain_record(braces.code, &[1, 0, 0, 0]);
-    model_body.plain_record(stop.code, &[]);
+    statements.write_declaration(&mut fatal_statement, &[model.inner]);
+    statements.write_body(&mut model_body, &[statements.outer]);
 
     let mut edits = vec![(position(model.inner)?, &damage)];
     for &id in &parts.declarations {
@@ -71,7 +49,7 @@ pub fn poison(file: &mut [u8], model: Model, parts: &Parts) -> Result<()> {
     }
     let definitions = parts.functions.iter().map(|id| (id, true));
     for (&id, is_function) in definitions.chain(parts.variables.iter().map(|id| (id, false))) {
-        let last = last_statement(&cursor, position(id)?, stop.code)?.unwrap_or_default();
+        let last = last_statement(&cursor, position(id)?, statements.stop)?.unwrap_or_default();
         let fits = |bits: &Writer| bits.position() <= last.bits.end - last.bits.start;
         // Clang can test whether a body is empty without walking it, so an empty one needs the
         // stronger poison.

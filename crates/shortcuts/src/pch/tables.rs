@@ -99,6 +99,11 @@ impl<'a> Tables<'a> {
         Some(u64::from_le_bytes(*self.row(id)?.last_chunk()?))
     }
 
+    /// The byte of the file at which that position is stored, for an `id` that has one.
+    pub(super) fn record_position_at(&self, id: u64) -> usize {
+        self.offsets.offset() as usize + (id - self.top_level.0) as usize * ROW + 8
+    }
+
     fn row(&self, id: u64) -> Option<&[u8]> {
         let number = usize::try_from(id.checked_sub(self.top_level.0)?).ok()?;
         self.offsets.bytes().chunks_exact(ROW).nth(number)

@@ -3,7 +3,7 @@
 //! Each line is a node, such as `| |-VarDecl 0x55e0 <a.h:1:1, col:9> col:5 imported used n 'int' cinit`.
 //! The indentation gives its depth, and other nodes refer to it by its address.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use bstr::ByteSlice;
 use foldhash::{HashMap, HashMapExt};
 
@@ -87,6 +87,13 @@ impl<'a> Ast<'a> {
     /// All nodes, in source order. Instantiations come with their template.
     pub(super) fn nodes(&self) -> impl Iterator<Item = Node<'_>> {
         (1..self.lines.len()).map(|at| Node { ast: self, at })
+    }
+
+    /// The ID of the first function or variable that is called `name`.
+    pub(super) fn id_of(&self, name: &str) -> Result<u64> {
+        let mut declarations = self.nodes().filter(|it| it.is_function() || it.is_variable());
+        let found = declarations.find(|it| it.name() == Some(name.as_bytes()));
+        found.and_then(Node::id).context("its syntax tree lacks a declaration of offcc's")
     }
 }
 

@@ -15,6 +15,7 @@ use foldhash::{HashMap, HashSet};
 use offcc_cc1::Meaning;
 
 use super::ast::{Ast, Node};
+use super::debug_info::{self, DebugInfo};
 use super::deferred::{Deferred, Origin, Target};
 use super::variables::{self, LazyVariables};
 use super::{constants, private_fields, prune, unnamed};
@@ -56,14 +57,21 @@ pub(super) fn epilogue(pass: &Pass) -> String {
         #pragma clang diagnostic ignored \"-Weverything\"
         static __inline__ {both} void {MODEL}(void) {{ int __offcc_outer = ({{ int {INNER}; 0; }}); }}
         static __inline__ {both} void {CALLER}(void) {{ if (0) {MODEL}(); }}
-        {}
+        {}{}
         #pragma clang diagnostic pop\n",
-        if pass.is_cuda_or_hip() { &deferral } else { "" }
+        if pass.is_cuda_or_hip() { &deferral } else { "" },
+        if pass.has_full_debug_info() { debug_info::epilogue() } else { String::new() }
     )
 }
 
 pub(super) fn host_device_attribute(pass: &Pass) -> &'static str {
     if pass.is_cuda_or_hip() { "__attribute__((host, device))" } else { "" }
+}
+
+pub(super) struct Findings {
+    pub(super) lazy_variables: LazyVariables,
+    /// Whether each pass must read [`debug_info::va_list_text`].
+    pub(super) needs_va_list: bool,
 }
 
 /// Edits the precompiled header `file`, whose dump is `ast`. An error is the reason for refusing
@@ -73,7 +81,7 @@ pub(super) fn audit(
     ast: &Ast,
     pass: &Pass,
     warnings: &[Vec<u8>],
-) -> Result<LazyVariables> {
+) -> Result<Findings> {
     check_attributes(ast)?;
     check_defaulted_members(ast)?;
     if private_fields::may_be_reported(pass, warnings) {
@@ -95,24 +103,26 @@ pub(super) fn audit(
         Vec::from_iter(constants::evaluated_too_early(ast).into_iter().filter_map(Node::id));
     let declarations = with_suppressed_warnings(file, ast, pass)?;
 
-    let id_of = |name: &str| {
-        let mut declarations = ast.nodes().filter(|it| it.is_function() || it.is_variable());
-        declarations
-            .find(|it| it.name() == Some(name.as_bytes()))
-            .and_then(Node::id)
-            .context(UNKNOWN_LAYOUT)
-    };
-    let (model, caller) = (Model { function: id_of(MODEL)?, inner: id_of(INNER)? }, id_of(CALLER)?);
-    lists.checked.retain(|&id| id != model.function && id != caller);
+    let model = Model { function: ast.id_of(MODEL)?, inner: ast.id_of(INNER)? };
+    let caller = ast.id_of(CALLER)?;
+    // Clang would load these at the start.
+    let own = [Some(model.function), Some(caller), ast.id_of(debug_info::REST).ok()];
+    lists.checked.retain(|&id| !own.contains(&Some(id)));
     if pass.is_device() && pass.has_openmp() {
         poison_openmp_callers(ast, &mut lists, &mut definitions)?;
     }
     prune::prune(file, &mut lists, pass);
-    order_eager_declarations(ast, &mut lists);
+    let debug_info = order_eager_declarations(ast, &mut lists, pass);
     lists.write(file).context(UNKNOWN_LAYOUT)?;
+    if let Some(debug_info) = &debug_info {
+        debug_info.write(file, ast, model).context(UNKNOWN_LAYOUT)?;
+    }
     let parts = Parts { declarations, functions: definitions.into_iter().collect(), variables };
     pch::poison(file, model, &parts).context(UNKNOWN_LAYOUT)?;
-    Ok(LazyVariables::new(&lazy, &of_host_code))
+    Ok(Findings {
+        lazy_variables: LazyVariables::new(&lazy, &of_host_code),
+        needs_va_list: debug_info.is_some_and(|it| it.needs_va_list()),
+    })
 }
 
 fn check_attributes(ast: &Ast) -> Result<()> {
@@ -250,13 +260,17 @@ fn poison_openmp_callers(ast: &Ast, lists: &mut Lists, poisoned: &mut BTreeSet<u
 /// Orders the eagerly loaded declarations so that `CodeGenModule` sees what it does in a plain
 /// pass: first the inline functions, which it may call by symbol alone, then the other definitions
 /// in source order.
-fn order_eager_declarations(ast: &Ast, lists: &mut Lists) {
+fn order_eager_declarations(ast: &Ast, lists: &mut Lists, pass: &Pass) -> Option<DebugInfo> {
     let mut positions = HashMap::default();
     for (node, id) in ast.nodes().filter_map(|node| Some((node, node.id()?))) {
         positions.entry(id).or_insert(node.index());
     }
-    lists.eager.sort_by_key(|id| positions.get(id));
+    let with_position = |&id| (positions.get(&id).copied().unwrap_or(0), id);
+    let mut definitions = Vec::from_iter(lists.eager.iter().map(with_position));
+    definitions.sort_by_key(|it| it.0);
+    let debug_info = pass.has_full_debug_info().then(|| DebugInfo::new(ast, &mut definitions));
     let eager: HashSet<_> = lists.eager.iter().collect();
-    let inline = lists.checked.iter().filter(|id| !eager.contains(id));
-    lists.eager = inline.chain(&lists.eager).copied().collect();
+    let inline = lists.checked.iter().filter(|id| !eager.contains(id)).copied();
+    lists.eager = inline.chain(definitions.iter().map(|it| it.1)).collect();
+    debug_info
 }

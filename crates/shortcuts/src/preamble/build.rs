@@ -12,7 +12,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use offcc_cc1::Meaning;
 
 use super::ast::Ast;
-use super::audit::{self, UNKNOWN_LAYOUT};
+use super::audit::{self, Findings, UNKNOWN_LAYOUT};
 use super::compiler::Compiler;
 use super::macros::Preprocessed;
 use super::variables::LazyVariables;
@@ -36,6 +36,7 @@ pub(super) struct Metadata {
     pub(super) warnings: Vec<u8>,
     pub(super) parse_milliseconds: u64,
     pub(super) lazy_variables: LazyVariables,
+    pub(super) needs_va_list: bool,
     /// The number of dynamic initialisers that every pass from the preamble emits.
     pub(super) initialisers: u64,
     /// Set if the headers leave a `#pragma diagnostic push` open, since Clang does not save that
@@ -84,7 +85,7 @@ pub(super) fn build(compiler: &mut Compiler, file: &Path) -> Result<Metadata> {
     let (words, mut macros) = read_headers(compiler)?;
 
     let dump = dump_ast(compiler, for_dump, file)?;
-    let lazy_variables =
+    let Findings { lazy_variables, needs_va_list } =
         audit::audit(&mut bytes, &Ast::parse(&dump)?, compiler.pass, &diagnostics.enabled)?;
     drop(dump);
     restore_names(compiler, &mut bytes)?;
@@ -92,7 +93,8 @@ pub(super) fn build(compiler: &mut Compiler, file: &Path) -> Result<Metadata> {
 
     macros.extend(preprocessed.macros().map(Vec::from));
     macros.retain(|name| text::is_probed(name));
-    let probed = probe::check(compiler, file, &macros, &warnings)?;
+    let probed =
+        probe::check(compiler, &synthetic::flags_to_load(file, needs_va_list), &macros, &warnings)?;
     if probed.reads_again && !has_other_directives {
         preprocessed.check_second_reading(compiler.prefix)?;
     }
@@ -106,6 +108,7 @@ pub(super) fn build(compiler: &mut Compiler, file: &Path) -> Result<Metadata> {
         warnings,
         parse_milliseconds,
         lazy_variables,
+        needs_va_list,
         initialisers: probed.initialisers,
         popping_words: (diagnostics.is_left_pushed)
             .then(|| preprocessed.leading_to_diagnostic_pragmas()),
@@ -170,9 +173,8 @@ fn dump_ast(compiler: &mut Compiler, mut bytes: Vec<u8>, file: &Path) -> Result<
     fs::write(&source, format!("{NAMING}{line}\n"))?;
     fs::write(file, bytes)?;
     let options = compiler.options.without(&[Meaning::Colours]);
-    let loading = synthetic::flags_to_load(file);
-    let more =
-        [loading.each_ref().map(|it| &**it).as_slice(), &words!["-ast-dump-all", "-w"]].concat();
+    let loading = synthetic::flags_to_load(file, false);
+    let more = Vec::from_iter(loading.iter().map(|it| &**it).chain(words!["-ast-dump-all", "-w"]));
     let command = compiler.pass.command_for(&more, &options, &source);
     Ok(compiler.run(command).context(UNKNOWN_LAYOUT)?.stdout)
 }

@@ -25,7 +25,7 @@ use crate::pass::{Pass, is_bitcode};
 
 /// Part of every preamble's cache key. Change it when stored preambles or their records become
 /// incompatible.
-const FORMAT_VERSION: &str = "preamble 6";
+const FORMAT_VERSION: &str = "preamble 7";
 /// Headers smaller than this are parsed faster than a precompiled header is loaded.
 const MIN_HEADER_BYTES: u64 = 100_000;
 /// A smaller cache would evict one preamble to make room for the next.
@@ -337,7 +337,6 @@ impl<'a> Finder<'a> {
 /// The error says why a pass with these flags can have no preamble, as a clause.
 fn check_flags(pass: &Pass, scope: PreambleScope, dumps_ir: bool) -> Result<(), String> {
     let mut forced_includes = pass.options.values(Meaning::ForcedInclude);
-    // Full debug information has entries for `using` declarations only as they are parsed.
     let debug_info = pass.options.last_value(Meaning::DebugInfoKind);
     // OpenMP's first host pass runs no optimiser, so its output can be checked instead.
     let is_openmp_host =
@@ -348,8 +347,8 @@ fn check_flags(pass: &Pass, scope: PreambleScope, dumps_ir: bool) -> Result<(), 
         "the source has no device code"
     } else if let Some(flag) = pass.options.with(Meaning::NoPreamble).next() {
         return Err(format!("'{}' rules preambles out", flag.display()));
-    } else if debug_info.is_some_and(|it| !it.as_bytes().starts_with(b"line-")) {
-        "full debug information rules preambles out; -gline-tables-only does not"
+    } else if debug_info.is_some_and(|it| it == "unused-types") {
+        "-fno-eliminate-unused-debug-types rules preambles out"
     } else if !dumps_ir && !is_openmp_host {
         "the pass cannot be paused to check its IR, as for an AMD GPU at -O0"
     } else if scope == PreambleScope::System

@@ -4,16 +4,14 @@
 
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
-use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use bstr::ByteSlice;
-use offcc_cache::Digest;
 use offcc_cc1::{Args, Meaning, Tag};
 
 use super::compiler::Compiler;
 use super::{audit, synthetic};
-use crate::ir::{DigestOptions, Ir};
+use crate::ir::{DigestOptions, Ir, declarations};
 use crate::pass::words;
 
 /// Shows pragmas that are still in force: packing, visibility, sections, arithmetic, targets.
@@ -43,6 +41,8 @@ OFFCC_SIDE int offcc_precision = __FLT_EVAL_METHOD__;
 #pragma omp end declare target
 #endif
 double offcc_unmarked_function(double offcc_a) { return offcc_a * offcc_a + offcc_a; }
+// Debug information shows whether the headers have needed this type to be complete.
+void (*offcc_pointer)(__builtin_va_list);
 "#;
 /// Turns on the warnings about macros that `#pragma clang deprecated`, `restrict_expansion` or
 /// `final` has annotated. The line marker leaves the main file, where they are not raised.
@@ -63,29 +63,30 @@ pub(super) struct ProbeResult {
 }
 
 struct Compiled {
-    code: Digest,
+    code: Ir,
     warnings: Vec<Vec<u8>>,
     result: ProbeResult,
 }
 
-/// `printed` is what Clang printed while it precompiled `file`. Fails if the headers leave one of
+/// The flags of `loading` load the header, and Clang has `printed` its warnings while making it. Fails if the headers leave one of
 /// `macros` pushed or annotated.
 pub(super) fn check(
     compiler: &mut Compiler,
-    file: &Path,
+    loading: &[OsString],
     macros: &BTreeSet<Vec<u8>>,
     printed: &[u8],
 ) -> Result<ProbeResult> {
     let body = sample(macros);
     let plain = compile(compiler, &words!["-DOFFCC_IS_PLAIN"], &body);
     let plain = plain.context("its headers leave a pragma open")?;
-    let loading = synthetic::flags_to_load(file);
-    let loading = loading.each_ref().map(OsString::as_os_str);
+    let loading = Vec::from_iter(loading.iter().map(OsString::as_os_str));
     let with_header = [&loading[..], &words!["-H", "-sys-header-deps"]].concat();
     let with_header = compile(compiler, &with_header, &body)
         .context("its headers cannot be read twice, or always need a part that is not saved")?;
+    let [plain_code, code] = declarations::comparable(compiler.pass, plain.code, with_header.code);
+    let digest = |ir: Ir| ir.digest(DigestOptions { locations: false, source_folder: true });
     ensure!(
-        plain.code == with_header.code,
+        digest(plain_code) == digest(code),
         "its headers give other code when they are precompiled"
     );
     ensure!(
@@ -139,16 +140,18 @@ fn compile(compiler: &mut Compiler, more: &[&OsStr], body: &str) -> Result<Compi
     let output = compiler.run(command)?;
     let is_header = |line: &[u8]| {
         let name = line.strip_prefix(b"\x1b[0m").unwrap_or(line).strip_prefix(b". ");
-        name.is_some_and(|name| name != b"offcc-macros.h")
+        name.is_some_and(|name| {
+            name != b"offcc-macros.h" && name != synthetic::VA_LIST_NAME.as_bytes()
+        })
     };
     let ir = Ir(output.stdout);
     Ok(Compiled {
-        code: ir.digest(DigestOptions { locations: false, source_folder: true }),
         warnings: warnings_in(&output.stderr),
         result: ProbeResult {
             initialisers: super::count_initialisers(ir.functions()),
             reads_again: output.stderr.lines().any(is_header),
         },
+        code: ir,
     })
 }
 

@@ -19,7 +19,8 @@ pub(super) fn prune(header: &[u8], lists: &mut Lists, pass: &Pass) {
     if is_cuda_or_hip_device(pass) {
         let _ = pch::drop_needless_checks(header, lists);
     }
-    if !pass.shows_system_warnings() {
+    // Debug information describes a class in full only if some function has needed it complete.
+    if !pass.shows_system_warnings() && !pass.has_full_debug_info() {
         let _ = pch::drop_instantiations(header, lists, |user, template| {
             let is_for_strings =
                 |name: &[u8]| STRING_HEADERS.iter().any(|it| name.ends_with_str(it));

@@ -3,7 +3,7 @@
 use super::{Abbreviation, Bits, Block, FIRST_ABBREVIATION, PLAIN_RECORD, Record};
 use crate::Result;
 
-const DEFINE_ABBREVIATION: u64 = 2;
+pub(super) const DEFINE_ABBREVIATION: u64 = 2;
 
 pub struct Cursor<'a> {
     block: Block<'a>,

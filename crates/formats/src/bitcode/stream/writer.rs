@@ -1,5 +1,6 @@
 //! Writes records that a reader of an existing block can be pointed at.
 
+use super::cursor::DEFINE_ABBREVIATION;
 use super::{Abbreviation, Block, BlockInfo, Cursor, FIRST_ABBREVIATION, Operand, PLAIN_RECORD};
 use crate::Result;
 
@@ -8,6 +9,13 @@ pub struct Writer {
     width: u32,
     bytes: Vec<u8>,
     position: u64,
+}
+
+/// A writer for a new block.
+impl Default for Writer {
+    fn default() -> Self {
+        Self { abbreviations: Vec::new(), width: 4, bytes: Vec::new(), position: 0 }
+    }
 }
 
 impl Writer {
@@ -32,6 +40,37 @@ impl Writer {
         for &number in [code, numbers.len() as u64].iter().chain(numbers) {
             self.variable(number, 6);
         }
+    }
+
+    /// Lets [`Self::record`] write records of `code` that have this many numbers, and a blob.
+    pub fn define_blob_abbreviation(&mut self, code: u64, numbers: usize) {
+        const VARIABLE: u64 = 2;
+        const BLOB: u64 = 5;
+        self.fixed(DEFINE_ABBREVIATION, self.width);
+        self.variable(numbers as u64 + 2, 5);
+        // An operand starts with a bit that is set for a literal.
+        self.fixed(1, 1);
+        self.variable(code, 8);
+        for _ in 0..numbers {
+            self.fixed(VARIABLE << 1, 4);
+            self.variable(6, 5);
+        }
+        self.fixed(BLOB << 1, 4);
+        let numbers = vec![Operand::Variable(6); numbers];
+        self.abbreviations
+            .push([&[Operand::Literal(code)], &numbers[..], &[Operand::Blob]].concat());
+    }
+
+    /// Writes the records of `inner` as a block inside this one.
+    pub fn block(&mut self, id: u64, inner: &mut Self) {
+        let body = inner.take_body();
+        self.fixed(1, self.width);
+        self.variable(id, 8);
+        self.variable(inner.width.into(), 4);
+        self.align();
+        self.fixed(body.len() as u64 / 4, 32);
+        self.position += 8 * body.len() as u64;
+        self.bytes.extend(body);
     }
 
     /// Writes the mark that ends a block.
@@ -84,13 +123,9 @@ impl Writer {
 
     /// The records as a block at the top level of a file.
     pub fn into_block(mut self, id: u64) -> Vec<u8> {
-        let body = self.take_body();
-        self.fixed(1, 2);
-        self.variable(id, 8);
-        self.variable(self.width.into(), 4);
-        self.align();
-        self.fixed(body.len() as u64 / 4, 32);
-        [self.bytes, body].concat()
+        let mut top_level = Self { width: 2, ..Self::default() };
+        top_level.block(id, &mut self);
+        top_level.bytes
     }
 
     fn fixed(&mut self, value: u64, width: u32) {
