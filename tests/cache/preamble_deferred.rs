@@ -63,6 +63,39 @@ fn uses_of_the_host_that_leave_no_symbol() {
 }
 
 #[test]
+fn a_poisoned_function_can_still_be_evaluated() {
+    for llvm in Llvm::of_tier() {
+        let cases = Cases::with(llvm);
+        let header = "int host(); constexpr int both(int n) { return n ? n : host(); }";
+        cases.header("constant", PTX, header, "__device__ int array[both(2)];", Used);
+        let members = "struct T { int n; ~T(); }; struct B { T t; constexpr B() : t{1} {} };
+            struct C : B { constexpr C() {} }; inline void f() { C c; }";
+        cases.header("host code", PTX, members, "void g() { C c; }", Used);
+        let body = "__global__ void k(void *p) { if (0) new C; }
+            __device__ void *operator new(unsigned long);";
+        cases.header("device code", PTX, members, body, Error(TO_HOST));
+    }
+}
+
+#[test]
+fn a_constructor_is_poisoned_only_for_its_own_bases_and_members() {
+    let cases = Cases::with(Llvm::V22);
+    let header = |class: &str| {
+        format!(
+            "#define HD __attribute__((host, device))
+            struct T {{ HD T() {{}} ~T(); }}; inline void f() {{ T t; }}
+            struct V : virtual T {{ HD V(); HD ~V(); }}; struct U {{ HD ~U() {{}} }};
+            struct S {class} HD S(int) {{}} }};"
+        )
+    };
+    let body = "__device__ void *operator new(unsigned long); __global__ void k() { new S(1); }";
+    cases.header("others", PTX, &header(": U { U u; T *t; union { int a; };"), body, Used);
+    cases.header("member", PTX, &header("{ T t[2];"), body, Error(TO_HOST));
+    cases.header("base", PTX, &header(": T {"), body, Error(TO_HOST));
+    cases.header("virtual base", PTX, &header(": V {"), body, Error(TO_HOST));
+}
+
+#[test]
 fn uses_of_a_device_by_the_host() {
     let cases = Cases::with(Llvm::V22);
     for (name, before, body) in [

@@ -233,15 +233,23 @@ fn a_source_that_completes_a_class_warns_of_its_unused_field() {
     let cases = Cases::with(Llvm::V22);
     let (all, method) = (format!("{HOST} -Wall"), "int C::get() { return 1; }");
     let class = "class C { int field; public: static int get(); };";
-    let unused = Refused("private field");
-    cases.header("member", &all, class, method, unused);
-    cases.header("device", &format!("{PTX} -Wunused"), class, method, unused);
-    cases.header("alias", &all, class, "using A = C; int A::get() { return 1; }", unused);
-    cases.header("friend", &all, "class C { int field; friend void f(); };", "void f() {}", unused);
+    cases.header("member", &all, class, method, Declined);
+    cases.header("device", &format!("{PTX} -Wunused"), class, method, Declined);
+    cases.header("alias", &all, class, "using A = C; int A::get() { return 1; }", Declined);
+    // There is no member to poison.
+    let refused = Refused("private field");
+    cases.header(
+        "friend",
+        &all,
+        "class C { int field; friend void f(); };",
+        "void f() {}",
+        refused,
+    );
     let on = "#pragma clang diagnostic warning \"-Wunused-private-field\"";
-    cases.header("pragma", HOST, &format!("{on}\n{class}"), method, unused);
+    cases.header("pragma", HOST, &format!("{on}\n{class}"), method, Declined);
     let copied = format!("{class} inline C copy(C &c) {{ return c; }}");
-    cases.header("copied", &all, &copied, method, unused);
+    cases.header("copied", &all, &copied, method, Declined);
+    cases.header("user", &all, class, "C *c; int size = sizeof(C);", Used);
     let used = "class C { int field; public: static int get(); int peek() { return field; } };";
     cases.header("used", &all, used, method, Used);
     cases.header("template", &all, &format!("template <class> {class} C<int> *c;"), "", Used);
@@ -252,11 +260,11 @@ fn a_source_that_completes_a_class_warns_of_its_unused_field() {
     // It gets a preamble that ends before the class.
     cases.write("bulk.h", padded(""));
     cases.write("class.h", format!("#pragma once\n#include \"bulk.h\"\n{class}"));
-    let uses = [0, 1, 2, 3, 4].map(|n| {
+    let uses = [0, 1, 2, 3, 4, 5].map(|n| {
         cases.write("class.cu", format!("#include \"class.h\"\n{method} int a = {n};"));
         cases.check(&format!("{all} class.cu")).hits("preamble")
     });
-    assert_eq!(uses, [0, 0, 0, 0, 1]);
+    assert_eq!(uses, [0, 0, 0, 0, 1, 1]);
 }
 
 #[test]

@@ -2,28 +2,19 @@
 
 use std::fmt::{self, Display};
 
-use offcc_cache::Cache;
-
-use crate::pass::Pass;
-use crate::preamble::{Backoff, Decline, Lookup, Preamble};
+use crate::preamble::{Decline, Lookup, Preamble};
 
 pub(crate) enum Choice {
     Use(Box<Preamble>),
     /// This source has just declined it.
     Declined(Box<Preamble>, Decline),
-    /// It declined it lately, so trying again would probably waste time.
-    Skipped(Box<Preamble>, Backoff),
     /// With the reason, as a clause.
     None(String),
 }
 
-impl Choice {
-    pub(crate) fn of(cache: &Cache, pass: &Pass, lookup: Lookup) -> Self {
-        let Some(preamble) = lookup.stored else { return Self::None(lookup.why_none) };
-        match Backoff::current(cache, preamble.backoff_key(cache, pass)) {
-            Some(backoff) => Self::Skipped(preamble, backoff),
-            None => Self::Use(preamble),
-        }
+impl From<Lookup> for Choice {
+    fn from(lookup: Lookup) -> Self {
+        lookup.stored.map_or(Self::None(lookup.why_none), Self::Use)
     }
 }
 
@@ -32,7 +23,6 @@ impl Display for Choice {
         match self {
             Self::Use(preamble) => write!(out, "preamble: {}", preamble.extent()),
             Self::Declined(_, reason) => write!(out, "no preamble: {reason}"),
-            Self::Skipped(_, backoff) => write!(out, "no preamble: lately, {}", backoff.reason),
             Self::None(reason) => write!(out, "no preamble: {reason}"),
         }
     }

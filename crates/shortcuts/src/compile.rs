@@ -4,10 +4,11 @@
 mod attempt;
 
 use std::collections::BTreeSet;
+use std::fs::File;
 use std::time::Instant;
 use std::{fs, io, mem};
 
-use offcc_cache::Cache;
+use offcc_cache::{Cache, Digest};
 use offcc_job::PreambleScope;
 use offcc_worker::{Context, Done, Next, Strategy};
 
@@ -24,6 +25,8 @@ pub(crate) struct Compile<'a> {
     workspace: Workspace,
     finder: Option<Finder<'a>>,
     choice: Choice,
+    /// As in [`crate::preamble::Lookup`].
+    skipped: Vec<(Digest, Backoff)>,
     /// Set if a longer preamble is to be built in the background.
     demand: Option<Demand<'a>>,
     /// The undefined symbols of the run that follows a decline. They allow the same ones in later
@@ -31,6 +34,7 @@ pub(crate) struct Compile<'a> {
     undefined: BTreeSet<Vec<u8>>,
     /// Whether the IR of the run that gave the result was seen, and did not hold the checkout's path.
     ir_omits_checkout: bool,
+    error_lock: Option<File>,
 }
 
 impl<'a> Compile<'a> {
@@ -42,7 +46,7 @@ impl<'a> Compile<'a> {
     ) -> Result<Self, String> {
         let workspace = Workspace::new(&pass, context.task)?;
         let (cache, scratch) = (&mut *context.cache, workspace.scratch.path());
-        let mut demand = None;
+        let (mut demand, mut skipped) = (None, Vec::new());
         let (finder, choice) = match workspace.finder(&pass, scope) {
             Ok(finder) => {
                 let mut lookup = finder.look_up(cache, scratch);
@@ -53,12 +57,23 @@ impl<'a> Compile<'a> {
                     }
                     (Some(_), None) => lookup = finder.build_now(cache, scratch).unwrap_or(lookup),
                 }
-                (Some(finder), Choice::of(cache, &pass, lookup))
+                skipped = mem::take(&mut lookup.skipped);
+                (Some(finder), lookup.into())
             }
             Err(reason) => (None, Choice::None(reason)),
         };
         let undefined = BTreeSet::new();
-        Ok(Self { pass, workspace, finder, choice, demand, undefined, ir_omits_checkout: false })
+        Ok(Self {
+            pass,
+            workspace,
+            finder,
+            choice,
+            skipped,
+            demand,
+            undefined,
+            ir_omits_checkout: false,
+            error_lock: None,
+        })
     }
 
     /// Keeps the records from which later passes choose their preambles.
@@ -76,16 +91,25 @@ impl<'a> Compile<'a> {
                         preamble.backoff_key(cache, pass),
                         reason.clone(),
                     );
+                    finder.record_parse(cache, &done.observations, None);
                 }
             }
-            Choice::Skipped(preamble, backoff) => {
-                backoff.record_skip(cache, preamble.backoff_key(cache, pass));
-            }
             Choice::None(_) => finder.record_parse(cache, &done.observations, None),
+        }
+        for (key, backoff) in &mut self.skipped {
+            backoff.record_skip(cache, *key);
         }
         if let Some(demand) = self.demand.take() {
             demand.after_success(cache, finder);
         }
+    }
+
+    /// An error is usually in every pass of the source, and the first that fails ends the others.
+    /// So they run plainly one at a time, as with Clang, and do not slow that one down.
+    fn wait_for_other_passes_with_errors(&self) -> io::Result<File> {
+        let source = Digest::of(self.pass.source.as_os_str().as_encoded_bytes());
+        let lock = File::create(self.pass.job.private.join(format!("{source}.lock")))?;
+        lock.lock().map(|()| lock)
     }
 
     /// Returns whether there was a preamble to decline.
@@ -105,7 +129,7 @@ impl Strategy for Compile<'_> {
         let (preamble, undefined) = match &mut self.choice {
             Choice::Use(preamble) => (Some(&mut **preamble), None),
             Choice::Declined(..) => (None, Some(&mut self.undefined)),
-            Choice::Skipped(..) | Choice::None(_) => (None, None),
+            Choice::None(_) => (None, None),
         };
         let attempt = Attempt {
             pass: &self.pass,
@@ -120,6 +144,12 @@ impl Strategy for Compile<'_> {
             Outcome::Done { done, ir_omits_checkout } => {
                 self.ir_omits_checkout = ir_omits_checkout;
                 Next::Finish(done)
+            }
+            Outcome::Error => {
+                self.decline_preamble(Decline::Failed);
+                context.cache.count_loss("preamble", started.elapsed());
+                self.error_lock = self.wait_for_other_passes_with_errors().ok();
+                Next::TryAgain
             }
             Outcome::RemoteFailed => Next::TryAgain,
             Outcome::MayDiffer(reason) => {

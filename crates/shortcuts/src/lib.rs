@@ -60,7 +60,7 @@ pub fn explain(cache: &mut Cache, job: &ResolvedJob) -> Option<String> {
         let workspace = Workspace::new(&pass, &job.task())?;
         let finder = workspace.finder(&pass, *preambles)?;
         let lookup = finder.look_up(cache, workspace.scratch.path());
-        Ok(Choice::of(cache, &pass, lookup))
+        Ok(lookup.into())
     });
     Some(choice.unwrap_or_else(Choice::None).to_string())
 }

@@ -42,6 +42,8 @@ pub(super) enum Outcome {
     },
     /// The result may not be the plain pass's. The reason counts only if there was a preamble.
     MayDiffer(Decline),
+    /// A pass from a preamble reported an error, whose text may not be the plain pass's.
+    Error,
     /// The cluster gave no result. The same attempt will now run locally.
     RemoteFailed,
 }
@@ -246,7 +248,10 @@ impl Attempt<'_> {
         let is_ordinary = run.output.status.code() == Some(1)
             && !LLVM_ERRORS.iter().any(|text| run.output.stderr.contains_str(text));
         let was_killed = run.output.status.signal() == Some(libc::SIGKILL);
-        if !(was_killed || is_ordinary && self.preamble.is_none()) {
+        if is_ordinary && self.preamble.is_some() {
+            return Outcome::Error;
+        }
+        if !was_killed && !is_ordinary {
             return Outcome::MayDiffer(Decline::Failed);
         }
         let done = Done { took_shortcut: self.ir_dump.is_some(), ..run.into() };

@@ -2,31 +2,39 @@
 
 use anyhow::Result;
 use offcc_formats::Region;
-use offcc_formats::bitcode::stream::{Cursor, Record, Writer};
+use offcc_formats::bitcode::stream::Writer;
 
 use super::tables::Tables;
 use super::{APPENDIX_BLOCK, unknown_layout};
 
-/// For each of `ids`, `write` gets its position among them and its old record, and writes the new ones.
-pub(super) fn replace_records(
-    file: &mut Vec<u8>,
-    ids: impl Iterator<Item = u64>,
-    mut write: impl FnMut(usize, Record, &mut Writer),
-) -> Result<()> {
-    let tables = Tables::read(Region::new(file))?;
-    let block = tables.declarations.ok_or_else(unknown_layout)?;
-    let (cursor, (mut writer, _)) = (Cursor::new(block)?, Writer::like(block)?);
-    // A block's header takes two words.
-    let appendix = (file.len() as u64 + 8 - block.body.offset()) * 8;
-    let mut positions = Vec::new();
-    for (number, id) in ids.enumerate() {
-        let position = tables.record_position(id).ok_or_else(unknown_layout)?;
-        positions.push((tables.record_position_at(id), appendix + writer.position()));
-        write(number, cursor.record_at(position)?.ok_or_else(unknown_layout)?.0, &mut writer);
+/// A block after the others, which Clang reads only where a table of offsets points into it.
+pub(super) struct Appendix {
+    pub(super) writer: Writer,
+    /// Its first bit, counted from the start of the block of declarations.
+    start: u64,
+    /// For each new record, the byte of the file that stores its position, and that position.
+    positions: Vec<(usize, u64)>,
+}
+
+impl Appendix {
+    pub(super) fn new(file: Region, tables: &Tables) -> Result<Self> {
+        let declarations = tables.declarations.ok_or_else(unknown_layout)?;
+        // A block's header takes two words.
+        let start = (file.size() + 8 - declarations.body.offset()) * 8;
+        Ok(Self { writer: Writer::like(declarations)?.0, start, positions: Vec::new() })
     }
-    for (at, position) in positions {
-        file[at..at + 8].copy_from_slice(&position.to_le_bytes());
+
+    /// Makes the next record that of the declaration `id`.
+    pub(super) fn begin_declaration(&mut self, tables: &Tables, id: u64) -> Result<()> {
+        let at = tables.record_position_at(id).ok_or_else(unknown_layout)?;
+        self.positions.push((at, self.start + self.writer.position()));
+        Ok(())
     }
-    file.extend(writer.into_block(APPENDIX_BLOCK));
-    Ok(())
+
+    pub(super) fn add_to(self, file: &mut Vec<u8>) {
+        for (at, position) in self.positions {
+            file[at..at + 8].copy_from_slice(&position.to_le_bytes());
+        }
+        file.extend(self.writer.into_block(APPENDIX_BLOCK));
+    }
 }

@@ -5,7 +5,7 @@ use anyhow::Result;
 use offcc_formats::Region;
 use offcc_formats::bitcode::stream::Writer;
 
-use super::appendix::replace_records;
+use super::appendix::Appendix;
 use super::model::{Model, Statements};
 use super::tables::Tables;
 use super::{append_to_ast_block, unknown_layout};
@@ -37,11 +37,17 @@ pub fn add_imports(file: &mut Vec<u8>, imports: &[Import]) -> Result<()> {
     }
     let mut modules = modules_for(imports).ok_or_else(unknown_layout)?;
     append_to_ast_block(file, |writer| writer.block(SUBMODULE_BLOCK, &mut modules))?;
-    replace_records(file, imports.iter().map(|it| it.id), |number, empty, writer| {
+    let tables = Tables::read(Region::new(file))?;
+    let mut appendix = Appendix::new(Region::new(file), &tables)?;
+    for (module, import) in (1..).zip(imports) {
+        let empty = tables.record(import.id)?;
+        appendix.begin_declaration(&tables, import.id)?;
         // The module is followed by a flag, a location, and the number of locations.
-        let numbers = [&empty.numbers[..], &[number as u64 + 1, 0, 0, 1]].concat();
-        writer.plain_record(empty.code - IMPORT_BEFORE_EMPTY, &numbers);
-    })
+        let numbers = [&empty.numbers[..], &[module, 0, 0, 1]].concat();
+        appendix.writer.plain_record(empty.code - IMPORT_BEFORE_EMPTY, &numbers);
+    }
+    appendix.add_to(file);
+    Ok(())
 }
 
 /// Makes Clang load `declarations`, and so hand them over in order, when it loads the body of
@@ -53,11 +59,15 @@ pub fn load_with_body(
     function: u64,
     declarations: &[u64],
 ) -> Result<()> {
-    let statements = Statements::of(&Tables::read(Region::new(file))?, model)?;
-    replace_records(file, [function].into_iter(), |_, old, writer| {
-        writer.plain_record(old.code, &old.numbers);
-        statements.write_body(writer, declarations);
-    })
+    let tables = Tables::read(Region::new(file))?;
+    let (statements, old) = (Statements::of(&tables, model)?, tables.record(function)?);
+    let mut appendix = Appendix::new(Region::new(file), &tables)?;
+    appendix.begin_declaration(&tables, function)?;
+    appendix.writer.plain_record(old.code, &old.numbers);
+    statements.write_declaration(&mut appendix.writer, declarations);
+    statements.end_body(&mut appendix.writer, 1);
+    appendix.add_to(file);
+    Ok(())
 }
 
 fn modules_for(imports: &[Import]) -> Option<Writer> {

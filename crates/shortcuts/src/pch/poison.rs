@@ -3,12 +3,14 @@
 //! Clang loads each declaration, function body and initialiser only when it needs it. So a compile
 //! that succeeds from the poisoned file has not depended on any of those parts.
 
+use std::collections::{BTreeSet, HashSet};
 use std::ops::Range;
 
 use anyhow::Result;
 use offcc_formats::Region;
 use offcc_formats::bitcode::stream::{Cursor, Writer};
 
+use super::appendix::Appendix;
 use super::model::{Model, Statements};
 use super::tables::Tables;
 use super::unknown_layout;
@@ -17,8 +19,10 @@ use super::unknown_layout;
 pub struct Parts {
     /// Declarations that must not be loaded at all.
     pub declarations: Vec<u64>,
-    /// Functions whose bodies must not be used.
-    pub functions: Vec<u64>,
+    /// Functions whose bodies must not be walked or compiled. Constant expressions may call most.
+    pub functions: BTreeSet<u64>,
+    /// Those of them whose body may seem to have statements even if it has none.
+    pub may_grow: HashSet<u64>,
     /// Variables whose initialisers must not be used.
     pub variables: Vec<u64>,
 }
@@ -26,64 +30,92 @@ pub struct Parts {
 /// Poisons `parts`.
 ///
 /// The record of `inner` is damaged, which stops Clang at once, where a damaged statement would crash
-/// it later. An initialiser is then made to declare `inner`. A function gets the body of the model:
-/// Clang loads a body for any call that it parses, but the initialiser of `outer` only when it walks,
-/// evaluates or compiles that body.
-pub fn poison(file: &mut [u8], model: Model, parts: &Parts) -> Result<()> {
+/// it later. An initialiser is then made to declare `inner`. A function's body gets the model's in
+/// front of it: Clang loads a body for any call that it parses, but the initialiser of `outer` only
+/// when it walks or compiles that body.
+pub fn poison(file: &mut Vec<u8>, model: Model, parts: &Parts) -> Result<()> {
     let whole = Region::new(file);
     let tables = Tables::read(whole)?;
     let block = tables.declarations.ok_or_else(unknown_layout)?;
-    let cursor = Cursor::new(block)?;
+    let (cursor, statements) = (Cursor::new(block)?, Statements::of(&tables, model)?);
     let position = |id| tables.record_position(id).ok_or_else(unknown_layout);
+    let positions = BTreeSet::from_iter(tables.record_positions());
 
-    let statements = Statements::of(&tables, model)?;
     let writer = || Writer::like(block).map(|(writer, _)| writer);
-    let (mut damage, mut fatal_statement, mut model_body) = (writer()?, writer()?, writer()?);
+    let (mut damage, mut fatal_statement, mut fatal_body) = (writer()?, writer()?, writer()?);
     damage.end_mark();
     statements.write_declaration(&mut fatal_statement, &[model.inner]);
-    statements.write_body(&mut model_body, &[statements.outer]);
+    statements.write_declaration(&mut fatal_body, &[statements.outer]);
+    statements.end_body(&mut fatal_body, 1);
 
+    let mut appendix = Appendix::new(whole, &tables)?;
     let mut edits = vec![(position(model.inner)?, &damage)];
     for &id in &parts.declarations {
         edits.push((position(id)?, &damage));
     }
-    let definitions = parts.functions.iter().map(|id| (id, true));
-    for (&id, is_function) in definitions.chain(parts.variables.iter().map(|id| (id, false))) {
-        let last = last_statement(&cursor, position(id)?, statements.stop)?.unwrap_or_default();
-        let fits = |bits: &Writer| bits.position() <= last.bits.end - last.bits.start;
+    let functions = parts.functions.iter().filter(|id| !parts.declarations.contains(id));
+    let variables = parts.variables.iter().map(|id| (id, false));
+    for (&id, is_function) in functions.map(|id| (id, true)).chain(variables) {
+        let own = position(id)?;
+        let last = last_statement(&cursor, own, statements.stop)?.unwrap_or_default();
         // Clang can test whether a body is empty without walking it, so an empty one needs the
         // stronger poison.
-        let is_empty_body = last.records == 1;
-        edits.push(if is_function && !is_empty_body && fits(&model_body) {
-            (last.bits.start, &model_body)
+        let may_grow =
+            is_function && (last.records > 1 || last.records == 1 && parts.may_grow.contains(&id));
+        // The record points back to others by their distance. All lie after the last declaration.
+        let start = positions.range(..own).next_back().copied().unwrap_or(own);
+        if may_grow && can_move(&cursor, start..last.bits.end, &statements)? {
+            let bytes = block.body.bytes();
+            appendix.writer.align_like(start);
+            appendix.writer.copy_from(bytes, start..own);
+            appendix.begin_declaration(&tables, id)?;
+            appendix.writer.copy_from(bytes, own..last.bits.end);
+            appendix.writer.copy_from(bytes, statements.body.clone());
+            statements.end_body(&mut appendix.writer, 2);
+            continue;
+        }
+        let fits = |bits: &Writer| bits.position() <= last.bits.end - last.bits.start;
+        edits.push(if may_grow && fits(&fatal_body) {
+            (last.bits.start, &fatal_body)
         } else if fits(&fatal_statement) {
             (last.bits.start, &fatal_statement)
         } else {
-            (position(id)?, &damage)
+            (own, &damage)
         });
     }
     let block_start = block.body.offset() * 8;
     for (position, bits) in edits {
         bits.copy_into(file, block_start + position);
     }
+    appendix.add_to(file);
     Ok(())
 }
 
+/// Whether the records in `bits` mean the same at another position.
+fn can_move(cursor: &Cursor, mut bits: Range<u64>, statements: &Statements) -> Result<bool> {
+    while !bits.is_empty() {
+        match cursor.record_at(bits.start)? {
+            Some((record, next)) if !statements.is_reference(record.code) => bits.start = next,
+            _ => return Ok(false),
+        }
+    }
+    Ok(true)
+}
+
+/// A statement without the `STMT_STOP` that follows it.
 #[derive(Default)]
 struct Statement {
     bits: Range<u64>,
-    /// The number of records, without the final `STMT_STOP`.
     records: usize,
 }
 
-/// The last statement of the declaration at `position`, which is its body or initialiser. A statement
-/// is a series of records that ends with `stop`, the lowest of their codes.
+/// The last statement of the declaration at `position`, which is its body or initialiser.
 fn last_statement(cursor: &Cursor, position: u64, stop: u64) -> Result<Option<Statement>> {
     let Some((_, mut start)) = cursor.record_at(position)? else { return Ok(None) };
     let (mut last, mut next, mut records) = (None, start, 0);
     while let Some((record, end)) = cursor.record_at(next)?.filter(|(it, _)| it.code >= stop) {
         if record.code == stop {
-            last = Some(Statement { bits: start..end, records });
+            last = Some(Statement { bits: start..next, records });
             (start, records) = (end, 0);
         } else {
             records += 1;

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use offcc_formats::Region;
-use offcc_formats::bitcode::stream::{self, Block, BlockInfo, Item, Record};
+use offcc_formats::bitcode::stream::{self, Block, BlockInfo, Cursor, Item, Record};
 
 use super::{MAGIC, unknown_layout};
 
@@ -99,9 +99,21 @@ impl<'a> Tables<'a> {
         Some(u64::from_le_bytes(*self.row(id)?.last_chunk()?))
     }
 
-    /// The byte of the file at which that position is stored, for an `id` that has one.
-    pub(super) fn record_position_at(&self, id: u64) -> usize {
-        self.offsets.offset() as usize + (id - self.top_level.0) as usize * ROW + 8
+    pub(super) fn record(&self, id: u64) -> Result<Record<'a>> {
+        let (block, position) =
+            self.declarations.zip(self.record_position(id)).ok_or_else(unknown_layout)?;
+        Ok(Cursor::new(block)?.record_at(position)?.ok_or_else(unknown_layout)?.0)
+    }
+
+    pub(super) fn record_positions(&self) -> impl Iterator<Item = u64> {
+        let rows = self.offsets.bytes().chunks_exact(ROW);
+        rows.filter_map(|row| Some(u64::from_le_bytes(*row.last_chunk()?)))
+    }
+
+    /// The byte of the file that stores the position of the record of `id`.
+    pub(super) fn record_position_at(&self, id: u64) -> Option<usize> {
+        let row = self.row(id).map(|_| (id - self.top_level.0) as usize)?;
+        Some(self.offsets.offset() as usize + row * ROW + 8)
     }
 
     fn row(&self, id: u64) -> Option<&[u8]> {

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use bstr::ByteSlice;
 use foldhash::{HashMap, HashMapExt};
 
-use super::words::is_in_word;
+use super::words::{self, is_in_word};
 
 const IMPORTED: &[u8] = b" imported";
 const FUNCTIONS: [&str; 5] = [
@@ -117,6 +117,11 @@ impl<'a> Node<'a> {
         self.at
     }
 
+    /// The position after its last descendant.
+    pub(super) fn end(self) -> usize {
+        self.line().end
+    }
+
     pub(super) fn kind(self) -> &'a [u8] {
         self.line().kind
     }
@@ -211,7 +216,9 @@ impl<'a> Node<'a> {
     /// the rest.
     fn parts(self) -> [&'a [u8]; 3] {
         let text = self.split_at_location().map_or(self.text(), |(_, rest)| rest);
-        match text.find(" '").zip(text.rfind_byte(b'\'')) {
+        // A base class's line has nothing before its type.
+        let first = if text.starts_with(b"'") { Some(0) } else { text.find(" '") };
+        match first.zip(text.rfind_byte(b'\'')) {
             Some((first, last)) => [&text[..first], &text[first..=last], &text[last + 1..]],
             None => [text, b"", b""],
         }
@@ -236,6 +243,11 @@ impl<'a> Node<'a> {
         // For a declaration without a name, the last word is a flag.
         let is_flag = self.is("DecompositionDecl") || [&b"used"[..], b"implicit"].contains(&last);
         (!name.is_empty() && !is_flag && name.iter().all(is_in_word)).then_some(name)
+    }
+
+    /// The flags and the name of any kind of declaration.
+    pub(super) fn words_before_type(self) -> impl Iterator<Item = &'a [u8]> {
+        words::of(self.parts()[0])
     }
 
     /// A class definition's name, if it has one.

@@ -12,13 +12,12 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use bstr::ByteSlice;
 use foldhash::{HashMap, HashSet};
-use offcc_cc1::Meaning;
 
 use super::ast::{Ast, Node};
 use super::debug_info::{self, DebugInfo};
 use super::deferred::{Deferred, Origin, Target};
 use super::variables::{self, LazyVariables};
-use super::{constants, private_fields, prune, unnamed};
+use super::{constants, constructors, private_fields, prune, suppressed, unnamed};
 use crate::pass::Pass;
 use crate::pch::{self, Lists, Model, Parts};
 
@@ -55,7 +54,9 @@ pub(super) fn epilogue(pass: &Pass) -> String {
     format!(
         "#pragma clang diagnostic push
         #pragma clang diagnostic ignored \"-Weverything\"
-        static __inline__ {both} void {MODEL}(void) {{ int __offcc_outer = ({{ int {INNER}; 0; }}); }}
+        static __inline__ {both} void {MODEL}(void) {{
+            if (0) {{ int __offcc_outer = ({{ int {INNER}; 0; }}); }}
+        }}
         static __inline__ {both} void {CALLER}(void) {{ if (0) {MODEL}(); }}
         {}{}
         #pragma clang diagnostic pop\n",
@@ -84,8 +85,10 @@ pub(super) fn audit(
 ) -> Result<Findings> {
     check_attributes(ast)?;
     check_defaulted_members(ast)?;
+    let instances = suppressed::instances(ast, pass, warnings);
+    let mut declarations = with_suppressed_warnings(file, instances, pass)?;
     if private_fields::may_be_reported(pass, warnings) {
-        check_private_fields(file, ast, pass)?;
+        declarations.extend(members_that_complete_classes(file, ast, pass)?);
     }
     let mut lists = Lists::read(file).context(UNKNOWN_LAYOUT)?;
     let eager: HashSet<_> = lists.eager.iter().copied().collect();
@@ -101,7 +104,6 @@ pub(super) fn audit(
     definitions.extend(unnamed::numbered_by_use(ast).filter(is_lazy).filter_map(Node::id));
     let variables =
         Vec::from_iter(constants::evaluated_too_early(ast).into_iter().filter_map(Node::id));
-    let declarations = with_suppressed_warnings(file, ast, pass)?;
 
     let model = Model { function: ast.id_of(MODEL)?, inner: ast.id_of(INNER)? };
     let caller = ast.id_of(CALLER)?;
@@ -117,7 +119,12 @@ pub(super) fn audit(
     if let Some(debug_info) = &debug_info {
         debug_info.write(file, ast, model).context(UNKNOWN_LAYOUT)?;
     }
-    let parts = Parts { declarations, functions: definitions.into_iter().collect(), variables };
+    let parts = Parts {
+        declarations,
+        functions: definitions,
+        may_grow: constructors::never_empty(ast),
+        variables,
+    };
     pch::poison(file, model, &parts).context(UNKNOWN_LAYOUT)?;
     Ok(Findings {
         lazy_variables: LazyVariables::new(&lazy, &of_host_code),
@@ -149,13 +156,8 @@ fn check_defaulted_members(ast: &Ast) -> Result<()> {
     Ok(())
 }
 
-/// The specialisations of the user's function templates that were deduced but not chosen. A warning
-/// about such a signature waits in `SuppressedDiagnostics` for its first use, and is not saved.
-fn with_suppressed_warnings(file: &[u8], ast: &Ast, pass: &Pass) -> Result<Vec<u64>> {
-    let is_instance = |it: &Node| it.parent().is("FunctionTemplateDecl") && !it.is_in_template();
-    let is_chosen = |it: &Node| it.is_marked("used") || it.is_marked("referenced");
-    let functions = ast.nodes().filter(|it| it.is_function() && !pass.has(Meaning::NoWarnings));
-    let instances = Vec::from_iter(functions.filter(|it| is_instance(it) && !is_chosen(it)));
+/// Those of [`suppressed::instances`] whose warnings would be shown.
+fn with_suppressed_warnings(file: &[u8], instances: Vec<Node>, pass: &Pass) -> Result<Vec<u64>> {
     let headers = system_headers(file, &instances, |it| it.children().collect())?;
     let shown =
         instances.into_iter().zip(headers).filter(|(_, header)| shows_warnings(header, pass));
@@ -166,16 +168,25 @@ fn shows_warnings(system_header: &Option<PathBuf>, pass: &Pass) -> bool {
     system_header.is_none() || pass.shows_system_warnings()
 }
 
-fn check_private_fields(file: &[u8], ast: &Ast, pass: &Pass) -> Result<()> {
+/// For each class with an unused private field, a member that a source must define before Clang
+/// would report that field.
+fn members_that_complete_classes(file: &[u8], ast: &Ast, pass: &Pass) -> Result<Vec<u64>> {
     // If a field's name comes from a macro, its class or namespace shows which header it is in.
     let fields = private_fields::unused(ast);
     let headers = system_headers(file, &fields, |it| it.ancestors().collect())?;
-    let shown = fields.iter().zip(&headers).find(|(_, header)| shows_warnings(header, pass));
-    if let Some((field, _)) = shown {
-        let name = field.name().unwrap_or_default().as_bstr();
-        bail!("-Wunused-private-field may report the private field '{name}' of its headers");
-    }
-    Ok(())
+    let shown = fields.iter().zip(&headers).filter(|(_, header)| shows_warnings(header, pass));
+    let defined = private_fields::defined_members(ast);
+    let member = |field: &Node| {
+        private_fields::undefined_member(field.parent(), &defined).and_then(Node::id).with_context(
+            || {
+                let name = field.name().unwrap_or_default().as_bstr();
+                format!(
+                    "-Wunused-private-field may report the private field '{name}' of its headers"
+                )
+            },
+        )
+    };
+    shown.map(|(field, _)| member(field)).collect()
 }
 
 /// The system header that holds each of `declarations`, or `None` for the user's files. If a name

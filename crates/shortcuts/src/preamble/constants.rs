@@ -24,7 +24,7 @@ pub(super) fn evaluated_too_early<'a>(ast: &'a Ast) -> Vec<Node<'a>> {
             let is_unparsed =
                 used.is_function() && class.is_some() && outermost_class(used) == class;
             let ready_at = constants.ready_at.get(&used.index());
-            ready_at.is_some_and(|&position| is_unparsed || position > variable.index())
+            ready_at.is_some_and(|&position| is_unparsed || position >= variable.end())
         })
     };
     variables.filter(is_too_early).collect()
@@ -45,15 +45,22 @@ impl<'a> Constants<'a> {
         let late_templates = ast.nodes().filter(|&it| {
             it.is_function() && it.is_in_template() && it.has_body() && it.canonical() != it
         });
-        let late_templates: HashMap<_, _> =
-            late_templates.map(|it| (it.name(), it.index())).collect();
+        let (mut late_by_name, mut late_by_pattern) = (HashMap::default(), HashMap::default());
+        for definition in late_templates {
+            late_by_name.insert(definition.name(), definition.index());
+            late_by_pattern.insert(definition.canonical().index(), definition.index());
+        }
         let mut bodies = Vec::new();
         for constant in ast.nodes().filter(|&it| is_constant(it) && !it.is_in_template()) {
             let ready_at = this.ready_at.entry(constant.canonical().index()).or_insert(NEVER);
             if constant.has_body() || constant.has_initialiser() {
                 let is_first_declaration = constant.canonical() == constant;
                 let position = if is_in_instance(constant) {
-                    late_templates.get(&constant.name()).copied().unwrap_or(0)
+                    let late = match pattern_outside_classes(constant) {
+                        Some(pattern) => late_by_pattern.get(&pattern.canonical().index()),
+                        None => late_by_name.get(&constant.name()),
+                    };
+                    late.copied().unwrap_or(0)
                 } else if is_first_declaration && outermost_class(constant).is_none() {
                     // Outside a class, nothing can use a name before its first declaration.
                     0
@@ -136,6 +143,14 @@ fn is_evaluated_once(node: Node) -> bool {
 fn is_const(variable: Node) -> bool {
     let type_ = variable.quoted();
     words::of(type_).any(|word| word == b"const") || type_.contains(&b'&')
+}
+
+/// The function that `instance` is made from, if the dump shows that. It does not for a member of a
+/// class template, or for a friend.
+fn pattern_outside_classes(instance: Node) -> Option<Node> {
+    let template = Some(instance.parent()).filter(|it| it.is("FunctionTemplateDecl"))?;
+    let is_free = template.ancestors().all(|it| it.is_any(&["NamespaceDecl", "LinkageSpecDecl"]));
+    template.children().find(|it| it.is_function()).filter(|_| is_free)
 }
 
 fn is_in_instance(declaration: Node) -> bool {

@@ -78,6 +78,8 @@ pub(super) struct Deferred<'a> {
     foreign_constructors: Vec<(Option<&'a [u8]>, &'a [u8])>,
     /// The used destructors and member `operator delete`s that belong to the other side.
     foreign_destructors: Vec<Node<'a>>,
+    /// The names of the classes that have a virtual base, which they destroy however indirect it is.
+    virtual_heirs: HashSet<&'a [u8]>,
     /// Whether the headers use a global `operator delete` that only the other side has.
     has_foreign_delete: bool,
 }
@@ -97,6 +99,7 @@ impl<'a> Deferred<'a> {
             },
             foreign_constructors: Vec::new(),
             foreign_destructors: Vec::new(),
+            virtual_heirs: virtual_heirs(ast),
             has_foreign_delete: false,
         };
         this.find_other_sides_functions(ast);
@@ -174,12 +177,14 @@ impl<'a> Deferred<'a> {
                 || optional_types.iter().any(|it| node.quoted().contains_str(it));
             !is_one_sided && (self.is_unsupported(node, origin) || has_optional_type())
         };
+        // A trivial function calls only such ones, and the audit refuses any for one side alone.
+        let has_calls = self.is_cuda_or_hip && !function.has_flag("trivial");
         self.may_capture_host_memory(function)
-            || self.is_cuda_or_hip && self.may_destroy_members_of_other_side(function)
+            || has_calls && self.may_destroy_members_of_other_side(function)
             || is_unsupported(function)
             || own_nodes(function).any(|node| {
                 is_unsupported(node)
-                    || self.is_cuda_or_hip && self.uses_other_side(node) && !is_unevaluated(node)
+                    || has_calls && self.uses_other_side(node) && !is_unevaluated(node)
             })
     }
 
@@ -201,8 +206,27 @@ impl<'a> Deferred<'a> {
         // A class with a trivial destructor has only such members.
         let may_belong_to_member =
             |destructor: &Node| destructor.has_flag("trivial") || !is_trivial();
+        let destructors = || self.foreign_destructors.iter().copied().filter(may_belong_to_member);
+        let may_be_foreign = |part: Node| {
+            let (type_, name) = (part.signature(), class_name(part.signature()));
+            let is_pointer = type_.trim_end_with(char::is_alphabetic).ends_with(b"*");
+            let has_virtual_base =
+                is_base(part) && name.is_some_and(|it| self.virtual_heirs.contains(it));
+            let may_be = |it| name_of_class(it).zip(name).is_none_or(|(a, b)| a == b);
+            !is_pointer
+                && !type_.ends_with(b"&")
+                && !is_anonymous_union(part)
+                && (has_virtual_base || destructors().any(may_be))
+        };
+        // A deleting destructor calls `operator delete`, which may be inherited.
+        let may_delete = || destructors().any(|it| it.is("CXXMethodDecl"));
+        let has_foreign_part = |class: Node| {
+            let mut parts = class.children().filter(|&it| it.is("FieldDecl") || is_base(it));
+            may_delete() || parts.any(may_be_foreign)
+        };
         function.is_any(&["CXXConstructorDecl", "CXXDestructorDecl"])
-            && self.foreign_destructors.iter().any(may_belong_to_member)
+            && destructors().next().is_some()
+            && class_of(function).is_none_or(has_foreign_part)
     }
 
     fn uses_other_side(&self, node: Node) -> bool {
@@ -295,6 +319,31 @@ pub(super) fn own_nodes(function: Node) -> impl Iterator<Item = Node> {
     // The dump shows a lambda's body in its class, and then again.
     let is_repeat = |node: Node| node.is("CompoundStmt") && node.parent().is("LambdaExpr");
     function.descendants(move |node| !node.is_function() && !is_repeat(node))
+}
+
+fn is_base(node: Node) -> bool {
+    node.is_any(&["public", "protected", "private", "virtual"])
+}
+
+/// Such a member is never destroyed.
+fn is_anonymous_union(field: Node) -> bool {
+    let previous = field.parent().children().take_while(|it| *it != field).last();
+    field.is_marked("implicit") && previous.is_some_and(|it| it.is_marked("union"))
+}
+
+fn virtual_heirs<'a>(ast: &'a Ast) -> HashSet<&'a [u8]> {
+    let mut bases = Vec::from_iter(ast.nodes().filter(|&it| is_base(it) && !it.is_in_template()));
+    let mut heirs = HashSet::default();
+    loop {
+        let inherits = |base: &mut Node| {
+            base.is("virtual") || class_name(base.signature()).is_none_or(|it| heirs.contains(it))
+        };
+        let new = Vec::from_iter(bases.extract_if(.., inherits));
+        if new.is_empty() {
+            return heirs;
+        }
+        heirs.extend(new.iter().map(|base| base.parent().class_name().unwrap_or(UNNAMED)));
+    }
 }
 
 /// The name of `member`'s class, as it appears in types. `None` if types may use a typedef's name.

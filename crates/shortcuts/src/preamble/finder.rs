@@ -20,7 +20,7 @@ use super::build::{self, Metadata};
 use super::compiler::{Compiler, HeadersChanged, cpu_time};
 use super::demand::{ParseHistory, Payback};
 use super::prefix::{self, Prefix};
-use super::{Preamble, synthetic};
+use super::{Backoff, Preamble, synthetic};
 use crate::pass::{Pass, is_bitcode};
 
 /// Part of every preamble's cache key. Change it when stored preambles or their records become
@@ -38,6 +38,9 @@ pub(crate) struct Lookup {
     pub(crate) stored: Option<Box<Preamble>>,
     /// Why there is none, as a clause.
     pub(crate) why_none: String,
+    /// The longer ones that this source has declined lately, so that trying them again would
+    /// probably waste time. Each comes with the name of its record.
+    pub(crate) skipped: Vec<(Digest, Backoff)>,
     /// The positions of the longer prefixes that have no entry, longest first.
     missing: Vec<usize>,
 }
@@ -86,14 +89,20 @@ impl<'a> Finder<'a> {
 
     /// Links the longest usable preamble into `scratch`.
     pub(crate) fn look_up(&self, cache: &mut Cache, scratch: &Path) -> Lookup {
-        let (mut missing, mut why_none) = (Vec::new(), None);
+        let (mut missing, mut skipped, mut why_none) = (Vec::new(), Vec::new(), None);
         for (position, prefix) in self.prefixes.iter().enumerate().rev() {
             let task = self.task(prefix, scratch);
             let entry = cache.find(&task).ok();
             match entry.and_then(|entry| self.load(cache, prefix, &task, &entry)) {
                 Some(Ok(mut stored)) => {
-                    stored.why_not_longer = why_none;
-                    return Lookup { stored: Some(stored), why_none: String::new(), missing };
+                    let key = stored.backoff_key(cache, &self.pass);
+                    let Some(backoff) = Backoff::current(cache, key) else {
+                        stored.why_not_longer = why_none;
+                        let (stored, why_none) = (Some(stored), String::new());
+                        return Lookup { stored, why_none, skipped, missing };
+                    };
+                    why_none = why_none.or_else(|| Some(format!("lately, {}", backoff.reason)));
+                    skipped.push((key, backoff));
                 }
                 Some(Err(reason)) => why_none = why_none.or(Some(reason)),
                 None => missing.push(position),
@@ -105,7 +114,7 @@ impl<'a> Finder<'a> {
             }
             "none yet; one is built after 100 KB of leading headers have been parsed twice".into()
         });
-        Lookup { stored: None, why_none, missing }
+        Lookup { stored: None, why_none, skipped, missing }
     }
 
     /// `None` unless a longer preamble than that of `lookup` is worth building.
@@ -154,7 +163,9 @@ impl<'a> Finder<'a> {
         lookup.missing.iter().map(|&position| &self.prefixes[position]).find_map(|prefix| {
             let history = ParseHistory::recall(cache, self.record_name(cache, "parses", prefix))?;
             let unpaid = Payback::setbacks(cache, self.record_name(cache, "payback", prefix));
-            let setbacks = self.refusals(cache, prefix).max(unpaid);
+            // A source that declines one preamble may well decline a shorter one.
+            let setbacks =
+                self.refusals(cache, prefix).max(unpaid).max(lookup.skipped.len() as u64);
             history.justifies_build(covered, setbacks).then_some((prefix, history))
         })
     }

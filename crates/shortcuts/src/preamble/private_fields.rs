@@ -35,22 +35,44 @@ pub(super) fn unused<'a>(ast: &'a Ast) -> Vec<Node<'a>> {
     };
     let used: HashSet<_> =
         ast.nodes().filter(is_use).filter_map(Node::referent).map(Node::index).collect();
-    let mut fields = Vec::new();
-    for class in ast.nodes().filter(|&it| is_parsed_class(it) && !has_template_friend(it)) {
-        let mut is_private = class.is_marked("class");
-        for member in class.children() {
-            if member.is("AccessSpecDecl") {
-                is_private = member.text().ends_with(b" private");
-            } else if member.is("FieldDecl")
-                && is_private
-                && !member.has_child("UnusedAttr")
-                && !used.contains(&member.index())
-            {
-                fields.push(member);
-            }
+    let classes = ast.nodes().filter(|&it| is_parsed_class(it) && !has_template_friend(it));
+    let fields = classes.flat_map(private_members).filter(|it| it.is("FieldDecl"));
+    fields.filter(|it| !it.has_child("UnusedAttr") && !used.contains(&it.index())).collect()
+}
+
+/// The positions of the first declarations of the member functions that have a definition.
+pub(super) fn defined_members(ast: &Ast) -> HashSet<usize> {
+    let is_defined = |it: &Node| it.has_body() || it.has_flag("default") || it.has_flag("delete");
+    let members = ast.nodes().filter(|it| it.is("CXXMethodDecl"));
+    members.filter(is_defined).map(|it| it.canonical().index()).collect()
+}
+
+/// A member function of `class` that is not among the `defined`, and that only its definition is
+/// likely to look up. So no header uses its name, and a private one is best.
+pub(super) fn undefined_member<'a>(class: Node<'a>, defined: &HashSet<usize>) -> Option<Node<'a>> {
+    let members = || class.children().filter(|it| it.is("CXXMethodDecl"));
+    let is_used = |it: Node| it.is_marked("used") || it.is_marked("referenced");
+    let used = HashSet::from_iter(members().filter(|&it| is_used(it)).map(Node::name));
+    let is_suitable = |it: &Node| {
+        !defined.contains(&it.index())
+            && !it.has_flag("pure")
+            && !it.has_flag("virtual")
+            && !it.has_child("AliasAttr")
+            && it.name().is_some()
+            && !used.contains(&it.name())
+    };
+    let private = private_members(class).filter(|it| it.is("CXXMethodDecl"));
+    private.chain(members()).find(is_suitable)
+}
+
+fn private_members(class: Node) -> impl Iterator<Item = Node> {
+    let mut is_private = class.is_marked("class");
+    class.children().filter(move |member| {
+        if member.is("AccessSpecDecl") {
+            is_private = member.text().ends_with(b" private");
         }
-    }
-    fields
+        is_private
+    })
 }
 
 /// Clang adds only parsed fields to `UnusedPrivateFields`, and none of an instantiation.

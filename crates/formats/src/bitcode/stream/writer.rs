@@ -1,5 +1,7 @@
 //! Writes records that a reader of an existing block can be pointed at.
 
+use std::ops::Range;
+
 use super::cursor::DEFINE_ABBREVIATION;
 use super::{Abbreviation, Block, BlockInfo, Cursor, FIRST_ABBREVIATION, Operand, PLAIN_RECORD};
 use crate::Result;
@@ -85,6 +87,18 @@ impl Writer {
             let byte = &mut file[(to / 8) as usize];
             *byte = *byte & !(1 << (to % 8)) | bit << (to % 8);
         }
+    }
+
+    /// Writes the `bits` of `bytes` as they are.
+    pub fn copy_from(&mut self, bytes: &[u8], bits: Range<u64>) {
+        for bit in bits {
+            self.fixed((bytes[(bit / 8) as usize] >> (bit % 8)).into(), 1);
+        }
+    }
+
+    /// Skips to the same bit of a word as `position`. Blobs that are copied from there stay aligned.
+    pub fn align_like(&mut self, position: u64) {
+        self.fixed(0, (position.wrapping_sub(self.position) % 32) as u32);
     }
 
     pub fn position(&self) -> u64 {
