@@ -7,6 +7,7 @@ mod accesses;
 mod calls;
 mod clock;
 mod listener;
+mod listings;
 mod supervisor;
 
 use std::ffi::OsString;
@@ -237,6 +238,21 @@ mod tests {
             let run = paused.resume(&mut cache).unwrap();
             assert_eq!(run.observations.uncacheable, is_edited.then_some(reason));
         }
+    }
+
+    #[test]
+    fn listings_stand_for_very_many_absent_names() {
+        // The toolchain's folder has not changed lately, as a new one would have.
+        let settled = Path::new(env!("CARGO")).parent().unwrap();
+        let root = tempfile::tempdir().unwrap();
+        let cache = Cache::new(CacheConfig::for_test(&root.path().join("cache"), root.path()));
+        let task = Task::new("test", &root.path().join("private"), Vec::new());
+        let mut paths = Vec::from_iter((0..60_000).map(|n| settled.join(format!("{n}.h"))));
+        paths.extend([env!("CARGO").into(), root.path().join("a.h"), root.path().join("b.h")]);
+        let observed = cache.observe_probes(&task, paths.iter().map(PathBuf::as_path));
+        let last = Vec::from_iter(observed.conditions[50_001..].iter().map(|it| it.path()));
+        assert_eq!(last, [settled, &paths[60_000], &paths[60_001], &paths[60_002]]);
+        assert!(matches!(observed.conditions[50_001].state, crate::condition::State::Listing(..)));
     }
 
     #[test]

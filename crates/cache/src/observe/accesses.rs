@@ -10,6 +10,7 @@ use bstr::ByteSlice;
 use foldhash::{HashMap, HashSet};
 
 use super::clock::is_zone_file;
+use super::listings::Listings;
 use crate::condition::{Contents, State};
 use crate::files::{FileKind, Status};
 use crate::manifest::KnownDigests;
@@ -43,6 +44,7 @@ pub(super) struct Accesses<'a> {
     working_dir: PathBuf,
     all: Vec<Access>,
     positions: HashMap<(Vec<u8>, AccessKind), usize>,
+    listings: Listings,
     has_started: bool,
     /// Describes the first action of the tool whose effect cannot be observed.
     unobservable: Option<String>,
@@ -60,6 +62,7 @@ impl<'a> Accesses<'a> {
             working_dir: config.working_dir.clone(),
             all: Vec::new(),
             positions: HashMap::default(),
+            listings: Listings::default(),
             has_started: false,
             unobservable: None,
             side_output: None,
@@ -70,6 +73,7 @@ impl<'a> Accesses<'a> {
     /// Returns the number of accesses so far. Later accesses to the same paths are recorded again.
     pub(super) fn start_stage(&mut self) -> usize {
         self.positions.clear();
+        self.listings = Listings::default();
         self.all.len()
     }
 
@@ -113,7 +117,10 @@ impl<'a> Accesses<'a> {
         if name.starts_with(bytes_of(&self.task.private)) {
             return self.record_private_file(&path, kind);
         }
-        if is_machine_state(name) || kind != AccessKind::Read && path == self.working_dir {
+        if is_machine_state(name)
+            || kind != AccessKind::Read && path == self.working_dir
+            || self.listings.lack(name)
+        {
             return;
         }
         let status = Status::of(&path);
@@ -140,10 +147,17 @@ impl<'a> Accesses<'a> {
         };
         let unsettled = status.filter(|it| kind == AccessKind::Read && may_change_unseen(it));
         let early_digest = unsettled.and_then(|status| status.digest(&path, &self.store));
+        let is_absent = status.is_none() && kind != AccessKind::Link;
+        let to_list =
+            is_absent.then(|| self.listings.count_absent(name)).flatten().map(Path::to_owned);
         let access = Access { path, kind, status, early_digest };
         match self.all.get_mut(position) {
             Some(earlier) => *earlier = access,
             None => self.all.push(access),
+        }
+        if let Some(folder) = to_list {
+            self.record(folder.clone(), AccessKind::Read);
+            self.listings.read(&folder);
         }
     }
 
