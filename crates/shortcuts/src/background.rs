@@ -90,7 +90,7 @@ pub fn build_preamble<Permit: Send + 'static>(
         idle_lock.as_ref()?;
         Some(wait_for_turn()?)
     };
-    finder.build_longest_worthwhile(cache, workspace.scratch.path());
+    finder.build_longest_worthwhile(cache, workspace.scratch.path(), priority);
     Some(())
 }
 

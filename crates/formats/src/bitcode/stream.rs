@@ -159,13 +159,18 @@ impl<'a> Bits<'a> {
     }
 
     /// Reads up to 32 bits.
+    #[inline]
     fn fixed(&mut self, width: u32) -> Result<u64> {
         let (start, end) = (self.position, self.position + u64::from(width));
         if end > self.region.size() * 8 {
             return Err(self.error("a block ends too soon"));
         }
         self.position = end;
-        let word = self.region.field((start / 8) as usize, (end.div_ceil(8) - start / 8) as usize);
+        let first = (start / 8) as usize;
+        let word = match self.region.bytes()[first..].first_chunk() {
+            Some(bytes) => u64::from_le_bytes(*bytes),
+            None => self.region.field(first, end.div_ceil(8) as usize - first),
+        };
         Ok((word >> (start % 8)) & ((1 << width) - 1))
     }
 

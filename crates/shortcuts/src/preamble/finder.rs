@@ -119,7 +119,7 @@ impl<'a> Finder<'a> {
 
     /// `None` unless a longer preamble than that of `lookup` is worth building.
     pub(crate) fn priority_of_build(&self, cache: &mut Cache, lookup: &Lookup) -> Option<Priority> {
-        let (_, history) = self.longest_worthwhile(cache, lookup)?;
+        let (_, history) = self.longest_worthwhile(cache, lookup, Priority::Idle)?;
         let is_shared = history.has_source_other_than(self.source_id());
         Some(if is_shared { Priority::Normal } else { Priority::Idle })
     }
@@ -133,16 +133,23 @@ impl<'a> Finder<'a> {
     /// one, because a plain parse ends sooner than a wait for that.
     pub(crate) fn build_now(&self, cache: &mut Cache, scratch: &Path) -> Option<Lookup> {
         let _lock = cache.try_lock(self.lock_name(cache, Priority::Normal))?;
-        self.build_longest_worthwhile(cache, scratch);
+        self.build_longest_worthwhile(cache, scratch, Priority::Idle);
         Some(self.look_up(cache, scratch))
     }
 
     /// For the holder of the lock. It looks again, because the last holder may have built the same.
-    pub(crate) fn build_longest_worthwhile(&self, cache: &mut Cache, scratch: &Path) {
+    pub(crate) fn build_longest_worthwhile(
+        &self,
+        cache: &mut Cache,
+        scratch: &Path,
+        priority: Priority,
+    ) {
         // After a refusal, a shorter prefix with fewer macros and conditions may still be worthwhile.
         for _ in 0..MOST_BUILDS_IN_A_ROW {
             let lookup = self.look_up(cache, scratch);
-            let Some((prefix, _)) = self.longest_worthwhile(cache, &lookup) else { return };
+            let Some((prefix, _)) = self.longest_worthwhile(cache, &lookup, priority) else {
+                return;
+            };
             self.build(cache, prefix, &self.task(prefix, scratch), scratch);
             if self.refusals(cache, prefix) == 0 || prefix.without_includes().text.is_empty() {
                 return;
@@ -150,10 +157,12 @@ impl<'a> Finder<'a> {
         }
     }
 
+    /// Normal priority is only for a prefix that other sources have too.
     fn longest_worthwhile(
         &self,
         cache: &mut Cache,
         lookup: &Lookup,
+        priority: Priority,
     ) -> Option<(&Prefix, ParseHistory)> {
         if cache.config().size_limit < MIN_CACHE_SIZE {
             return None;
@@ -166,7 +175,9 @@ impl<'a> Finder<'a> {
             // A source that declines one preamble may well decline a shorter one.
             let setbacks =
                 self.refusals(cache, prefix).max(unpaid).max(lookup.skipped.len() as u64);
-            history.justifies_build(covered, setbacks).then_some((prefix, history))
+            let is_wanted =
+                priority == Priority::Idle || history.has_source_other_than(self.source_id());
+            (is_wanted && history.justifies_build(covered, setbacks)).then_some((prefix, history))
         })
     }
 
