@@ -116,6 +116,7 @@ fn openmp_with_make_as_compiler() {
 }
 
 #[test]
+#[ignore = "long tier"]
 fn cmake_learns_the_same_of_offcc_as_of_clang() {
     let [ours, clangs] = ["offc++", "clang++-22"].map(|compiler| {
         let project = Project::new("");

@@ -91,7 +91,7 @@ fn seeds() -> Range<u64> {
 
 /// The quick tier keeps every header, because each has another mode.
 fn sources_per_header() -> usize {
-    Tier::unless_set("OFFCC_TEST_SEEDS").pick(6, 16)
+    Tier::unless_set("OFFCC_TEST_SEEDS").pick(4, 16)
 }
 
 fn run(seed: u64, outcome: &mut Outcome) {

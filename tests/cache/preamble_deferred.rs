@@ -157,7 +157,7 @@ fn a_lambda_that_captures_the_hosts_memory() {
 
 #[test]
 fn an_emitted_function_in_a_header_still_leads_to_the_sources_errors() {
-    for llvm in Llvm::ALL {
+    for llvm in Llvm::of_tier() {
         let (cases, flags) = (Cases::with(llvm), format!("{PTX} -w"));
         let both = "inline __attribute__((host)) __device__ int both(int n)";
         let body = format!("{both} {{ int varying[n]; return sizeof varying; }}");

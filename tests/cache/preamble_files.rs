@@ -19,7 +19,7 @@ const NAMES: &str = "__global__ void k(const char **p) { p[0] = place(1), p[1] =
 
 #[test]
 fn headers_keep_their_spelling() {
-    for llvm in Llvm::ALL {
+    for llvm in Llvm::of_tier() {
         let cases = Cases::with(llvm);
         for name in ["named.h", "inc/below.h", "with space/a b.h"] {
             cases.write(name, padded(NAMED));
@@ -315,6 +315,7 @@ fn a_few_lines_more_than_a_stored_preamble_are_not_worth_another() {
 }
 
 #[test]
+#[ignore = "long tier"]
 fn thrust_gets_a_preamble() {
     let mut project = Project::new();
     project.flags.retain(|flag| !flag.starts_with("-nogpu"));

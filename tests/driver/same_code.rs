@@ -103,6 +103,13 @@ fn cuda_with_the_real_headers_in_other_modes() {
 fn hip_with_the_real_headers() {
     for llvm in Llvm::of_tier() {
         check_with_headers(llvm, "w.hip", "--offload-arch=gfx908,gfx90a:xnack+");
+    }
+}
+
+#[test]
+#[ignore = "long tier"]
+fn hip_with_the_real_headers_and_the_new_driver() {
+    for llvm in Llvm::ALL {
         check_with_headers(llvm, "w.hip", "--offload-arch=gfx90a --offload-new-driver");
     }
 }
@@ -149,7 +156,7 @@ fn hip_in_every_mode() {
 
 #[test]
 fn openmp_in_every_mode() {
-    for llvm in Llvm::ALL {
+    for llvm in Llvm::of_tier() {
         let project = Project::new(llvm);
         for mode in [
             "--offload-arch=sm_80,gfx90a -O2",

@@ -92,6 +92,7 @@ fn coverage_notes_are_the_hosts() {
 }
 
 #[test]
+#[ignore = "long tier"]
 fn files_that_only_the_compiler_knows_of() {
     let project = project(Llvm::V22);
     let flags = [

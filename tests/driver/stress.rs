@@ -14,6 +14,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use crate::project::{OFFCC, Project};
 
 #[test]
+#[ignore = "long tier"]
 fn job_count_temporary_folder_and_cache_state_change_no_byte() {
     let project = Project::new(Llvm::V22);
     let _jobserver = project.jobserver(7);

@@ -39,7 +39,7 @@ fn setting(name: &str) -> Option<u64> {
 fn warm_builds_equal_clean_builds() {
     let seed = setting("OFFCC_TEST_SEED").unwrap_or(0);
     let (stretch_steps, real_runtime_steps) =
-        Tier::unless_set("OFFCC_TEST_STEPS").pick((6, 2), (12, 4));
+        Tier::unless_set("OFFCC_TEST_STEPS").pick((4, 0), (12, 4));
     let one_round = STRETCHES.len() as u64 * stretch_steps + real_runtime_steps;
     let steps = setting("OFFCC_TEST_STEPS").unwrap_or(one_round);
     let sandbox = Sandbox::default();

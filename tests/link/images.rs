@@ -61,6 +61,7 @@ fn the_per_file_hip_link_gives_clangs_object() {
 }
 
 #[test]
+#[ignore = "long tier"]
 fn openmp_images_are_clangs() {
     let source = "int main() { int x = 0;\n#pragma omp target map(x)\nx = 1; }";
     let runtime = openmp_19().display().to_string();

@@ -22,6 +22,7 @@ fn projects() -> [Project; 2] {
 }
 
 #[test]
+#[ignore = "long tier"]
 fn relocatable_device_code_links_as_with_the_script_alone() {
     for project in projects() {
         for (extension, flags, link) in [

@@ -66,6 +66,7 @@ fn cuda_hip_and_rdc_run_there_and_an_empty_cache_then_runs_no_back_end() {
 }
 
 #[test]
+#[ignore = "long tier"]
 fn debug_information_paths_and_diagnostics_are_as_here() {
     let server = shared_server();
     let mut project = Project::new("paths", &server.url());
