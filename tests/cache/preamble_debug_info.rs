@@ -20,6 +20,14 @@ fn using_declarations_and_static_members_keep_their_order() {
 }
 
 #[test]
+fn an_explicit_instantiation_has_its_members_in_order() {
+    let header = "template <class T> struct S { T x; static int v; int f() { return 1; } };
+        int e(); template <class T> int S<T>::v = e(); inline int n() { return sizeof(S<int>); }";
+    let body = "int size = sizeof(S<int>); template struct S<int>;";
+    Cases::with(Llvm::V22).header("members", &format!("{HOST} -g"), header, body, Used);
+}
+
+#[test]
 fn va_list_is_described_when_the_headers_need_it() {
     let cases = Cases::with(Llvm::V22);
     let header = "namespace n { int print(__builtin_va_list); } using n::print;
@@ -39,6 +47,8 @@ fn a_class_that_is_defined_after_a_using_declaration_has_named_it() {
     cases.header("trivial", &object, &trivial, body, Used);
     // Bitcode shows the declaration's line and size.
     cases.header("bitcode", &format!("{object} -emit-llvm"), &trivial, body, Refused("other code"));
+    let fat = format!("{object} -flto -ffat-lto-objects");
+    cases.header("embedded bitcode", &fat, &trivial, body, Refused("other code"));
     // This class stays a mere declaration, whose size decides how `s` is split.
     cases.header("other", &object, &other, body, Refused("other code"));
 }

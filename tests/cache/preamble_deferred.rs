@@ -74,6 +74,10 @@ fn a_poisoned_function_can_still_be_evaluated() {
         let body = "__global__ void k(void *p) { if (0) new C; }
             __device__ void *operator new(unsigned long);";
         cases.header("device code", PTX, members, body, Error(TO_HOST));
+        // This constructor counts as empty, which puts the variable on the device too.
+        let union =
+            "int host(); union U { int a; __attribute__((host, device)) U() : a(host()) {} };";
+        cases.header("union", GCN, union, "extern const U u; const U u;", Declined);
     }
 }
 
@@ -92,6 +96,12 @@ fn a_constructor_is_poisoned_only_for_its_own_bases_and_members() {
     cases.header("others", PTX, &header(": U { U u; T *t; union { int a; };"), body, Used);
     cases.header("member", PTX, &header("{ T t[2];"), body, Error(TO_HOST));
     cases.header("base", PTX, &header(": T {"), body, Error(TO_HOST));
+    let trivial = "struct T { ~T(); }; struct S { T t; }; inline void f() { S s; }";
+    cases.header("trivial", PTX, trivial, &body.replace("S(1)", "S"), Error(TO_HOST));
+    let renamed = "template <class> struct B; using Text = B<char>;
+        template <class> struct [[clang::preferred_name(Text)]] B { constexpr B() {} ~B(); };
+        struct S { Text t; constexpr S(int) {} };";
+    cases.header("preferred name", PTX, renamed, body, Error(TO_HOST));
     cases.header("virtual base", PTX, &header(": V {"), body, Error(TO_HOST));
 }
 

@@ -182,15 +182,8 @@ fn tables_that_the_source_adds_to() {
     let deduced = "struct A {}; [[deprecated]] int old(A); int f(A, int);
         template <class T> auto f(T t, long) -> decltype(old(t)); inline int g() { return f(A(), 1); }";
     cases.header("deduced", HOST, deduced, "int k() { return f(A(), 1L); }", Declined);
-    let with_signature = |type_| {
-        format!("template <bool> struct If {{ using type = int; }}; template <bool B> using Of = typename If<B>::type;
-        struct A {{ static const bool yes = true; static int call(); [[deprecated]] typedef int old; }};
-        int f(A, int); template <class T> {type_} f(T, long); inline int g() {{ return f(A(), 1); }}")
-    };
-    let chooses = "int k() { return f(A(), 1L); }";
-    cases.header("silent", HOST, &with_signature("Of<!T::yes && T::yes>"), chooses, Used);
-    cases.header("old", HOST, &with_signature("typename T::old"), chooses, Declined);
-    cases.header("address", HOST, &with_signature("Of<!T::call>"), chooses, Declined);
+    cases.header("considered", HOST, deduced, "int k() { return f(A(), 2); }", Used);
+    cases.header("unevaluated", HOST, deduced, "decltype(f(A(), 1L)) k;", Declined);
     let (once, keyword) = (format!("{HOST} -Wc++20-compat"), "int f(int concept);");
     cases.header("once", &once, keyword, keyword, Declined);
     let limit = "#pragma clang max_tokens_here 30";

@@ -8,7 +8,7 @@ use crate::placeholders::{BASE, BasePlaceholder, PathPlaceholders, bytes_of};
 use crate::{Cache, Digest, Task};
 
 /// Increase this after fixing a bug that may have stored wrong results.
-const GENERATION: u8 = 2;
+const GENERATION: u8 = 3;
 
 /// `offcc cache explain` compares the same fields that are hashed.
 #[derive(Debug, PartialEq, BorshSerialize, BorshDeserialize)]

@@ -107,6 +107,8 @@ pub enum Meaning {
     HeaderSearch,
     /// The back end reads or writes files of its own, which a remote worker would not have.
     BackEndUsesFiles,
+    /// The object holds bitcode beside its code.
+    EmbedsBitcode,
     /// The compiler pads the embedded device code or copies it elsewhere, so the host pass cannot
     /// run with a placeholder.
     ChangesEmbeddedCode,

@@ -89,7 +89,7 @@ pub(crate) const FLAGS: &[(&str, Shape, &[Meaning])] = &[
     ("-fembed-offload-object=", Joined, &[OtherSidesCode, PerSource, FrontEndOnly]),
     ("-fexperimental-new-constant-interpreter", Family, &[NoPreamble]),
     ("-ffat-lto", Family, &[UsesSourcePath]),
-    ("-ffat-lto-objects", Family, &[ChangesEmbeddedCode]),
+    ("-ffat-lto-objects", Family, &[EmbedsBitcode, ChangesEmbeddedCode]),
     ("-fgpu-defer-diag", Family, &[NoPreamble]),
     ("-fgpu-rdc", Family, &[UsesSourcePath]),
     ("-fimplicit-modules", Family, &[ModuleCache]),

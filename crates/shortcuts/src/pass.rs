@@ -100,7 +100,9 @@ impl<'a> Pass<'a> {
     }
 
     pub(crate) fn writes_ir(&self) -> bool {
-        self.has(Meaning::EmitsBitcode) || self.has(Meaning::EmitsIrText)
+        [Meaning::EmitsBitcode, Meaning::EmitsIrText, Meaning::EmbedsBitcode]
+            .into_iter()
+            .any(|it| self.has(it))
     }
 
     /// Whether the source's whole path, or a hash of it, may reach the output.

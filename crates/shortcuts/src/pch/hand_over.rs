@@ -36,7 +36,7 @@ pub fn add_imports(file: &mut Vec<u8>, imports: &[Import]) -> Result<()> {
         return Ok(());
     }
     let mut modules = modules_for(imports).ok_or_else(unknown_layout)?;
-    append_to_ast_block(file, |writer| writer.block(SUBMODULE_BLOCK, &mut modules))?;
+    append_to_ast_block(file, |writer| _ = writer.block(SUBMODULE_BLOCK, &mut modules))?;
     let tables = Tables::read(Region::new(file))?;
     let mut appendix = Appendix::new(Region::new(file), &tables)?;
     for (module, import) in (1..).zip(imports) {

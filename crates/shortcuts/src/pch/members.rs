@@ -1,4 +1,4 @@
-//! Keeps a class's static data members in their order among its fields.
+//! Keeps the members of a class that has static data members in their order.
 //!
 //! Clang can load the fields of a class alone, and then puts all other members before them. Debug
 //! information lists the members in that order.
@@ -12,7 +12,8 @@ use offcc_formats::bitcode::stream::BlockInfo;
 use super::tables::{ROW, Tables};
 use super::unknown_layout;
 
-/// Makes Clang load the `variables` of each class together with its `fields`. Both are IDs.
+/// Makes Clang load all members together with the `fields`, in each class that has one of
+/// `variables`. Both are IDs. An explicit instantiation shows the order of the member functions too.
 ///
 /// A class's `DECL_CONTEXT_LEXICAL` record has the kind and ID of each member, and Clang uses the
 /// kind only to choose which to load.
@@ -36,8 +37,8 @@ pub fn load_with_fields(
         let Some(field) = rows.iter().copied().find(|it| fields.contains(&id(it))) else {
             continue;
         };
-        for row in rows.iter_mut().filter(|it| variables.contains(&id(it))) {
-            row[..8].copy_from_slice(&field[..8]);
+        if rows.iter().any(|it| variables.contains(&id(it))) {
+            rows.iter_mut().for_each(|row| row[..8].copy_from_slice(&field[..8]));
         }
     }
     Ok(())

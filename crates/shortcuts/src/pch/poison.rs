@@ -19,12 +19,13 @@ use super::unknown_layout;
 pub struct Parts {
     /// Declarations that must not be loaded at all.
     pub declarations: Vec<u64>,
-    /// Functions whose bodies must not be walked or compiled. Constant expressions may call most.
+    /// Functions whose bodies must not be walked or compiled. Constant expressions may call one,
+    /// unless its body is empty or cannot be moved.
     pub functions: BTreeSet<u64>,
-    /// Those of them whose body may seem to have statements even if it has none.
-    pub may_grow: HashSet<u64>,
-    /// Variables whose initialisers must not be used.
-    pub variables: Vec<u64>,
+    /// The constructors that Clang does not count as empty even if their body is.
+    pub never_empty: HashSet<u64>,
+    /// Variables and functions whose initialisers or bodies must not be loaded at all.
+    pub definitions: Vec<u64>,
 }
 
 /// Poisons `parts`.
@@ -54,15 +55,15 @@ pub fn poison(file: &mut Vec<u8>, model: Model, parts: &Parts) -> Result<()> {
         edits.push((position(id)?, &damage));
     }
     let functions = parts.functions.iter().filter(|id| !parts.declarations.contains(id));
-    let variables = parts.variables.iter().map(|id| (id, false));
-    for (&id, is_function) in functions.map(|id| (id, true)).chain(variables) {
+    let definitions = parts.definitions.iter().map(|id| (id, false));
+    for (&id, is_function) in functions.map(|id| (id, true)).chain(definitions) {
         let own = position(id)?;
         let last = last_statement(&cursor, own, statements.stop)?.unwrap_or_default();
         // Clang can test whether a body is empty without walking it, so an empty one needs the
         // stronger poison.
-        let may_grow =
-            is_function && (last.records > 1 || last.records == 1 && parts.may_grow.contains(&id));
-        // The record points back to others by their distance. All lie after the last declaration.
+        let may_grow = is_function
+            && (last.records > 1 || last.records == 1 && parts.never_empty.contains(&id));
+        // The record points back to others by their distance. All follow the previous declaration's.
         let start = positions.range(..own).next_back().copied().unwrap_or(own);
         if may_grow && can_move(&cursor, start..last.bits.end, &statements)? {
             let bytes = block.body.bytes();

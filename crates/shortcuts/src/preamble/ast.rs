@@ -5,7 +5,7 @@
 
 use anyhow::{Context, Result, ensure};
 use bstr::ByteSlice;
-use foldhash::{HashMap, HashMapExt};
+use foldhash::{HashMap, HashMapExt, HashSet};
 
 use super::words::{self, is_in_word};
 
@@ -26,6 +26,8 @@ pub(super) struct Ast<'a> {
     lines: Vec<Line<'a>>,
     /// The line of each declaration, by its address.
     declarations: HashMap<u64, usize>,
+    /// The words of all `preferred_name` attributes.
+    preferred_names: HashSet<&'a [u8]>,
 }
 
 struct Line<'a> {
@@ -46,7 +48,11 @@ pub(super) struct Node<'a> {
 impl<'a> Ast<'a> {
     pub(super) fn parse(dump: &'a [u8]) -> Result<Self> {
         let root = Line { kind: b"", rest: b"", parent: 0, end: 0, is_in_template: false };
-        let mut ast = Self { lines: vec![root], declarations: HashMap::new() };
+        let mut ast = Self {
+            lines: vec![root],
+            declarations: HashMap::new(),
+            preferred_names: HashSet::default(),
+        };
         let (mut open, mut is_in_message) = (vec![0], false);
         for line in dump.lines() {
             // An attribute's message is printed as it is, and may run over several lines.
@@ -72,6 +78,9 @@ impl<'a> Ast<'a> {
             let parent = open.last().copied().unwrap_or(0);
             ast.lines.push(Line { kind, rest, parent, end: 0, is_in_template: false });
             open.push(at);
+            if kind == b"PreferredNameAttr" {
+                ast.preferred_names.extend(words::of(rest));
+            }
             if let Some(address) = first_address(rest).filter(|_| kind.ends_with(b"Decl")) {
                 ast.declarations.entry(address).or_insert(at);
             }
@@ -245,9 +254,9 @@ impl<'a> Node<'a> {
         (!name.is_empty() && !is_flag && name.iter().all(is_in_word)).then_some(name)
     }
 
-    /// The flags and the name of any kind of declaration.
-    pub(super) fn words_before_type(self) -> impl Iterator<Item = &'a [u8]> {
-        words::of(self.parts()[0])
+    /// Whether types may show this typedef's name in place of their class's, as libc++'s `string`.
+    pub(super) fn is_preferred_name(self, name: &[u8]) -> bool {
+        self.ast.preferred_names.contains(name)
     }
 
     /// A class definition's name, if it has one.

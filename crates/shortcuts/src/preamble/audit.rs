@@ -58,9 +58,10 @@ pub(super) fn epilogue(pass: &Pass) -> String {
             if (0) {{ int __offcc_outer = ({{ int {INNER}; 0; }}); }}
         }}
         static __inline__ {both} void {CALLER}(void) {{ if (0) {MODEL}(); }}
-        {}{}
+        {}{}{}
         #pragma clang diagnostic pop\n",
         if pass.is_cuda_or_hip() { &deferral } else { "" },
+        suppressed::epilogue(pass),
         if pass.has_full_debug_info() { debug_info::epilogue() } else { String::new() }
     )
 }
@@ -73,6 +74,8 @@ pub(super) struct Findings {
     pub(super) lazy_variables: LazyVariables,
     /// Whether each pass must read [`debug_info::va_list_text`].
     pub(super) needs_va_list: bool,
+    /// Whether a use of [`suppressed::GUARDED`] must stop a pass.
+    pub(super) guards_instances: bool,
 }
 
 /// Edits the precompiled header `file`, whose dump is `ast`. An error is the reason for refusing
@@ -85,10 +88,10 @@ pub(super) fn audit(
 ) -> Result<Findings> {
     check_attributes(ast)?;
     check_defaulted_members(ast)?;
-    let instances = suppressed::instances(ast, pass, warnings);
-    let mut declarations = with_suppressed_warnings(file, instances, pass)?;
+    let instances = instances_with_hidden_warnings(file, ast, pass)?;
+    let mut declarations = Vec::new();
     if private_fields::may_be_reported(pass, warnings) {
-        declarations.extend(members_that_complete_classes(file, ast, pass)?);
+        declarations = members_that_complete_classes(file, ast, pass)?;
     }
     let mut lists = Lists::read(file).context(UNKNOWN_LAYOUT)?;
     let eager: HashSet<_> = lists.eager.iter().copied().collect();
@@ -108,7 +111,12 @@ pub(super) fn audit(
     let model = Model { function: ast.id_of(MODEL)?, inner: ast.id_of(INNER)? };
     let caller = ast.id_of(CALLER)?;
     // Clang would load these at the start.
-    let own = [Some(model.function), Some(caller), ast.id_of(debug_info::REST).ok()];
+    let own = [
+        Some(model.function),
+        Some(caller),
+        ast.id_of(debug_info::REST).ok(),
+        suppressed::condition(ast),
+    ];
     lists.checked.retain(|&id| !own.contains(&Some(id)));
     if pass.is_device() && pass.has_openmp() {
         poison_openmp_callers(ast, &mut lists, &mut definitions)?;
@@ -116,19 +124,19 @@ pub(super) fn audit(
     prune::prune(file, &mut lists, pass);
     let debug_info = order_eager_declarations(ast, &mut lists, pass);
     lists.write(file).context(UNKNOWN_LAYOUT)?;
+    let never_empty = constructors::never_empty(ast);
+    let mut parts =
+        Parts { declarations, functions: definitions, never_empty, definitions: variables };
+    let guards_instances =
+        suppressed::guard(file, ast, model, instances, &mut parts).context(UNKNOWN_LAYOUT)?;
     if let Some(debug_info) = &debug_info {
         debug_info.write(file, ast, model).context(UNKNOWN_LAYOUT)?;
     }
-    let parts = Parts {
-        declarations,
-        functions: definitions,
-        may_grow: constructors::never_empty(ast),
-        variables,
-    };
     pch::poison(file, model, &parts).context(UNKNOWN_LAYOUT)?;
     Ok(Findings {
         lazy_variables: LazyVariables::new(&lazy, &of_host_code),
         needs_va_list: debug_info.is_some_and(|it| it.needs_va_list()),
+        guards_instances,
     })
 }
 
@@ -156,8 +164,9 @@ fn check_defaulted_members(ast: &Ast) -> Result<()> {
     Ok(())
 }
 
-/// Those of [`suppressed::instances`] whose warnings would be shown.
-fn with_suppressed_warnings(file: &[u8], instances: Vec<Node>, pass: &Pass) -> Result<Vec<u64>> {
+/// The IDs of those [`suppressed::instances`] whose warnings would be shown.
+fn instances_with_hidden_warnings(file: &[u8], ast: &Ast, pass: &Pass) -> Result<Vec<u64>> {
+    let instances = suppressed::instances(ast, pass);
     let headers = system_headers(file, &instances, |it| it.children().collect())?;
     let shown =
         instances.into_iter().zip(headers).filter(|(_, header)| shows_warnings(header, pass));

@@ -85,7 +85,7 @@ pub(super) fn build(compiler: &mut Compiler, file: &Path) -> Result<Metadata> {
     let (words, mut macros) = read_headers(compiler)?;
 
     let dump = dump_ast(compiler, for_dump, file)?;
-    let Findings { lazy_variables, needs_va_list } =
+    let Findings { lazy_variables, needs_va_list, guards_instances } =
         audit::audit(&mut bytes, &Ast::parse(&dump)?, compiler.pass, &diagnostics.enabled)?;
     drop(dump);
     restore_names(compiler, &mut bytes)?;
@@ -93,8 +93,9 @@ pub(super) fn build(compiler: &mut Compiler, file: &Path) -> Result<Metadata> {
 
     macros.extend(preprocessed.macros().map(Vec::from));
     macros.retain(|name| text::is_probed(name));
-    let probed =
-        probe::check(compiler, &synthetic::flags_to_load(file, needs_va_list), &macros, &warnings)?;
+    let loading = synthetic::flags_to_load(file, needs_va_list);
+    let probed = probe::check(compiler, &loading, &macros, &warnings)?;
+    probe::check_poison(compiler, &loading, guards_instances)?;
     if probed.reads_again && !has_other_directives {
         preprocessed.check_second_reading(compiler.prefix)?;
     }

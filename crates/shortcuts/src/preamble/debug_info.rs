@@ -100,7 +100,7 @@ fn usings<'a>(ast: &'a Ast) -> Vec<Node<'a>> {
         .collect()
 }
 
-/// The position of the top-level declaration that has the first object of that type. The probe
+/// The position of the top-level declaration that has the first object of type `va_list`. The probe
 /// shows whether this is right.
 fn first_need_of_va_list(ast: &Ast) -> Option<usize> {
     let is_object = |it: &Node| it.is("FieldDecl") || it.is_variable() && !it.has_flag("extern");

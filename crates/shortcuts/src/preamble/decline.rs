@@ -36,7 +36,8 @@ impl Display for Decline {
         match self {
             Self::Failed => out.write_str(
                 "the pass failed from it, as it does if it reaches a header's function that has \
-                 'throw' or a call to the other side; include that header after the others",
+                 'throw' or a call to the other side, or completes a class with an unused private \
+                 field; include that header after the others",
             ),
             Self::UndefinedSymbol(symbol) => {
                 write!(out, "'{symbol}' is undefined, which one plain compile has to confirm")

@@ -78,7 +78,7 @@ pub(super) struct Deferred<'a> {
     foreign_constructors: Vec<(Option<&'a [u8]>, &'a [u8])>,
     /// The used destructors and member `operator delete`s that belong to the other side.
     foreign_destructors: Vec<Node<'a>>,
-    /// The names of the classes that have a virtual base, which they destroy however indirect it is.
+    /// The names of the classes that have a virtual base, direct or not. Each destroys it itself.
     virtual_heirs: HashSet<&'a [u8]>,
     /// Whether the headers use a global `operator delete` that only the other side has.
     has_foreign_delete: bool,
@@ -177,10 +177,11 @@ impl<'a> Deferred<'a> {
                 || optional_types.iter().any(|it| node.quoted().contains_str(it));
             !is_one_sided && (self.is_unsupported(node, origin) || has_optional_type())
         };
-        // A trivial function calls only such ones, and the audit refuses any for one side alone.
+        // A trivial function calls only such ones, and the audit refuses any for one side alone. But
+        // a trivial constructor still uses the destructors of its members.
         let has_calls = self.is_cuda_or_hip && !function.has_flag("trivial");
         self.may_capture_host_memory(function)
-            || has_calls && self.may_destroy_members_of_other_side(function)
+            || self.is_cuda_or_hip && self.may_destroy_members_of_other_side(function)
             || is_unsupported(function)
             || own_nodes(function).any(|node| {
                 is_unsupported(node)
@@ -208,7 +209,7 @@ impl<'a> Deferred<'a> {
             |destructor: &Node| destructor.has_flag("trivial") || !is_trivial();
         let destructors = || self.foreign_destructors.iter().copied().filter(may_belong_to_member);
         let may_be_foreign = |part: Node| {
-            let (type_, name) = (part.signature(), class_name(part.signature()));
+            let (type_, name) = (part.signature(), class_name(part, part.signature()));
             let is_pointer = type_.trim_end_with(char::is_alphabetic).ends_with(b"*");
             let has_virtual_base =
                 is_base(part) && name.is_some_and(|it| self.virtual_heirs.contains(it));
@@ -241,7 +242,9 @@ impl<'a> Deferred<'a> {
             // An aggregate uses the destructors of its members. An array's have nodes of their own.
             let type_ = Some(node.signature()).filter(|it| !matches!(it.last(), Some(b']' | b'*')));
             let may_be = |&it: &Node| {
-                name_of_class(it).zip(type_.and_then(class_name)).is_none_or(|(a, b)| a == b)
+                name_of_class(it)
+                    .zip(type_.and_then(|it| class_name(node, it)))
+                    .is_none_or(|(a, b)| a == b)
             };
             type_.is_some() && self.foreign_destructors.iter().any(may_be)
         } else if node.is_reference() {
@@ -336,7 +339,8 @@ fn virtual_heirs<'a>(ast: &'a Ast) -> HashSet<&'a [u8]> {
     let mut heirs = HashSet::default();
     loop {
         let inherits = |base: &mut Node| {
-            base.is("virtual") || class_name(base.signature()).is_none_or(|it| heirs.contains(it))
+            base.is("virtual")
+                || class_name(*base, base.signature()).is_none_or(|it| heirs.contains(it))
         };
         let new = Vec::from_iter(bases.extract_if(.., inherits));
         if new.is_empty() {
@@ -361,12 +365,12 @@ pub(super) fn constructed_class<'a>(construction: Node<'a>) -> Option<&'a [u8]> 
     // among the template arguments adds quotes.
     let parts = Vec::from_iter(construction.quoted().rsplit_str("'"));
     let is_clear = parts.len() == 5 || parts.len() == 7 && parts[4] == b":";
-    class_name(parts.get(3).filter(|_| is_clear)?)
+    class_name(construction, parts.get(3).filter(|_| is_clear)?)
 }
 
-/// The last name in `type_`, without template arguments. `None` for an array, whose element type may
+/// The last name in `type_` of `node`, without template arguments. `None` for an array, whose element type may
 /// hide behind a typedef, and for what is hard to take apart.
-fn class_name(type_: &[u8]) -> Option<&[u8]> {
+fn class_name<'a>(node: Node, type_: &'a [u8]) -> Option<&'a [u8]> {
     let mut depth = 0;
     let end = type_.iter().rposition(|&byte| {
         depth += i32::from(byte == b'>') - i32::from(byte == b'<');
@@ -375,7 +379,9 @@ fn class_name(type_: &[u8]) -> Option<&[u8]> {
     match type_[end] {
         _ if type_.contains_str("operator") || type_.contains_str("__attribute__") => None,
         b')' => Some(UNNAMED),
-        byte if words::is_in_word(&byte) => words::of(&type_[..=end]).last(),
+        byte if words::is_in_word(&byte) => {
+            words::of(&type_[..=end]).last().filter(|it| !node.is_preferred_name(it))
+        }
         _ => None,
     }
 }
@@ -392,7 +398,7 @@ fn is_unevaluated(node: Node) -> bool {
     node.ancestors().take_while(|it| !it.is_function()).any(|it| it.is("CXXNoexceptExpr"))
 }
 
-fn class_of(member: Node) -> Option<Node> {
+pub(super) fn class_of(member: Node) -> Option<Node> {
     member.canonical().ancestors().find(|it| !it.is("FunctionTemplateDecl"))
 }
 

@@ -47,8 +47,8 @@ pub(super) fn defined_members(ast: &Ast) -> HashSet<usize> {
     members.filter(is_defined).map(|it| it.canonical().index()).collect()
 }
 
-/// A member function of `class` that is not among the `defined`, and that only its definition is
-/// likely to look up. So no header uses its name, and a private one is best.
+/// A member function of `class` that is not among the `defined`. So that only its definition looks
+/// it up, this picks one whose name no header uses, and prefers a private one.
 pub(super) fn undefined_member<'a>(class: Node<'a>, defined: &HashSet<usize>) -> Option<Node<'a>> {
     let members = || class.children().filter(|it| it.is("CXXMethodDecl"));
     let is_used = |it: Node| it.is_marked("used") || it.is_marked("referenced");

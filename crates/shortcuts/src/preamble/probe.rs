@@ -10,7 +10,7 @@ use bstr::ByteSlice;
 use offcc_cc1::{Args, Meaning, Tag};
 
 use super::compiler::Compiler;
-use super::{audit, synthetic};
+use super::{audit, suppressed, synthetic};
 use crate::ir::{DigestOptions, Ir, declarations};
 use crate::pass::words;
 
@@ -68,8 +68,8 @@ struct Compiled {
     result: ProbeResult,
 }
 
-/// The flags of `loading` load the header, and Clang has `printed` its warnings while making it. Fails if the headers leave one of
-/// `macros` pushed or annotated.
+/// `loading` has the flags that load the precompiled header, and `printed` is what Clang printed
+/// while it made that. Fails if the headers leave one of `macros` pushed or annotated.
 pub(super) fn check(
     compiler: &mut Compiler,
     loading: &[OsString],
@@ -93,7 +93,6 @@ pub(super) fn check(
         plain.warnings == [warnings_in(printed), with_header.warnings].concat(),
         "its headers give other warnings when they are precompiled"
     );
-    check_poison(compiler, &loading)?;
     Ok(with_header.result)
 }
 
@@ -160,13 +159,23 @@ fn warnings_in(printed: &[u8]) -> Vec<Vec<u8>> {
     headings.map(|line| line.replace("\x1b[0m", "")).collect()
 }
 
-/// Checks that this Clang stops at a poisoned function even if only a dead branch calls it.
-fn check_poison(compiler: &mut Compiler, loading: &[&OsStr]) -> Result<()> {
+/// Checks that this Clang stops at a poisoned function even if only a dead branch calls it, and at a
+/// guarded one even in an unevaluated operand.
+pub(super) fn check_poison(
+    compiler: &mut Compiler,
+    loading: &[OsString],
+    guards_instances: bool,
+) -> Result<()> {
     let (both, caller) = (audit::host_device_attribute(compiler.pass), audit::CALLER);
-    let body = format!("{both} void offcc_function(void) {{ if (0) {caller}(); }}\n");
-    let more = [loading, &words!["-emit-llvm-only", "-disable-llvm-passes", "-w"]].concat();
-    let command = compiler.command(compiler.options, &more, body.as_bytes())?;
-    let status = compiler.cache.observe(compiler.task, command)?.output.status;
-    ensure!(status.code() == Some(FATAL_ERROR_STATUS), audit::UNKNOWN_LAYOUT);
+    let mut bodies = vec![format!("{both} void offcc_function(void) {{ if (0) {caller}(); }}\n")];
+    let guarded = suppressed::GUARDED;
+    bodies.extend(guards_instances.then(|| format!("decltype({guarded}()) *offcc_pointer;\n")));
+    let action = words!["-emit-llvm-only", "-disable-llvm-passes", "-w"];
+    let more = Vec::from_iter(loading.iter().map(OsString::as_os_str).chain(action));
+    for body in bodies {
+        let command = compiler.command(compiler.options, &more, body.as_bytes())?;
+        let status = compiler.cache.observe(compiler.task, command)?.output.status;
+        ensure!(status.code() == Some(FATAL_ERROR_STATUS), audit::UNKNOWN_LAYOUT);
+    }
     Ok(())
 }

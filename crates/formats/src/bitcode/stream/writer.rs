@@ -63,16 +63,18 @@ impl Writer {
             .push([&[Operand::Literal(code)], &numbers[..], &[Operand::Blob]].concat());
     }
 
-    /// Writes the records of `inner` as a block inside this one.
-    pub fn block(&mut self, id: u64, inner: &mut Self) {
+    /// Writes the records of `inner` as a block inside this one, and returns the position of the first.
+    pub fn block(&mut self, id: u64, inner: &mut Self) -> u64 {
         let body = inner.take_body();
         self.fixed(1, self.width);
         self.variable(id, 8);
         self.variable(inner.width.into(), 4);
         self.align();
         self.fixed(body.len() as u64 / 4, 32);
+        let start = self.position;
         self.position += 8 * body.len() as u64;
         self.bytes.extend(body);
+        start
     }
 
     /// Writes the mark that ends a block.
