@@ -184,6 +184,17 @@ fn tables_that_the_source_adds_to() {
     cases.header("deduced", HOST, deduced, "int k() { return f(A(), 1L); }", Declined);
     cases.header("considered", HOST, deduced, "int k() { return f(A(), 2); }", Used);
     cases.header("unevaluated", HOST, deduced, "decltype(f(A(), 1L)) k;", Declined);
+    let pending =
+        "template <class T> int h(T t) { return f(t, 1L); } inline int i() { return h(A()); }";
+    let (warns, silent) = (format!("{deduced} {pending}"), deduced.replace("[[deprecated]]", ""));
+    cases.header("pending", HOST, &warns, "", Refused("other warnings"));
+    cases.header(
+        "pending and silent",
+        HOST,
+        &format!("{silent} {pending}"),
+        "int k = f(A(), 1L);",
+        Used,
+    );
     let (once, keyword) = (format!("{HOST} -Wc++20-compat"), "int f(int concept);");
     cases.header("once", &once, keyword, keyword, Declined);
     let limit = "#pragma clang max_tokens_here 30";

@@ -19,7 +19,7 @@ pub use ids::show_ids_as_columns;
 pub use lists::{Lists, drop_instantiations, drop_needless_checks};
 pub use members::load_with_fields;
 pub use model::Model;
-pub use on_use::{AttributeModel, add_attribute};
+pub use on_use::{AddedAttributes, AttributeModel, ID_PLACEHOLDER};
 pub use poison::{Parts, poison};
 pub use system_headers::system_headers_of;
 

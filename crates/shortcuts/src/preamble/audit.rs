@@ -19,7 +19,7 @@ use super::deferred::{Deferred, Origin, Target};
 use super::variables::{self, LazyVariables};
 use super::{constants, constructors, private_fields, prune, suppressed, unnamed};
 use crate::pass::Pass;
-use crate::pch::{self, Lists, Model, Parts};
+use crate::pch::{self, AddedAttributes, Lists, Model, Parts};
 
 pub(super) const UNKNOWN_LAYOUT: &str = "this Clang's precompiled headers have an unknown layout";
 const MODEL: &str = "__offcc_poisoned";
@@ -74,8 +74,8 @@ pub(super) struct Findings {
     pub(super) lazy_variables: LazyVariables,
     /// Whether each pass must read [`debug_info::va_list_text`].
     pub(super) needs_va_list: bool,
-    /// Whether a use of [`suppressed::GUARDED`] must stop a pass.
-    pub(super) guards_instances: bool,
+    /// The functions that stop a pass which chooses them.
+    pub(super) guarded: AddedAttributes,
 }
 
 /// Edits the precompiled header `file`, whose dump is `ast`. An error is the reason for refusing
@@ -127,7 +127,7 @@ pub(super) fn audit(
     let never_empty = constructors::never_empty(ast);
     let mut parts =
         Parts { declarations, functions: definitions, never_empty, definitions: variables };
-    let guards_instances =
+    let guarded =
         suppressed::guard(file, ast, model, instances, &mut parts).context(UNKNOWN_LAYOUT)?;
     if let Some(debug_info) = &debug_info {
         debug_info.write(file, ast, model).context(UNKNOWN_LAYOUT)?;
@@ -136,7 +136,7 @@ pub(super) fn audit(
     Ok(Findings {
         lazy_variables: LazyVariables::new(&lazy, &of_host_code),
         needs_va_list: debug_info.is_some_and(|it| it.needs_va_list()),
-        guards_instances,
+        guarded,
     })
 }
 

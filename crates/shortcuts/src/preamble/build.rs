@@ -85,7 +85,7 @@ pub(super) fn build(compiler: &mut Compiler, file: &Path) -> Result<Metadata> {
     let (words, mut macros) = read_headers(compiler)?;
 
     let dump = dump_ast(compiler, for_dump, file)?;
-    let Findings { lazy_variables, needs_va_list, guards_instances } =
+    let Findings { lazy_variables, needs_va_list, guarded } =
         audit::audit(&mut bytes, &Ast::parse(&dump)?, compiler.pass, &diagnostics.enabled)?;
     drop(dump);
     restore_names(compiler, &mut bytes)?;
@@ -94,8 +94,8 @@ pub(super) fn build(compiler: &mut Compiler, file: &Path) -> Result<Metadata> {
     macros.extend(preprocessed.macros().map(Vec::from));
     macros.retain(|name| text::is_probed(name));
     let loading = synthetic::flags_to_load(file, needs_va_list);
+    probe::check_poison(compiler, file, &loading, &guarded)?;
     let probed = probe::check(compiler, &loading, &macros, &warnings)?;
-    probe::check_poison(compiler, &loading, guards_instances)?;
     if probed.reads_again && !has_other_directives {
         preprocessed.check_second_reading(compiler.prefix)?;
     }

@@ -4,8 +4,10 @@
 
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use bstr::ByteSlice;
 use offcc_cc1::{Args, Meaning, Tag};
 
@@ -13,6 +15,7 @@ use super::compiler::Compiler;
 use super::{audit, suppressed, synthetic};
 use crate::ir::{DigestOptions, Ir, declarations};
 use crate::pass::words;
+use crate::pch::AddedAttributes;
 
 /// Shows pragmas that are still in force: packing, visibility, sections, arithmetic, targets.
 const SAMPLE: &str = r#"
@@ -54,6 +57,8 @@ const MACRO_ANNOTATION_WARNINGS: &str = r#"
 "#;
 /// The status with which Clang ends after a fatal error of LLVM's.
 const FATAL_ERROR_STATUS: i32 = 70;
+/// Each takes a run of Clang to find.
+const MOST_CHOSEN_INSTANCES: usize = 8;
 
 pub(super) struct ProbeResult {
     /// The number of dynamic initialisers that every pass from the preamble emits.
@@ -161,21 +166,40 @@ fn warnings_in(printed: &[u8]) -> Vec<Vec<u8>> {
 
 /// Checks that this Clang stops at a poisoned function even if only a dead branch calls it, and at a
 /// guarded one even in an unevaluated operand.
+///
+/// The instantiations that the headers leave to every pass may choose a guarded instance. This takes
+/// its guard out of `file`, and [`check`] then shows whether it has warnings.
 pub(super) fn check_poison(
     compiler: &mut Compiler,
+    file: &Path,
     loading: &[OsString],
-    guards_instances: bool,
+    guarded: &AddedAttributes,
 ) -> Result<()> {
-    let (both, caller) = (audit::host_device_attribute(compiler.pass), audit::CALLER);
-    let mut bodies = vec![format!("{both} void offcc_function(void) {{ if (0) {caller}(); }}\n")];
-    let guarded = suppressed::GUARDED;
-    bodies.extend(guards_instances.then(|| format!("decltype({guarded}()) *offcc_pointer;\n")));
-    let action = words!["-emit-llvm-only", "-disable-llvm-passes", "-w"];
+    let action = words![
+        "-emit-llvm-only",
+        "-disable-llvm-passes",
+        "-Wno-everything",
+        "-Wuser-defined-warnings"
+    ];
     let more = Vec::from_iter(loading.iter().map(OsString::as_os_str).chain(action));
-    for body in bodies {
+    let both = audit::host_device_attribute(compiler.pass);
+    let mut expect_stop = |body: String| {
         let command = compiler.command(compiler.options, &more, body.as_bytes())?;
-        let status = compiler.cache.observe(compiler.task, command)?.output.status;
-        ensure!(status.code() == Some(FATAL_ERROR_STATUS), audit::UNKNOWN_LAYOUT);
+        let output = compiler.cache.observe(compiler.task, command)?.output;
+        ensure!(output.status.code() == Some(FATAL_ERROR_STATUS), audit::UNKNOWN_LAYOUT);
+        Ok(suppressed::stopped_at(&output.stderr))
+    };
+    if !guarded.is_empty() {
+        let instance =
+            expect_stop(format!("decltype({}()) *offcc_pointer;\n", suppressed::GUARDED))?;
+        ensure!(instance.is_some(), audit::UNKNOWN_LAYOUT);
     }
-    Ok(())
+    for _ in 0..MOST_CHOSEN_INSTANCES {
+        let body = format!("{both} void offcc_function(void) {{ if (0) {}(); }}\n", audit::CALLER);
+        let Some(instance) = expect_stop(body)? else { return Ok(()) };
+        let mut bytes = fs::read(file)?;
+        guarded.remove(&mut bytes, instance).context(audit::UNKNOWN_LAYOUT)?;
+        fs::write(file, bytes)?;
+    }
+    bail!("its headers use many instances whose warnings may be lost; include them with -isystem")
 }

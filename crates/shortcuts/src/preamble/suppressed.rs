@@ -4,17 +4,21 @@
 //! until overload resolution chooses that instance (`SuppressedDiagnostics`). It does not save that.
 
 use anyhow::Result;
+use bstr::ByteSlice;
 use offcc_cc1::Meaning;
 
 use super::ast::{Ast, Node};
 use crate::pass::Pass;
-use crate::pch::{self, AttributeModel, Model, Parts};
+use crate::pch::{AddedAttributes, AttributeModel, ID_PLACEHOLDER, Model, Parts};
 
 /// A function that is guarded like those instances, for the probe.
 pub(super) const GUARDED: &str = "__offcc_guarded";
 const CONDITION: &str = "__offcc_condition";
-const WITH: &str = "__offcc_with";
+const WARNING: &str = "__offcc_warning";
+const FATAL: &str = "__offcc_fatal";
 const WITHOUT: &str = "__offcc_without";
+/// Starts the warning that a guarded function raises before it stops the pass.
+const MESSAGE: &str = "offcc instance ";
 
 /// The instances that were deduced but not chosen.
 pub(super) fn instances<'a>(ast: &'a Ast, pass: &Pass) -> Vec<Node<'a>> {
@@ -33,31 +37,40 @@ pub(super) fn epilogue(pass: &Pass) -> String {
         "
         #if __cplusplus >= 201103L
         constexpr bool {CONDITION}() {{ return false; }}
-        void {WITH}() __attribute__((__diagnose_if__({CONDITION}(), \"\", \"warning\")));
+        void {WARNING}() __attribute__((__diagnose_if__(true, \"{MESSAGE}{ID_PLACEHOLDER}\", \"warning\")));
+        void {FATAL}() __attribute__((__diagnose_if__({CONDITION}(), \"\", \"warning\")));
         void {WITHOUT}(); void {GUARDED}();
         #endif
         "
     )
 }
 
-/// Makes a pass stop if it chooses one of `instances`, and returns whether the probe must try that
-/// on [`GUARDED`]. Other releases than Clang 22 stop as soon as they consider one.
+/// Makes a pass stop if it chooses one of `instances`, or [`GUARDED`]. Other releases
+/// than Clang 22 stop as soon as they consider one.
 pub(super) fn guard(
     file: &mut Vec<u8>,
     ast: &Ast,
     model: Model,
     mut instances: Vec<u64>,
     parts: &mut Parts,
-) -> Result<bool> {
+) -> Result<AddedAttributes> {
     let Some(condition) = condition(ast).filter(|_| !instances.is_empty()) else {
         parts.declarations.extend(instances);
-        return Ok(false);
+        return Ok(AddedAttributes::default());
     };
     instances.push(ast.id_of(GUARDED)?);
-    let attribute = AttributeModel { without: ast.id_of(WITHOUT)?, with: ast.id_of(WITH)? };
-    pch::add_attribute(file, model, attribute, &instances)?;
+    let (without, warning, fatal) = (ast.id_of(WITHOUT)?, ast.id_of(WARNING)?, ast.id_of(FATAL)?);
     parts.definitions.push(condition);
-    Ok(true)
+    AddedAttributes::write(file, model, AttributeModel { without, warning, fatal }, &instances)
+}
+
+/// The instance at which a pass has stopped, if it has `printed` that instance's warning.
+///
+/// It then chose the instance for the first time, and where warnings are shown. So a plain pass of
+/// the same source prints there all that waits for that instance.
+pub(super) fn stopped_at(printed: &[u8]) -> Option<u64> {
+    let digits = printed.split_once_str(MESSAGE)?.1.get(..ID_PLACEHOLDER.len())?;
+    digits.to_str().ok()?.parse().ok()
 }
 
 pub(super) fn condition(ast: &Ast) -> Option<u64> {
