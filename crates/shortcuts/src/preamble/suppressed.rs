@@ -59,6 +59,9 @@ pub(super) fn guard(
         return Ok(AddedAttributes::default());
     };
     instances.push(ast.id_of(GUARDED)?);
+    // The dump may show an instance twice.
+    instances.sort_unstable();
+    instances.dedup();
     let (without, warning, fatal) = (ast.id_of(WITHOUT)?, ast.id_of(WARNING)?, ast.id_of(FATAL)?);
     parts.definitions.push(condition);
     AddedAttributes::write(file, model, AttributeModel { without, warning, fatal }, &instances)
