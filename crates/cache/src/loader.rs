@@ -3,6 +3,7 @@
 //! It changes with every installed package and differs between machines, so a result depends only
 //! on its entries for the libraries that the tool loaded.
 
+use std::ffi::CStr;
 use std::fs;
 use std::path::Path;
 
@@ -29,7 +30,9 @@ pub(crate) fn digest_of_entries(index: &Path, names: &[Vec<u8>]) -> Digest {
 fn paths_of<'a>(index: &'a [u8], names: &[Vec<u8>]) -> Option<Vec<&'a [u8]>> {
     let index = &index[index.find(MAGIC)?..];
     let number = |at: usize| Some(u32::from_ne_bytes(*index.get(at..)?.first_chunk()?));
-    let text = |at: usize| index.get(number(at)? as usize..)?.split_str("\0").next();
+    let text = |at: usize| {
+        Some(CStr::from_bytes_until_nul(index.get(number(at)? as usize..)?).ok()?.to_bytes())
+    };
     let mut paths = Vec::new();
     for entry in (HEADER_SIZE..).step_by(ENTRY_SIZE).take(number(MAGIC.len())? as usize) {
         let (flags, name) = (number(entry)?, text(entry + 4)?);

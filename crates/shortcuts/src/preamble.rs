@@ -6,6 +6,7 @@
 mod ast;
 mod audit;
 mod build;
+mod classes;
 mod compiler;
 mod constants;
 mod constructors;

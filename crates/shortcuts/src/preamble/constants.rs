@@ -8,7 +8,8 @@ use std::cmp::Reverse;
 use foldhash::HashMap;
 
 use super::ast::{Ast, Node};
-use super::deferred::{constructed_class, own_nodes};
+use super::classes::constructed_class;
+use super::deferred::own_nodes;
 use super::words;
 
 /// The position of a definition that the preamble lacks.

@@ -7,7 +7,7 @@
 use std::collections::HashSet;
 
 use super::ast::{Ast, Node};
-use super::deferred::{class_of, constructed_class};
+use super::classes::{class_of, constructed_class};
 
 /// Their IDs.
 pub(super) fn never_empty(ast: &Ast) -> HashSet<u64> {

@@ -8,7 +8,7 @@ use foldhash::HashSet;
 use offcc_cc1::Meaning;
 
 use super::ast::{Ast, Node};
-use super::deferred::is_lambda_class;
+use super::classes::is_lambda_class;
 use crate::pass::Pass;
 
 const GROUPS: [&str; 5] = ["everything", "all", "most", "unused", "unused-private-field"];

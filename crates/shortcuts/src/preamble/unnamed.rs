@@ -9,7 +9,8 @@ use bstr::ByteSlice;
 use cpp_demangle::Symbol;
 
 use super::ast::{Ast, Node};
-use super::deferred::{is_lambda_class, own_nodes};
+use super::classes::is_lambda_class;
+use super::deferred::own_nodes;
 
 const UNNAMED_MANGLINGS: [&str; 2] = ["Ul", "$_"];
 
