@@ -25,6 +25,8 @@ pub struct Task {
     pub outputs: Vec<PathBuf>,
     /// The output that lists paths, such as a depfile. A hit rewrites them for this checkout.
     pub path_list: Option<PathBuf>,
+    /// How the paths end of the programs that the tool may start. The key must cover their variables.
+    pub child_programs: Vec<String>,
     pub rules: Rules,
 }
 
@@ -41,6 +43,7 @@ impl Task {
             inputs: Vec::new(),
             outputs: Vec::new(),
             path_list: None,
+            child_programs: Vec::new(),
             rules: Rules::default(),
         }
     }

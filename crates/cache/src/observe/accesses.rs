@@ -85,12 +85,14 @@ impl<'a> Accesses<'a> {
         self.unobservable.as_deref()
     }
 
-    /// A script or a child program makes the run uncacheable, because it may depend on any variable
-    /// or on the machine's GPUs.
+    /// A script or an unexpected child program makes the run uncacheable, because it may depend on
+    /// any variable or on the machine's GPUs.
     pub(super) fn execute(&mut self, path: PathBuf) {
+        let is_expected =
+            self.task.child_programs.iter().any(|end| bytes_of(&path).ends_with_str(end));
         if starts_with(&path, b"#!") {
             self.note_unobservable(format!("its tool is a script: '{}'", path.display()));
-        } else if self.has_started {
+        } else if self.has_started && !is_expected {
             self.note_unobservable(format!("it runs another program: '{}'", path.display()));
         }
         self.has_started |= path.is_file();
