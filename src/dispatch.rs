@@ -112,6 +112,7 @@ pub(crate) fn resolve(call: &Call<'_>) -> Result<ResolvedJob, &'static str> {
         strategy: job.strategy.clone(),
         program,
         args: args.clone(),
+        variables: job.command.variables.clone(),
         inputs: inputs.clone(),
         outputs: outputs.clone(),
         private: private_folder.into(),

@@ -195,6 +195,23 @@ impl Cache {
         time: Duration,
         is_local: bool,
     ) {
+        let uncacheable = self.store_uncounted(task, output, observations, time, is_local);
+        self.record_last_run(task, uncacheable.as_deref());
+        match uncacheable {
+            Some(reason) => self.count_uncached(task.kind, &reason),
+            None => self.count_miss(task.kind),
+        }
+    }
+
+    /// The same for a by-product of other work. Returns why it was not stored, if it was not.
+    pub fn store_uncounted(
+        &mut self,
+        task: &Task,
+        output: &Output,
+        observations: &Observations,
+        time: Duration,
+        is_local: bool,
+    ) -> Option<String> {
         let mut uncacheable = observations.uncacheable.clone();
         if uncacheable.is_none() {
             let manifest = self.manifest_for(observations.conditions.clone());
@@ -210,11 +227,7 @@ impl Cache {
                 uncacheable = Some(format!("its result could not be stored: {error}"));
             }
         }
-        self.record_last_run(task, uncacheable.as_deref());
-        match uncacheable {
-            Some(reason) => self.count_uncached(task.kind, &reason),
-            None => self.count_miss(task.kind),
-        }
+        uncacheable
     }
 
     fn add(

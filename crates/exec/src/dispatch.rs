@@ -57,7 +57,7 @@ impl Dispatch for RunDirectly {
 impl Call<'_> {
     pub fn command(&self) -> Command {
         let mut command = Command::new(&self.job.command.program);
-        command.args(&self.args);
+        command.args(&self.args).envs(self.job.command.variables.iter().cloned());
         for name in self.job.command.unset_variables {
             command.env_remove(name);
         }

@@ -12,13 +12,16 @@ use signal_hook::low_level::signal_name;
 pub struct JobFailed {
     /// The position in [`offcc_job::Plan::jobs`].
     pub job: usize,
+    /// `None` unless its program exited by itself.
+    pub exit_code: Option<i32>,
     message: String,
 }
 
 impl JobFailed {
     pub(crate) fn to_start(index: usize, job: &Job, cause: &io::Error) -> Self {
         let (program, label) = (job.command.program.display(), &job.subject);
-        Self { job: index, message: format!("unable to execute '{program}' ({label}): {cause}") }
+        let message = format!("unable to execute '{program}' ({label}): {cause}");
+        Self { job: index, exit_code: None, message }
     }
 
     pub(crate) fn with_status(index: usize, job: &Job, status: ExitStatus) -> Self {
@@ -28,7 +31,7 @@ impl JobFailed {
             Some((number, None)) => format!("was killed by signal {number}"),
             None => format!("failed with exit code {}", status.code().unwrap_or_default()),
         };
-        Self { job: index, message: format!("{} {ending}", job.subject) }
+        Self { job: index, exit_code: status.code(), message: format!("{} {ending}", job.subject) }
     }
 }
 

@@ -154,6 +154,7 @@ impl Runner {
     /// Runs the jobs of `plan`, and reports each finished one in plan order.
     ///
     /// The first job to fail stops the others, which are not reported, and gives [`JobFailed`].
+    /// [`Plan::fails_in_order`] makes that the first in plan order.
     pub fn run(&self, plan: &Plan, report: &mut dyn FnMut(Report<'_>)) -> Result<()> {
         let mut slots = self.slots.lock().unwrap_or_else(PoisonError::into_inner);
         Schedule::new(plan, self, &mut slots)?.run(report)

@@ -19,6 +19,8 @@ pub(crate) struct ReadyQueue {
     /// For each job, the cost of the critical path that starts with it.
     remaining_cost: Vec<u64>,
     ready: BinaryHeap<Rank>,
+    /// No job from this position on starts.
+    end: usize,
 }
 
 /// The greatest starts first.
@@ -37,6 +39,7 @@ impl ReadyQueue {
             unmet_dependencies: vec![0; count],
             remaining_cost: vec![0; count],
             ready: BinaryHeap::new(),
+            end: count,
         };
         queue.link_jobs(plan, files);
         for (index, job) in plan.jobs().iter().enumerate().rev() {
@@ -63,8 +66,13 @@ impl ReadyQueue {
         }
     }
 
+    pub(crate) fn cancel_from(&mut self, job: usize) {
+        self.end = self.end.min(job);
+        self.ready.retain(|rank| rank.job.0 < job);
+    }
+
     fn push_if_ready(&mut self, job: usize) {
-        if self.unmet_dependencies[job] == 0 {
+        if self.unmet_dependencies[job] == 0 && job < self.end {
             let (batch, remaining_cost) = (Reverse(job / BATCH_SIZE), self.remaining_cost[job]);
             self.ready.push(Rank { batch, remaining_cost, job: Reverse(job) });
         }

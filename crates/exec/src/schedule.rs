@@ -46,6 +46,8 @@ pub(crate) struct Schedule<'a> {
     running: BTreeMap<usize, Running>,
     unreported: BTreeMap<usize, Finished>,
     next_to_report: usize,
+    /// The earliest failure so far, in a plan that fails in order.
+    failure: Option<JobFailed>,
 }
 
 struct Running {
@@ -84,6 +86,7 @@ impl<'a> Schedule<'a> {
             running: BTreeMap::new(),
             unreported: BTreeMap::new(),
             next_to_report: 0,
+            failure: None,
         })
     }
 
@@ -176,11 +179,9 @@ impl<'a> Schedule<'a> {
         usage: Option<Usage>,
     ) -> Result<()> {
         let job = &self.plan.jobs()[index];
-        let result = if output.status.success() {
-            self.files.publish(job)
-        } else {
-            Err(JobFailed::with_status(index, job, output.status).into())
-        };
+        let failure = || JobFailed::with_status(index, job, output.status);
+        let result =
+            if output.status.success() { self.files.publish(job) } else { Err(failure().into()) };
         match result {
             Ok(()) => self.queue.mark_done(index),
             Err(_) => self.files.discard(job),
@@ -189,12 +190,23 @@ impl<'a> Schedule<'a> {
         self.watch.ended(&Ended { job, started, outcome, usage });
         let (stdout, stderr) = (output.stdout, output.stderr);
         self.unreported.insert(index, Finished { stdout, stderr, succeeded: result.is_ok() });
-        result
+        if !self.plan.fails_in_order || output.status.success() {
+            return result;
+        }
+        self.queue.cancel_from(index);
+        if self.failure.as_ref().is_none_or(|other| index < other.job) {
+            self.failure = Some(failure());
+        }
+        Ok(())
     }
 
     fn report_in_order(&mut self, report: Reporter) -> Result<()> {
         while let Some(finished) = self.unreported.remove(&self.next_to_report) {
             self.report(self.next_to_report, finished, report)?;
+            if let Some(failure) = self.failure.take_if(|it| it.job == self.next_to_report) {
+                self.unreported.clear();
+                return Err(failure.into());
+            }
             self.next_to_report += 1;
         }
         Ok(())

@@ -14,14 +14,22 @@ pub struct Command {
     pub stdin: Option<ArtifactId>,
     /// Artifacts that it reads although no argument names them.
     pub implicit_inputs: Vec<ArtifactId>,
+    /// Variables that it gets besides those of offcc's environment, or in their place.
+    pub variables: Vec<(OsString, OsString)>,
     /// Variables of offcc's environment that it does not get.
     pub unset_variables: &'static [&'static str],
 }
 
 impl Command {
     pub fn new(program: impl Into<PathBuf>, args: Vec<Arg>) -> Self {
-        let program = program.into();
-        Self { program, args, stdin: None, implicit_inputs: Vec::new(), unset_variables: &[] }
+        Self {
+            program: program.into(),
+            args,
+            stdin: None,
+            implicit_inputs: Vec::new(),
+            variables: Vec::new(),
+            unset_variables: &[],
+        }
     }
 
     /// Puts `new` wherever `old` is an argument or a part of one.
@@ -55,6 +63,9 @@ pub enum Arg {
     Text(OsString),
     Reads(ArtifactId),
     Writes(ArtifactId),
+    /// The path of a temporary that is neither an input nor an output, such as a file that a tool
+    /// insists on writing and nothing reads.
+    Mentions(ArtifactId),
     /// The parts, run together into one argument.
     Joined(Vec<Arg>),
 }
@@ -74,7 +85,7 @@ impl Arg {
         match self {
             Self::Text(text) => text.clone(),
             Self::Reads(id) => path(*id, Access::Read).into(),
-            Self::Writes(id) => path(*id, Access::Write).into(),
+            Self::Writes(id) | Self::Mentions(id) => path(*id, Access::Write).into(),
             Self::Joined(parts) => parts.iter().map(|part| part.resolve(path)).collect(),
         }
     }
@@ -84,6 +95,14 @@ impl Arg {
         let mut written = Vec::new();
         self.collect_artifacts(Access::Write, &mut written);
         written.contains(&output)
+    }
+
+    /// Whether the argument, or a part of it, is a [mention](Self::Mentions).
+    pub fn has_mention(&self) -> bool {
+        match self {
+            Self::Joined(parts) => parts.iter().any(Self::has_mention),
+            other => matches!(other, Self::Mentions(_)),
+        }
     }
 
     fn replace(&mut self, old: &Self, new: &Self) {

@@ -40,6 +40,8 @@ pub struct Plan {
     artifacts: Vec<Artifact>,
     producers: Vec<Option<usize>>,
     jobs: Vec<Job>,
+    /// A failure waits for all earlier jobs, so it is the one that a serial run would meet first.
+    pub fails_in_order: bool,
 }
 
 impl Plan {
@@ -59,6 +61,13 @@ impl Plan {
     pub fn add_generated(&mut self, hint: impl AsRef<OsStr>, contents: Vec<u8>) -> ArtifactId {
         let name = self.unique_name(hint.as_ref());
         self.add_artifact(Artifact::Generated { name, contents })
+    }
+
+    /// Adds `suffix` to the name of a temporary, so that another can have its old name.
+    pub fn extend_name(&mut self, id: ArtifactId, suffix: &str) {
+        if let Artifact::Temporary { name } = &mut self.artifacts[id.0] {
+            name.push(suffix);
+        }
     }
 
     /// Appends a job.

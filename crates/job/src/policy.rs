@@ -30,6 +30,11 @@ pub struct CachePolicy {
     pub unkeyed_args: Vec<usize>,
     /// The position of the argument that names the job's depfile.
     pub depfile_arg: Option<usize>,
+    /// The position of the argument that names an output which holds its own path. It is stored
+    /// with the file's name alone, so that it is the same in every run.
+    pub self_naming_arg: Option<usize>,
+    /// How the paths end of the programs that it may start. `keyed_variables` must cover them too.
+    pub child_programs: Vec<String>,
     /// Why its result must not be stored, as a clause.
     pub uncacheable: Option<String>,
     /// Its result holds only for this working folder and checkout.

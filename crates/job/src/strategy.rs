@@ -19,6 +19,21 @@ pub enum Strategy {
         tags: Vec<offcc_cc1::Tag>,
         preambles: PreambleScope,
     },
+    /// One of the steps that nvcc runs.
+    Nvcc(NvccStep),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub enum NvccStep {
+    /// The host compiler on the user's own source.
+    ReadSources,
+    Cudafe,
+    /// It may skip its optimiser, or run on a cluster.
+    Cicc,
+    /// The host compiler without the device code. Most edits of kernels leave its object as it is.
+    HostCompile {
+        is_clang: bool,
+    },
 }
 
 /// Which headers may be precompiled. `OFFCC_PREAMBLE` chooses.

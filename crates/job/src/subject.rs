@@ -27,6 +27,8 @@ pub enum Target {
 pub enum Role {
     /// Asking the compiler's driver for the commands that it would run.
     Query,
+    /// A preprocessor that runs as a program of its own.
+    Preprocessor,
     HostPass,
     DevicePass,
     Ptxas,
@@ -95,6 +97,7 @@ impl Role {
     pub fn name(self) -> &'static str {
         match self {
             Self::Query => "settings",
+            Self::Preprocessor => "preprocessor",
             Self::HostPass => "host pass",
             Self::DevicePass => "device pass",
             Self::Ptxas => "ptxas",

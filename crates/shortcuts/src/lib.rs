@@ -32,11 +32,11 @@ use query::Query;
 use remote_tool::RemoteTool;
 use workspace::Workspace;
 
-/// The strategy that the job names.
+/// The strategy that the job names, unless that is one of nvcc's.
 pub fn choose_strategy<'a>(context: &mut Context<'a, '_>) -> Box<dyn Strategy + 'a> {
     use offcc_job::Strategy as Named;
     match &context.job.strategy {
-        Named::Tool => Box::new(LocalTool),
+        Named::Tool | Named::Nvcc(_) => Box::new(LocalTool),
         Named::Ptxas => Box::new(RemoteTool::Ptxas),
         Named::DeviceLink => Box::new(RemoteTool::DeviceLink),
         &Named::ClangQuery { names_config_file } => Box::new(Query { names_config_file }),

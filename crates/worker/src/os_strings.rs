@@ -22,3 +22,13 @@ pub(crate) fn read_all<T: From<OsString>>(input: &mut impl Read) -> Result<Vec<T
     let texts = Vec::<Vec<u8>>::deserialize_reader(input)?;
     Ok(texts.into_iter().map(|text| OsString::from_vec(text).into()).collect())
 }
+
+pub(crate) fn write_pairs(pairs: &[(OsString, OsString)], out: &mut impl Write) -> Result<()> {
+    Vec::from_iter(pairs.iter().map(|(one, other)| (one.as_bytes(), other.as_bytes())))
+        .serialize(out)
+}
+
+pub(crate) fn read_pairs(input: &mut impl Read) -> Result<Vec<(OsString, OsString)>> {
+    let pairs = Vec::<(Vec<u8>, Vec<u8>)>::deserialize_reader(input)?.into_iter();
+    Ok(pairs.map(|(one, other)| (OsString::from_vec(one), OsString::from_vec(other))).collect())
+}

@@ -1,16 +1,16 @@
 //! A cacheable job with its real paths, and the cache's task for it.
 
-use std::env;
 use std::ffi::{OsStr, OsString};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs, io};
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use bstr::ByteSlice;
 use offcc_cache::{Cache, Observations, Rules, Task, variables_where};
 use offcc_job::{CachePolicy, Policy, Strategy, Subject};
 
-use crate::os_strings::{read_all, read_one, write_all, write_one};
+use crate::os_strings::{read_all, read_one, read_pairs, write_all, write_one, write_pairs};
 
 /// Huge pages and longer free lists take a tenth off the time of a compiler or `ptxas`. The user's
 /// own settings follow these, and so win.
@@ -27,6 +27,9 @@ pub struct ResolvedJob {
     pub program: PathBuf,
     #[borsh(serialize_with = "write_all", deserialize_with = "read_all")]
     pub args: Vec<OsString>,
+    /// The variables that its command sets, by name.
+    #[borsh(serialize_with = "write_pairs", deserialize_with = "read_pairs")]
+    pub variables: Vec<(OsString, OsString)>,
     #[borsh(serialize_with = "write_all", deserialize_with = "read_all")]
     pub inputs: Vec<PathBuf>,
     #[borsh(serialize_with = "write_all", deserialize_with = "read_all")]
@@ -49,13 +52,19 @@ impl ResolvedJob {
         let mut words = vec![self.program.clone().into()];
         words.extend(self.keyed_args().map(OsString::from));
         words.extend(policy.key_extras.iter().map(OsString::from));
-        let variables = variables_where(|name| policy.keyed_variables.contains(name));
+        let is_keyed = |name: &OsStr| policy.keyed_variables.contains(name);
+        let is_set = |name: &OsStr| self.variables.iter().any(|(set, _)| set == name);
+        let mut variables = variables_where(|name| is_keyed(name) && !is_set(name));
+        let set = self.variables.iter().filter(|(name, _)| is_keyed(name));
+        variables.extend(set.map(|(name, value)| [&**name, value].join("=".as_ref())));
+        variables.sort();
         Task {
             label: self.subject.to_string(),
             words,
             inputs: self.inputs.clone(),
             outputs: self.outputs.clone(),
             path_list: policy.depfile_arg.map(|position| self.args[position].clone().into()),
+            child_programs: policy.child_programs.clone(),
             rules: Rules {
                 probes_for_presence: policy.probes_for_presence,
                 probes_for_dates: policy.probes_for_dates,
@@ -91,6 +100,7 @@ impl ResolvedJob {
     /// The program with its heap tuned, and no arguments yet.
     pub fn tuned_program(&self) -> Command {
         let mut command = Command::new(&self.program);
+        command.envs(self.variables.iter().cloned());
         if self.policy.is_allocation_heavy {
             let tunables = [HEAP_TUNING.into()].into_iter().chain(env::var_os("GLIBC_TUNABLES"));
             command.env("GLIBC_TUNABLES", Vec::from_iter(tunables).join(":".as_ref()));
@@ -107,7 +117,15 @@ impl ResolvedJob {
     /// Exactly as the compiler's own driver would run it.
     pub(crate) fn plain_command(&self) -> Command {
         let mut command = Command::new(&self.program);
-        command.args(&self.args);
+        command.args(&self.args).envs(self.variables.iter().cloned());
         command
+    }
+
+    /// Takes the folder out of the output that [holds its own path](CachePolicy::self_naming_arg).
+    pub(crate) fn remove_folder_from_output(&self) -> io::Result<()> {
+        let Some(position) = self.cache_policy().self_naming_arg else { return Ok(()) };
+        let path = Path::new(&self.args[position]);
+        let [whole, name] = [path.as_os_str(), path.file_name().unwrap_or_default()];
+        fs::write(path, fs::read(path)?.replace(whole.as_encoded_bytes(), name.as_encoded_bytes()))
     }
 }

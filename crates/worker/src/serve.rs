@@ -93,6 +93,9 @@ fn run(strategy: &mut dyn Strategy, context: &mut Context) -> io::Result<Done> {
         }
     };
     strategy.finish(context, &mut done);
+    if done.output.status.success() {
+        context.job.remove_folder_from_output()?;
+    }
     Ok(done)
 }
 

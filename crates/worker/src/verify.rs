@@ -26,14 +26,14 @@ pub(crate) fn against_plain_job(
     fast: Output,
     origin: &str,
 ) -> Result<Output> {
-    // Clang's answer has random names in it, so the driver compares the plans that it leads to.
+    // A driver's answer has random names in it, so its front end compares the plans that it leads to.
     if resolved.subject.role == Role::Query || was_killed(&fast) {
         return Ok(fast);
     }
     let ResolvedJob { subject, program, args, .. } = resolved;
     let outputs = resolved.outputs.iter().map(PathBuf::as_path).collect();
     let depfile = resolved.cache_policy().depfile_arg.map(|position| Path::new(&args[position]));
-    let job = PlainJob { program, args, outputs, depfile, stdin: None };
+    let job = PlainJob { program, args, outputs, depfile, stdin: None, resolved: Some(resolved) };
     let fast_files = job.written();
     let plain = job.run()?;
     let plain_files = job.written();
@@ -88,7 +88,7 @@ pub fn verify_outputs(args: &[OsString]) -> Result<Output> {
     };
     let stdin = io::stdin().as_fd().try_clone_to_owned().ok().map(File::from);
     let outputs = files.iter().map(|&[_, _, plain]| plain).collect();
-    let job = PlainJob { program, args, outputs, depfile, stdin };
+    let job = PlainJob { program, args, outputs, depfile, stdin, resolved: None };
     let plain = job.run()?;
     if !plain.status.success() {
         return Ok(plain);
@@ -119,13 +119,15 @@ fn was_killed(output: &Output) -> bool {
     output.status.signal() == Some(libc::SIGKILL)
 }
 
-/// A command exactly as Clang would run it.
+/// A command exactly as the compiler's own driver would run it.
 struct PlainJob<'a> {
     program: &'a Path,
     args: &'a [OsString],
     outputs: Vec<&'a Path>,
     depfile: Option<&'a Path>,
     stdin: Option<File>,
+    /// `None` if this process has the job's variables already.
+    resolved: Option<&'a ResolvedJob>,
 }
 
 /// The contents of each output that exists.
@@ -150,7 +152,12 @@ impl PlainJob<'_> {
             let _ = stdin.rewind();
             command.stdin(stdin.try_clone()?);
         }
-        command.args(args).output()
+        let Some(job) = self.resolved else { return command.args(args).output() };
+        let output = command.args(args).envs(job.variables.iter().cloned()).output()?;
+        if output.status.success() {
+            job.remove_folder_from_output()?;
+        }
+        Ok(output)
     }
 
     fn run_with_response_file(&self) -> io::Result<Output> {
@@ -214,6 +221,7 @@ mod tests {
                 policy: Policy { cache: Some(CachePolicy::default()), ..Policy::default() },
                 strategy: Strategy::Tool,
                 private: PathBuf::new(),
+                variables: Vec::new(),
                 inputs: Vec::new(),
                 outputs: Vec::new(),
                 program: "sh".into(),
