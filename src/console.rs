@@ -16,7 +16,13 @@ pub(crate) use relay::Relay;
 
 /// A failure whose message is already on the screen.
 #[derive(Debug)]
-pub(crate) struct Reported;
+pub(crate) struct Reported {
+    pub(crate) exit_code: u8,
+}
+
+impl Reported {
+    pub(crate) const FAILURE: Self = Self { exit_code: 1 };
+}
 
 impl fmt::Display for Reported {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -3,15 +3,16 @@
 mod cuda;
 mod findings;
 mod hip;
+mod nvcc;
 mod openmp;
 mod remote;
 mod toolchain;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
 
 use anyhow::{Result, ensure};
-use offcc_toolchain::ClangRelease;
+use offcc_toolchain::{Clang, ClangRelease};
 
 use findings::{Findings, Kind};
 use toolchain::Toolchain;
@@ -24,6 +25,13 @@ const SECTIONS: &[(&str, Check)] =
 pub(crate) fn run(args: &[OsString]) -> Result<()> {
     if offcc_cli::is_help(args) {
         return offcc_cli::parse(offcc_cli::commands::doctor(), args, &mut io::stdout()).map(drop);
+    }
+    match args.split_first() {
+        Some((first, flags)) if crate::nvcc::is_nvcc(first) => return check_nvcc(first, flags),
+        None if Clang::find().is_err() && crate::nvcc::find("nvcc".as_ref()).is_ok() => {
+            return check_nvcc("nvcc".as_ref(), &[]);
+        }
+        _ => {}
     }
     let toolchain = Toolchain::new(args)?;
     let (mut problems, mut successes) = (0, 0);
@@ -40,9 +48,21 @@ pub(crate) fn run(args: &[OsString]) -> Result<()> {
         write!(io::stdout(), "Remote\n{findings}")?;
         problems += findings.count(Kind::Problem);
     }
+    ensure_no(problems)?;
+    ensure!(successes > 0, "no language works");
+    Ok(())
+}
+
+fn check_nvcc(name: &OsStr, flags: &[OsString]) -> Result<()> {
+    let mut findings = Findings::default();
+    nvcc::check(&crate::nvcc::find(name)?, flags, &mut findings)?;
+    write!(io::stdout(), "nvcc\n{findings}")?;
+    ensure_no(findings.count(Kind::Problem))
+}
+
+fn ensure_no(problems: usize) -> Result<()> {
     let plural = if problems == 1 { "" } else { "s" };
     ensure!(problems == 0, "{problems} problem{plural} found");
-    ensure!(successes > 0, "no language works");
     Ok(())
 }
 

@@ -18,6 +18,15 @@ pub(crate) fn own_path() -> Result<PathBuf> {
     env::current_exe().context("cannot find offcc's own path")
 }
 
+pub(crate) fn ptxas_threads() -> Result<u16> {
+    let value = env::var_os("OFFCC_PTXAS_THREADS").unwrap_or_default();
+    let value = value.to_string_lossy();
+    let count = if value.is_empty() { Some(1) } else { value.parse().ok().filter(|&it| it > 0) };
+    count.with_context(|| {
+        format!("invalid value '{value}' in OFFCC_PTXAS_THREADS; expected a positive number")
+    })
+}
+
 /// The outermost repository, because submodules are linked together and may share file names.
 pub(crate) fn base_dir(working_dir: &Path) -> Option<PathBuf> {
     match env::var_os("OFFCC_BASE_DIR").filter(|folder| !folder.is_empty()) {

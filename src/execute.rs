@@ -80,7 +80,7 @@ pub(crate) fn run(
 }
 
 /// A job's standard input is a socket, and opening one through `/dev/stdin` gives this error.
-fn failed_to_open_stdin(report: &Report) -> bool {
+pub(crate) fn failed_to_open_stdin(report: &Report) -> bool {
     !report.succeeded && report.stderr.contains_str("No such device or address")
 }
 

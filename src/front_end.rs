@@ -10,12 +10,15 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use offcc_options::FileType;
 use offcc_toolchain::Clang;
+use offcc_worker::{Context, Strategy};
 
 use crate::clang::ClangDriver;
 use crate::execute::Goal;
+use crate::nvcc::{self, NvccDriver};
 
 pub(crate) enum FrontEnd {
     Clang(ClangDriver),
+    Nvcc(NvccDriver),
     /// A compiler whose command line offcc does not know, such as GCC. It runs unchanged.
     Unknown(PathBuf),
 }
@@ -26,6 +29,14 @@ impl FrontEnd {
         program: &str,
         args: &'a [OsString],
     ) -> Result<(Self, &'a [OsString])> {
+        let nvcc = |name| anyhow::Ok(Self::Nvcc(NvccDriver { nvcc: nvcc::find(name)? }));
+        match args.split_first() {
+            _ if program == "nvcc" => return Ok((nvcc(program.as_ref())?, args)),
+            Some((first, rest)) if !is_flag_or_input(first) && nvcc::is_nvcc(first) => {
+                return Ok((nvcc(first)?, rest));
+            }
+            _ => {}
+        }
         if let Some((first, rest)) = args.split_first()
             && let Some(compiler) = launched(first)?
         {
@@ -42,8 +53,17 @@ impl FrontEnd {
     pub(crate) fn run(&self, goal: Goal, args: &[OsString]) -> Result<()> {
         match self {
             Self::Clang(driver) => driver.run(goal, args),
+            Self::Nvcc(driver) => driver.run(goal, args),
             Self::Unknown(compiler) => goal.hand_over(compiler, args),
         }
+    }
+}
+
+/// The strategy that a job names, from the front end that it belongs to.
+pub(crate) fn choose_strategy<'a>(context: &mut Context<'a, '_>) -> Box<dyn Strategy + 'a> {
+    match context.job.strategy {
+        offcc_job::Strategy::Nvcc(step) => offcc_nvcc::strategy(step),
+        _ => offcc_shortcuts::choose_strategy(context),
     }
 }
 
@@ -57,7 +77,7 @@ pub(crate) fn launched(first: &OsStr) -> Result<Option<Clang>> {
         Ok(clang) => Ok(Some(clang)),
         Err(_) if path.exists() => Ok(None),
         Err(error) if file_name(first).contains("clang") => Err(error),
-        // Clang would call it a missing file, or would answer `nvcc --version` itself.
+        // Clang would call it a missing file, or would answer `icpx --version` itself.
         Err(_) if path.extension().is_none() => {
             bail!("'{}' is no subcommand, compiler or file; see 'offcc --help'", path.display())
         }

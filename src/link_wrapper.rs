@@ -31,7 +31,7 @@ pub(crate) fn run(args: &[OsString]) -> Result<()> {
     match result {
         // This stands in for the linker, so the driver above it says that the link failed.
         Err(error) if linker_complained && error.to_string().ends_with("exit code 1") => {
-            Err(Reported.into())
+            Err(Reported::FAILURE.into())
         }
         result => result.and(relay.finish()),
     }

@@ -13,6 +13,7 @@ mod hand_over;
 mod hipcc;
 mod link_wrapper;
 mod merge_depfiles;
+mod nvcc;
 mod subcommand;
 mod trace;
 mod worker;
@@ -38,7 +39,7 @@ fn main() -> ExitCode {
     if !error.is::<Reported>() && !console::reader_left(&error) {
         console::say("error", format_args!("{error:#}"));
     }
-    ExitCode::FAILURE
+    error.downcast_ref::<Reported>().map_or(ExitCode::FAILURE, |it| it.exit_code.into())
 }
 
 fn run(name: &str, args: &[OsString]) -> Result<()> {

@@ -39,6 +39,7 @@ fn named(name: &str) -> Option<Run> {
         offcc_worker::background::SUBCOMMAND => crate::worker::work_in_background,
         "embed" => |args| tool(offcc_tools::embed, args),
         "merge-depfiles" => crate::merge_depfiles::run,
+        offcc_nvcc::SUBCOMMAND => crate::nvcc::run_helper,
         "verify-outputs" => crate::worker::verify_outputs,
         _ => return None,
     })

@@ -4,13 +4,13 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use offcc_job::PreambleScope;
 use offcc_options::Invocation;
 use offcc_plan::PlanningContext;
 use offcc_toolchain::Clang;
 
-use crate::environment::{base_dir, own_path, working_dir};
+use crate::environment::{base_dir, own_path, ptxas_threads, working_dir};
 
 pub(super) fn gather(
     invocation: &Invocation,
@@ -39,15 +39,6 @@ fn preamble_scope() -> Result<PreambleScope> {
         "system" => PreambleScope::System,
         "off" => PreambleScope::Off,
         other => bail!("invalid value '{other}' in OFFCC_PREAMBLE; expected all, system or off"),
-    })
-}
-
-fn ptxas_threads() -> Result<u16> {
-    let value = env::var_os("OFFCC_PTXAS_THREADS").unwrap_or_default();
-    let value = value.to_string_lossy();
-    let count = if value.is_empty() { Some(1) } else { value.parse().ok().filter(|&it| it > 0) };
-    count.with_context(|| {
-        format!("invalid value '{value}' in OFFCC_PTXAS_THREADS; expected a positive number")
     })
 }
 

@@ -25,7 +25,7 @@ pub(super) fn ask(runner: &Runner, clang: &Clang, args: Vec<OsString>) -> Result
         bail!("'{} -###' failed with {status}", clang.path().display());
     }
     super::suggest::architectures(runner, clang, &answer.diagnostics);
-    Err(Reported.into())
+    Err(Reported::FAILURE.into())
 }
 
 /// Asks with stand-ins for the names of files, so that one stored answer serves a whole project.

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 /// Each library crate with those that it uses. A new edge is a change of design: see whether
 /// `docs/architecture.md` still holds.
-const EDGES: [(&str, &str); 18] = [
+const EDGES: [(&str, &str); 19] = [
     // Leaves.
     ("cc1", ""),
     ("cli", ""),
@@ -28,6 +28,8 @@ const EDGES: [(&str, &str); 18] = [
     ("plan", "cc1 formats job options toolchain"),
     ("link", "exec formats job options toolchain"),
     ("shortcuts", "cache cc1 cluster depfile formats job remote toolchain worker"),
+    // nvcc's front end.
+    ("nvcc", "cache cluster formats job worker"),
     ("tools", "cli formats options"),
 ];
 

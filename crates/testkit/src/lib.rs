@@ -13,7 +13,9 @@ pub use proxy::{Fault, Proxy};
 pub use sandbox::{Finished, Sandbox};
 pub use server::{Server, free_port};
 pub use tier::Tier;
-pub use toolchains::{Llvm, build_tools, cuda_12, cuda_13, install_dir, openmp_19, program};
+pub use toolchains::{
+    Llvm, build_tools, cuda_12, cuda_13, install_dir, nvcc_12, nvcc_13, openmp_19, program,
+};
 pub use wait::wait_until;
 
 /// Declares what a kernel needs where there are no runtime headers.

@@ -99,6 +99,15 @@ pub fn cuda_12() -> PathBuf {
     installed(install_dir().join("cuda-12/root"))
 }
 
+/// The nvcc of CUDA 12.9.
+pub fn nvcc_12() -> PathBuf {
+    installed(install_dir().join("nvcc-12/env/bin/nvcc"))
+}
+
+pub fn nvcc_13() -> PathBuf {
+    cuda_13().join("bin/nvcc")
+}
+
 /// The library folder of Clang 19's OpenMP runtime, which includes the GPU runtimes.
 pub fn openmp_19() -> PathBuf {
     installed(install_dir().join("openmp-19/usr/lib/llvm-19/lib"))

@@ -37,6 +37,24 @@ pub(super) const CUDA_12: Download = Download {
     marker_file: "root/bin/ptxas",
 };
 
+/// CUDA 12's wheels have no nvcc. These packages would bring a GCC of their own.
+pub(super) const NVCC_12: Download = Download {
+    folder: "nvcc-12",
+    source: Source::CondaAlone(&[
+        "cuda-cccl_linux-64=12.9",
+        "cuda-crt-dev_linux-64=12.9",
+        "cuda-crt-tools=12.9",
+        "cuda-cudart-dev_linux-64=12.9",
+        "cuda-cudart-static_linux-64=12.9",
+        "cuda-nvcc-dev_linux-64=12.9",
+        "cuda-nvcc-tools=12.9",
+        "cuda-nvvm-impl=12.9",
+        "cuda-nvvm-tools=12.9",
+    ]),
+    finish: Some(link_nvvm),
+    marker_file: "env/targets/x86_64-linux/nvvm/bin/cicc",
+};
+
 /// Debian's CMake knows neither CUDA 13 nor where Debian keeps HIP, and its Meson not OpenMP 5.1.
 pub(super) const BUILD_TOOLS: Download = Download {
     folder: "build-tools",
@@ -103,6 +121,10 @@ fn add_buildgrid(folder: &Path) -> Result<()> {
         .arg("buildgrid==0.9.1")
         .env("PIP_ROOT_USER_ACTION", "ignore")
         .run()
+}
+
+fn link_nvvm(folder: &Path) -> Result<()> {
+    Ok(symlink("../../nvvm", folder.join("env/targets/x86_64-linux/nvvm"))?)
 }
 
 /// CUDA 12's wheels each keep their own folder, and Clang wants one toolkit. The links are

@@ -30,6 +30,8 @@ pub(super) enum Source {
     Testing(&'static [&'static str]),
     /// conda-forge's packages, each as `name=version`, which go into the subfolder `env`.
     Conda(&'static [&'static str]),
+    /// The same, without the packages that they depend on.
+    CondaAlone(&'static [&'static str]),
 }
 
 impl PartialEq for Download {
@@ -64,7 +66,7 @@ impl Download {
         self.marker_file(parent).exists()
             && match self.source {
                 Source::Wheels(wheels) => wheels.iter().all(has_wheel),
-                Source::Packages(_) | Source::Testing(_) | Source::Conda(_) => true,
+                _ => true,
             }
     }
 
@@ -73,7 +75,9 @@ impl Download {
             Source::Wheels(wheels) => ("their makers' wheels", wheels),
             Source::Packages(packages) => ("unpacked Debian packages", packages),
             Source::Testing(packages) => ("unpacked from Debian's testing suite", packages),
-            Source::Conda(packages) => ("conda-forge's packages", packages),
+            Source::Conda(packages) | Source::CondaAlone(packages) => {
+                ("conda-forge's packages", packages)
+            }
         };
         format!("into {}, {how}: {}", parent.join(self.folder).display(), names.join(" "))
     }
@@ -90,6 +94,9 @@ impl Download {
             Source::Packages(packages) => debian::unpack(packages, draft),
             Source::Testing(packages) => debian::unpack_testing(packages, draft),
             Source::Conda(packages) => conda::create(&draft.join("env"), packages.iter().copied()),
+            Source::CondaAlone(packages) => {
+                conda::create(&draft.join("env"), ["--no-deps"].iter().chain(packages).copied())
+            }
         })
     }
 

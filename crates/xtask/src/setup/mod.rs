@@ -27,7 +27,14 @@ pub(crate) struct Needs {
 
 pub(crate) const TESTS: Needs = Needs {
     packages: &[CLANG_22, HIP, OPENMP_22, TEST_TOOLS],
-    downloads: &[&CUDA_13, &CUDA_12, &OPENMP_19, &catalogue::BUILD_TOOLS, &catalogue::BUILDBOX],
+    downloads: &[
+        &CUDA_13,
+        &CUDA_12,
+        &catalogue::NVCC_12,
+        &OPENMP_19,
+        &catalogue::BUILD_TOOLS,
+        &catalogue::BUILDBOX,
+    ],
     cargo_tools: true,
 };
 

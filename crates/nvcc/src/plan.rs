@@ -1,0 +1,283 @@
+//! Makes a job of each of nvcc's steps, and adds those that let steps start sooner.
+
+mod files;
+mod host;
+mod module_id;
+
+use std::collections::HashMap;
+use std::env;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+use bstr::ByteSlice;
+use offcc_job::{
+    Access, Arg, Artifact, ArtifactId, Command, Job, NvccStep, Plan, Role, Strategy, Subject,
+    Target,
+};
+
+use crate::helper::{self, Helper, Mismatch};
+use crate::steps::{REGISTRATIONS, STUB, Step, Steps, Tool, as_path, file_name};
+use crate::{Invocation, Listing, Unplanned, policy};
+
+/// With one of these, threads change the machine code, or the user has chosen their number.
+const NO_PTXAS_THREADS: [&str; 8] = [
+    "-c",
+    "--compile-only",
+    "-ewp",
+    "--extensible-whole-program",
+    "-astoolspatch",
+    "--compile-as-tools-patch",
+    "-split-compile",
+    "--split-compile",
+];
+
+pub struct PlanningContext {
+    pub offcc: PathBuf,
+    pub ptxas_threads: u16,
+    /// Whether to compare each object that is compiled beside the devices with the plain one.
+    pub verifies: bool,
+}
+
+/// Where the jobs wait as nvcc's steps do. By default they guess, and check the guess later.
+#[derive(Clone, Copy, Debug, Default, PartialEq, BorshSerialize, BorshDeserialize)]
+pub struct Order {
+    pub cicc_waits_for_cudafe: bool,
+    pub host_waits_for_fatbin: bool,
+}
+
+/// What to do if a check fails.
+#[derive(Clone, Debug)]
+pub enum Fallback {
+    Replan(Order),
+    HandOver(Unplanned),
+}
+
+pub struct Planned {
+    pub plan: Plan,
+    /// By the position of the job that makes the check.
+    fallbacks: HashMap<usize, Fallback>,
+}
+
+impl Planned {
+    /// What to do now that the job at `position` has failed. `None` if the build has failed.
+    pub fn fallback(&self, position: usize, exit_code: u8) -> Option<Fallback> {
+        // A helper may also fail for other reasons, such as a full disk.
+        let is_helper = self.plan.jobs()[position].command.args[0] == Arg::text(helper::SUBCOMMAND);
+        let is_mismatch = !is_helper || exit_code == Mismatch::EXIT_CODE;
+        self.fallbacks.get(&position).filter(|_| is_mismatch).cloned()
+    }
+}
+
+/// Starts no process, and looks at no file but the programs on nvcc's `PATH`.
+pub fn plan(
+    invocation: &Invocation,
+    listing: &Listing,
+    context: &PlanningContext,
+    mut order: Order,
+) -> Result<Planned, Unplanned> {
+    if invocation.keeps_files {
+        // The user gets the very files that nvcc writes.
+        order = Order { cicc_waits_for_cudafe: true, host_waits_for_fatbin: true };
+    }
+    let steps = Steps::of(listing)?;
+    let mut planner = Planner {
+        invocation,
+        listing,
+        context,
+        order,
+        steps: &steps,
+        plan: Plan::default(),
+        fallbacks: HashMap::new(),
+        files: HashMap::new(),
+        unchecked: HashMap::new(),
+        programs: HashMap::new(),
+    };
+    planner.plan.fails_in_order = true;
+    steps.all.iter().try_for_each(|step| planner.add(step))?;
+    Ok(Planned { plan: planner.plan, fallbacks: planner.fallbacks })
+}
+
+struct Planner<'a> {
+    invocation: &'a Invocation,
+    listing: &'a Listing,
+    context: &'a PlanningContext,
+    order: Order,
+    steps: &'a Steps<'a>,
+    plan: Plan,
+    fallbacks: HashMap<usize, Fallback>,
+    /// By their paths in the listing.
+    files: HashMap<&'a [u8], ArtifactId>,
+    /// For a file of the listing, the versions that other jobs wrote and that must equal it.
+    unchecked: HashMap<&'a [u8], Vec<ArtifactId>>,
+    programs: HashMap<&'a [u8], Option<PathBuf>>,
+}
+
+impl<'a> Planner<'a> {
+    fn add(&mut self, step: &'a Step<'a>) -> Result<(), Unplanned> {
+        if step.tool == Tool::DependencyFilter {
+            return self.add_depfile(step);
+        }
+        let mut job = self.job(step)?;
+        match step.tool {
+            Tool::Cudafe => return Ok(self.add_cudafe(step, job)),
+            Tool::HostCompiler => return self.add_host_compile(step, job),
+            Tool::Cicc => self.start_beside_cudafe(step, &mut job),
+            Tool::Ptxas => job.command.args.extend(self.ptxas_threads_flag(step)),
+            Tool::Fatbinary => {
+                let checks = [self.check_module_ids(step), self.check_registrations()];
+                job.command.implicit_inputs.extend(checks.into_iter().flatten());
+            }
+            _ => {}
+        }
+        self.push(job);
+        Ok(())
+    }
+
+    /// The job that runs `step` as it is listed.
+    fn job(&mut self, step: &'a Step<'a>) -> Result<Job, Unplanned> {
+        let missing = || Unplanned::naming("a program that is missing", step.program);
+        let program = self.find_program(step.program).ok_or_else(missing)?;
+        let mut command = Command::new(program, self.args(step));
+        command.implicit_inputs =
+            step.implicit_inputs.iter().map(|path| self.files[path]).collect();
+        command.variables.clone_from(&self.listing.variables);
+        let mut policy = policy::of_step(step);
+        if let Some(cache) = &mut policy.cache {
+            if step.tool == Tool::Cicc {
+                let stub = step.files.iter().find(|file| Some(file.path) == step.value(STUB));
+                let position = stub.map(|file| file.position);
+                cache.self_naming_arg = position.filter(|&at| !command.args[at].has_mention());
+            }
+            if step.tool == Tool::HostCompiler {
+                // GCC looks for it on `PATH`, which as a whole differs from user to user.
+                cache.key_extras.push(format!("assembler {:?}", self.find_program(b"as")));
+            }
+            if matches!(step.tool, Tool::HostCompiler | Tool::Fatbinary | Tool::Nvlink) {
+                // Their outputs may hold these names where a search does not find them.
+                let names = step.paths(Access::Read).map(|path| file_name(path).as_bstr());
+                cache.key_extras.extend(names.map(|name| format!("{name:?}")));
+            }
+        }
+        let (subject, strategy, cost) = self.describe(step);
+        Ok(Job { subject, command, policy, strategy, cost })
+    }
+
+    /// The costs put `cudafe++` first, so that a random module ID is known before `cicc` starts.
+    fn describe(&self, step: &Step) -> (Subject, Strategy, u64) {
+        let device = |flag| Some(Target::Device(step.value(flag)?.to_str_lossy().into()));
+        let (host, nvcc) = (Some(Target::Host), Strategy::Nvcc);
+        let (role, name, target, strategy, cost) = match step.tool {
+            Tool::Preprocessor => {
+                let target = self.preprocessor_target(step);
+                (Role::Preprocessor, "preprocessing", target, nvcc(NvccStep::ReadSources), 10)
+            }
+            Tool::Cudafe => (Role::HostPass, "cudafe++", host, nvcc(NvccStep::Cudafe), 1000),
+            Tool::Cicc => (Role::DevicePass, "cicc", device("-arch"), nvcc(NvccStep::Cicc), 500),
+            Tool::Ptxas => (Role::Ptxas, "ptxas", device("-arch="), Strategy::Ptxas, 300),
+            Tool::Fatbinary => (Role::Packaging, "fatbinary", None, Strategy::Tool, 1),
+            Tool::Nvlink => (Role::DeviceLink, "nvlink", device("--arch="), Strategy::Tool, 100),
+            Tool::HostCompiler if step.paths(Access::Read).next().is_none() => {
+                (Role::HostPass, "the compile", host, nvcc(NvccStep::ReadSources), 400)
+            }
+            Tool::HostCompiler => (Role::HostPass, "the compile", host, Strategy::Tool, 400),
+            Tool::HostLinker => (Role::Link, "the link", None, Strategy::Tool, 100),
+            Tool::DependencyFilter => (Role::Packaging, "the depfile", None, Strategy::Tool, 1),
+        };
+        let source = step.source.map(|source| source.to_str_lossy().into());
+        (Subject { role, step: name.into(), target, source }, strategy, cost)
+    }
+
+    fn preprocessor_target(&self, step: &Step) -> Option<Target> {
+        let Some(number) = step.value("-D__CUDA_ARCH__=") else { return Some(Target::Host) };
+        let cicc = self.steps.readers(step.value("-o")?).find_map(|reader| reader.value("-arch"));
+        Some(Target::Device(cicc.unwrap_or(number).to_str_lossy().into()))
+    }
+
+    fn find_program(&mut self, name: &'a [u8]) -> Option<PathBuf> {
+        let path =
+            self.listing.variable("PATH").map(OsStr::to_owned).or_else(|| env::var_os("PATH"));
+        let find = || which::which_in(OsStr::from_bytes(name), path, ".").ok();
+        self.programs.entry(name).or_insert_with(find).clone()
+    }
+
+    /// A cubin records the count, so it cannot follow the free slots.
+    fn ptxas_threads_flag(&self, step: &Step) -> Option<Arg> {
+        let is_obstacle = |arg: &Vec<u8>| {
+            NO_PTXAS_THREADS.iter().any(|flag| arg.split_str("=").next() == Some(flag.as_bytes()))
+        };
+        let count = self.context.ptxas_threads;
+        (count > 1 && !step.args.iter().any(is_obstacle))
+            .then(|| Arg::text(format!("--split-compile={count}")))
+    }
+
+    fn add_depfile(&mut self, step: &'a Step<'a>) -> Result<(), Unplanned> {
+        let dependencies = &self.invocation.dependencies;
+        let source = as_path(step.source.unwrap_or_default());
+        let target = dependencies.target(source)?;
+        let output = step.depfile.map(|path| Artifact::Output(as_path(path).into()));
+        let output = self.plan.add_artifact(output.unwrap_or(Artifact::Stdout));
+        let switch = |is_on: bool| Arg::text(if is_on { "yes" } else { "no" });
+        let mut args = vec![
+            Arg::Writes(output),
+            Arg::text(OsStr::from_bytes(&target)),
+            Arg::text(source),
+            switch(!dependencies.omits_system_headers),
+            switch(dependencies.has_phony_targets),
+        ];
+        args.extend(step.implicit_inputs.iter().map(|path| Arg::Reads(self.files[path])));
+        let job = self.helper_job(Helper::Depfile, "the depfile", step, args);
+        let reason = Unplanned::new("a depfile of text that imitates line markers");
+        self.push_check(job, Fallback::HandOver(reason));
+        Ok(())
+    }
+
+    /// Each `nvlink` adds to one list of objects. In parallel each writes its own, so they must agree.
+    fn check_registrations(&mut self) -> Option<ArtifactId> {
+        let nvlink = self.steps.all.iter().find(|step| step.tool == Tool::Nvlink)?;
+        let reason = Unplanned::new("a device link of other objects for each architecture");
+        let list = nvlink.value(REGISTRATIONS)?;
+        self.check_copies(list, "comparing the device links", nvlink, Fallback::HandOver(reason))
+    }
+
+    /// Adds a job that compares the file at `path` with its other versions, if there are any yet.
+    /// Returns a file that exists once they are known to be equal.
+    fn check_copies(
+        &mut self,
+        path: &[u8],
+        name: &str,
+        step: &Step,
+        fallback: Fallback,
+    ) -> Option<ArtifactId> {
+        let copies = self.unchecked.remove(path)?;
+        let verdict = self.plan.add_temporary("equal");
+        let files = [self.files[path]].into_iter().chain(copies).map(Arg::Reads);
+        let args = [Arg::Writes(verdict)].into_iter().chain(files).collect();
+        let job = self.helper_job(Helper::Compare, name, step, args);
+        self.push_check(job, fallback);
+        Some(verdict)
+    }
+
+    fn helper_job(&self, helper: Helper, name: &str, step: &Step, mut args: Vec<Arg>) -> Job {
+        args.splice(..0, [helper::SUBCOMMAND, helper.name()].map(Arg::text));
+        let source = step.source.map(|source| source.to_str_lossy().into());
+        let subject = Subject { source, ..Subject::new(Role::Packaging, name) };
+        let job = Job::new(subject, Command::new(&self.context.offcc, args));
+        Job { policy: policy::of_helper(), ..job }
+    }
+
+    fn push_check(&mut self, job: Job, fallback: Fallback) {
+        self.fallbacks.insert(self.plan.jobs().len(), fallback);
+        self.push(job);
+    }
+
+    fn push(&mut self, mut job: Job) {
+        if let Some(cache) = &mut job.policy.cache {
+            let args = job.command.args.iter().enumerate();
+            cache.unkeyed_args =
+                args.filter(|(_, it)| it.has_mention()).map(|(at, _)| at).collect();
+        }
+        self.plan.add_job(job);
+    }
+}

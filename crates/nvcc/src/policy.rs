@@ -1,0 +1,115 @@
+//! How the cache, the scheduler and a cluster must treat each of nvcc's tools.
+
+use std::env;
+use std::path::Path;
+
+use bstr::ByteSlice;
+use offcc_cache::Digest;
+use offcc_job::{Arg, CachePolicy, Command, Job, Policy, RemotePolicy, Role, Subject, Variables};
+
+use crate::Invocation;
+use crate::steps::{Step, Tool};
+
+const MIB: u64 = 1 << 20;
+
+/// Prefixes of the variables that NVIDIA's tools or the loader read.
+const READ_BY_NVIDIA: &str = "CICC CUDA EDG_ LD_ LIBNVVM LLVM_ NV_ NVLINK NVVM OCG PTX";
+/// The same for GCC, Clang and their assemblers. The locale chooses the language of messages.
+const READ_BY_HOST: &str = "CCC_ CLANG_ COLUMNS COMPILER_PATH CPATH CPLUS_INCLUDE_PATH \
+    C_INCLUDE_PATH DEPENDENCIES_OUTPUT GCC_ LANG LC_ LD_ LLVM_ SOURCE_DATE_EPOCH \
+    SUNPRO_DEPENDENCIES TERM_URLS CC_";
+/// Prefixes of the variables that change what a tool does. A remote worker would not have them.
+const LOCAL_ONLY: &str =
+    "EDG_ LD_AUDIT LD_PRELOAD LIBNVVM LLVM_OVERRIDE NV_NVVM NVLINK NVVM OCG PTX";
+/// GCC's compilers proper, and assemblers.
+const RUN_BY_HOST: &str = "/cc1 /cc1plus /as -as";
+/// Prefixes of the variables that shells, make and offcc change from one run to the next.
+const VOLATILE: &str = "MAKE MFLAGS CARGO_MAKEFLAGS OFFCC_ OLDPWD SHLVL TMPDIR";
+
+/// The job that asks nvcc for its listing.
+pub fn query(nvcc: &Path, invocation: &Invocation) -> Job {
+    let cache = CachePolicy {
+        key_extras: vec![format!("environment {}", environment_digest())],
+        // It asks the host compiler for its version. The key has all that any program may read.
+        child_programs: vec![String::new()],
+        uncacheable: invocation.asks_for_native.then(|| "it asks for this machine's GPUs".into()),
+        probes_for_presence: true,
+        depends_on_folder: true,
+        ..CachePolicy::default()
+    };
+    let command = Command::new(nvcc, invocation.query_args().into_iter().map(Arg::Text).collect());
+    Job { policy: light(cache), ..Job::new(Subject::new(Role::Query, "asking nvcc"), command) }
+}
+
+/// `nvcc.profile` may use any variable. A digest keeps their values, which may be secret, off the disk.
+fn environment_digest() -> Digest {
+    let is_volatile =
+        |name: &[u8]| name == b"_" || VOLATILE.split(' ').any(|it| name.starts_with_str(it));
+    let variables =
+        env::vars_os().map(|(name, value)| [name, value].map(|it| it.into_encoded_bytes()));
+    let mut variables = Vec::from_iter(variables.filter(|[name, _]| !is_volatile(name)));
+    variables.sort();
+    Digest::of_value(&variables)
+}
+
+pub(crate) fn of_step(step: &Step) -> Policy {
+    let mut cache = CachePolicy { keyed_variables: starting(READ_BY_NVIDIA), ..Default::default() };
+    match step.tool {
+        Tool::Preprocessor => light(of_host_compiler(step)),
+        Tool::HostCompiler => heavy(of_host_compiler(step)),
+        Tool::HostLinker => Policy::default(),
+        Tool::Fatbinary | Tool::DependencyFilter => light(cache),
+        Tool::Cudafe => heavy(cache),
+        Tool::Cicc => {
+            cache.depends_on_folder = step.has("-g") || step.has("-generate-line-info");
+            heavy(cache)
+        }
+        Tool::Ptxas | Tool::Nvlink => {
+            // A cubin's line table has the date of each source.
+            cache.probes_for_dates = step.tool == Tool::Ptxas || step.has("-dlto");
+            heavy(cache)
+        }
+    }
+}
+
+/// For `offcc nvcc-step`.
+pub(crate) fn of_helper() -> Policy {
+    light(CachePolicy { keyed_variables: starting("LD_"), ..CachePolicy::default() })
+}
+
+fn of_host_compiler(step: &Step) -> CachePolicy {
+    let flags = step.host_flags;
+    CachePolicy {
+        keyed_variables: starting(READ_BY_HOST),
+        child_programs: words(RUN_BY_HOST),
+        uncacheable: flags.is_native.then(|| "it asks for this machine's processor".into()),
+        depends_on_folder: flags.has_debug_info,
+        uses_clock: true,
+        ..CachePolicy::default()
+    }
+}
+
+fn light(cache: CachePolicy) -> Policy {
+    Policy { cache: Some(cache), memory_guess: Some(64 * MIB), ..Policy::default() }
+}
+
+fn heavy(cache: CachePolicy) -> Policy {
+    let remote = RemotePolicy { local_only_variables: starting(LOCAL_ONLY), ..Default::default() };
+    Policy {
+        cache: Some(cache),
+        remote: Some(remote),
+        memory_guess: Some(1024 * MIB),
+        may_write_side_files: false,
+        is_allocation_heavy: true,
+    }
+}
+
+fn starting(prefixes: &str) -> Variables {
+    // These choose among the GPUs at run time, and differ from one batch job to the next.
+    let excluded_suffixes = words("_VISIBLE_DEVICES");
+    Variables { prefixes: words(prefixes), excluded_suffixes, ..Variables::default() }
+}
+
+fn words(list: &str) -> Vec<String> {
+    list.split(' ').map(String::from).collect()
+}

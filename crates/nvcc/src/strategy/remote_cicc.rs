@@ -1,0 +1,72 @@
+//! Runs `cicc` on a cluster. It reads only its preprocessed file and the module ID.
+
+use std::ffi::OsString;
+use std::fs;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use bstr::ByteSlice;
+use offcc_cache::Digest;
+use offcc_cluster::{Cluster, Tool, Workload};
+use offcc_worker::{Context, Done, Next, REMOTE_FOLDER, RemoteLayout, ResolvedJob, time_taken};
+
+const LEAST_TIME: Duration = Duration::from_millis(500);
+
+/// `None` if the job is to run here.
+pub(super) fn attempt(context: &mut Context) -> Option<Next> {
+    let cluster = cluster_for(context)?;
+    cluster.should_execute(context.cache, &workload(context.job)).then(|| {
+        execute(context, cluster).map_or_else(
+            || {
+                cluster.fall_back_to_local();
+                Next::TryAgain
+            },
+            Next::Finish,
+        )
+    })
+}
+
+pub(super) fn note_time(context: &Context, done: &Done) {
+    if let Some(cluster) = cluster_for(context).filter(|_| done.output.status.success()) {
+        cluster.note_time(context.cache, &workload(context.job), done.time);
+    }
+}
+
+/// Line information names files by way of the working folder, which is another on a worker.
+fn cluster_for<'a>(context: &Context<'a, '_>) -> Option<&'a Cluster> {
+    context.cluster.filter(|it| it.executes() && !context.job.cache_policy().depends_on_folder)
+}
+
+fn workload(job: &ResolvedJob) -> Workload {
+    let name = Digest::of_value(&job.subject);
+    Workload { name, least_time: LEAST_TIME, is_remote_at_first: true }
+}
+
+/// `None` if the cluster gave no result that can be used.
+fn execute(context: &mut Context, cluster: &Cluster) -> Option<Done> {
+    let (job, cache) = (context.job, &mut *context.cache);
+    let (started, layout) = (Instant::now(), RemoteLayout::of(job)?);
+    let action = layout.action(cache, &remote_args(job))?;
+    let tool = Tool::of(cache, &job.program, &job.private)?;
+    let outcome = cluster.run(cache, &tool, action)?;
+    let output = layout.deliver(cluster, &outcome)?;
+    if let Some(position) = job.cache_policy().self_naming_arg {
+        let stub = &job.args[position];
+        let text = fs::read(stub).ok()?;
+        fs::write(stub, text.replace(layout.place(Path::new(stub)), stub.as_encoded_bytes()))
+            .ok()?;
+    }
+    cluster.accept(context.task.kind, &outcome, started);
+    let (observations, time) = (tool.observations, time_taken(&outcome));
+    Some(Done { output, observations, time, took_shortcut: true, is_portable: false })
+}
+
+/// The files that nothing reads stay on the worker.
+fn remote_args(job: &ResolvedJob) -> Vec<OsString> {
+    let unread = &job.cache_policy().unkeyed_args;
+    let place = |(position, arg): (usize, &OsString)| match unread.contains(&position) {
+        true => format!("{REMOTE_FOLDER}/unread-{position}").into(),
+        false => arg.clone(),
+    };
+    job.args.iter().enumerate().map(place).collect()
+}

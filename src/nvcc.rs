@@ -1,0 +1,168 @@
+//! nvcc's front end: from its command line to a plan of jobs, and on to their outputs.
+
+mod search;
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use offcc_cache::{Cache, Digest};
+use offcc_exec::{Interrupted, JobFailed, Runner};
+use offcc_job::Job;
+use offcc_nvcc::{
+    Diagnostics, Fallback, Invocation, Listing, Mismatch, Order, Planned, PlanningContext,
+    Unplanned,
+};
+
+use crate::console::{self, Reported};
+use crate::execute::{self, Goal};
+use crate::{dispatch, environment, explain};
+pub(crate) use search::{find, is_nvcc};
+
+pub(crate) struct NvccDriver {
+    pub(crate) nvcc: PathBuf,
+}
+
+impl NvccDriver {
+    /// Plans and runs the command, or else hands it to nvcc whole.
+    pub(crate) fn run(&self, goal: Goal, args: &[OsString]) -> Result<()> {
+        let invocation = Invocation::parse(args);
+        if !invocation.is_info_request {
+            let Err(error) = self.plan_and_run(goal, &invocation, args) else { return Ok(()) };
+            let cause = error.downcast::<Unplanned>()?;
+            if invocation.verbose || goal == Goal::Explain {
+                console::say(
+                    "note",
+                    format!("offcc does not plan {cause}; nvcc runs this command"),
+                );
+            }
+            if let Some(mut cache) = open_cache()?.filter(|_| goal == Goal::Build) {
+                cache.count_uncached("nvcc", &format!("offcc does not plan {cause}"));
+            }
+        }
+        goal.hand_over(&self.nvcc, args)
+    }
+
+    /// After an error of type [`Unplanned`], nothing has been printed.
+    fn plan_and_run(&self, goal: Goal, invocation: &Invocation, args: &[OsString]) -> Result<()> {
+        invocation.unplanned.clone().map_or(Ok(()), Err)?;
+        let builds = goal == Goal::Build;
+        let context = PlanningContext {
+            offcc: environment::own_path()?,
+            ptxas_threads: environment::ptxas_threads()?,
+            verifies: builds && environment::is_switched_on("OFFCC_VERIFY"),
+        };
+        let runner = if builds { dispatch::runner } else { Runner::new }(invocation.max_jobs)?;
+        let listing = ask(&runner, &offcc_nvcc::query(&self.nvcc, invocation), context.verifies)?;
+        let history = History::of(args)?;
+        let mut order = history.order();
+        loop {
+            let planned = offcc_nvcc::plan(invocation, &listing, &context, order)?;
+            if !builds {
+                return explain::plan(&runner, &planned.plan);
+            }
+            match run_plan(&runner, &planned, &listing, invocation.verbose)? {
+                None => return Ok(()),
+                Some(Fallback::HandOver(cause)) => return Err(cause.into()),
+                Some(Fallback::Replan(slower)) => order = slower,
+            }
+            history.remember(order);
+        }
+    }
+}
+
+/// `offcc nvcc-step`.
+pub(crate) fn run_helper(args: &[OsString]) -> Result<()> {
+    offcc_nvcc::run_helper(args).map_err(|error| match error.is::<Mismatch>() {
+        true => Reported { exit_code: Mismatch::EXIT_CODE }.into(),
+        false => error,
+    })
+}
+
+fn ask(runner: &Runner, query: &Job, verifies: bool) -> Result<Listing> {
+    let output = runner.ask(query)?;
+    if !output.status.success() || !output.stdout.is_empty() {
+        return Err(Unplanned::new("a command for which nvcc gives no listing").into());
+    }
+    let listing = Listing::parse(&output.stderr)?;
+    if verifies {
+        let mut command = Command::new(&query.command.program);
+        command.args(query.command.args.iter().map(|arg| arg.resolve(&|_, _| PathBuf::new())));
+        let fresh = Listing::parse(&runner.capture(command)?.stderr);
+        ensure!(
+            fresh.is_ok_and(|fresh| fresh.is_equivalent(&listing)),
+            "OFFCC_VERIFY: the cached answer of 'nvcc --dryrun' is not the one that nvcc gives now"
+        );
+    }
+    Ok(listing)
+}
+
+/// Returns what to do instead if a check failed. Output is held back until that is known.
+fn run_plan(
+    runner: &Runner,
+    planned: &Planned,
+    listing: &Listing,
+    verbose: bool,
+) -> Result<Option<Fallback>> {
+    let (mut diagnostics, mut stdout) = (Diagnostics::new(runner.temp_dir()), Vec::new());
+    let mut needs_stdin = false;
+    let result = runner.run(&planned.plan, &mut |report| {
+        needs_stdin |= execute::failed_to_open_stdin(&report);
+        diagnostics.add(&planned.plan.jobs()[report.job], report.stderr, report.succeeded);
+        stdout.extend(report.stdout);
+    });
+    let hand_over = |reason| Ok(Some(Fallback::HandOver(Unplanned::new(reason))));
+    let mut exit_code = None;
+    if let Err(error) = &result {
+        match error.downcast_ref::<JobFailed>() {
+            Some(_) if needs_stdin => return hand_over("a source that includes standard input"),
+            Some(failure) => {
+                exit_code = failure.exit_code.and_then(|code| u8::try_from(code).ok());
+                if let Some(fallback) = exit_code.and_then(|it| planned.fallback(failure.job, it)) {
+                    return Ok(Some(fallback));
+                }
+            }
+            None if error.is::<Interrupted>() => {}
+            // nvcc has its own words and status for this, and may even succeed.
+            None => return hand_over("a command whose files it cannot write"),
+        }
+    }
+    let commands = if verbose { &listing.verbose_text[..] } else { b"" };
+    console::to_stderr(&[&listing.warnings, commands, &diagnostics.text].concat());
+    io::stdout().write_all(&stdout).context("cannot write to standard output")?;
+    match exit_code {
+        // nvcc adds nothing to a tool's own errors, and ends with its status.
+        Some(exit_code) => Err(Reported { exit_code }.into()),
+        None => result.map(|()| None),
+    }
+}
+
+fn open_cache() -> Result<Option<Cache>> {
+    if dispatch::is_enabled()? { dispatch::open() } else { Ok(None) }
+}
+
+/// The guesses that have failed for this command, so that they are not made again.
+struct History {
+    note: Option<(Digest, Cache)>,
+}
+
+impl History {
+    fn of(args: &[OsString]) -> Result<Self> {
+        let args = Vec::from_iter(args.iter().map(|arg| arg.as_encoded_bytes()));
+        let name = |cache: &Cache| cache.local_name(Digest::of_value(&("nvcc order", &args)));
+        Ok(Self { note: open_cache()?.map(|cache| (name(&cache), cache)) })
+    }
+
+    fn order(&self) -> Order {
+        if environment::is_switched_on("OFFCC_PLAIN") {
+            return Order { cicc_waits_for_cudafe: true, host_waits_for_fatbin: true };
+        }
+        self.note.as_ref().and_then(|(name, cache)| cache.recall(*name)).unwrap_or_default()
+    }
+
+    fn remember(&self, order: Order) {
+        self.note.iter().for_each(|(name, cache)| cache.remember(*name, &order));
+    }
+}

@@ -1,0 +1,85 @@
+//! What each kind of edit builds again.
+
+use offcc_testkit::{Finished, nvcc_12, nvcc_13, program};
+
+use crate::project::{OFFCC, Project, SOURCE, TWO_ARCHS};
+
+const COMPILE: &str = "-c a.cu -o out.o -O2 -MD";
+
+#[test]
+fn an_unchanged_build_starts_no_process() {
+    let project = Project::with_real_runtime(nvcc_13());
+    project.check(COMPILE);
+    let mut strace = project.start(program("strace"));
+    strace.args(["-f", "-e", "trace=process", "-o", "calls", OFFCC]);
+    Finished::of(strace.args(project.offcc(COMPILE).get_args())).ok();
+    let calls = project.read_text("calls");
+    assert!(calls.matches("execve(").count() == 1 && !calls.contains("fork("), "{calls}");
+    assert!(project.explain(COMPILE).lines().all(|line| line.ends_with(": hit")));
+
+    project.edit("a.cu", "= 1", "= 2");
+    let explanation = project.explain(COMPILE);
+    assert!(explanation.contains("preprocessing for the host of a.cu: miss: "), "{explanation}");
+    assert!(explanation.contains("cicc for compute_75 of a.cu: waits for"), "{explanation}");
+}
+
+#[test]
+fn a_kernel_edit_reuses_the_hosts_object_even_if_lines_move() {
+    let project = Project::new(nvcc_12());
+    project.check(COMPILE);
+    project.edit("a.cu", "*x = 1;", "\n\n*x = 1;\nx[1] = 2;\n");
+    assert_eq!(project.check(COMPILE).hits("host back end"), 1);
+    project.edit("a.cu", "<<<1, 2", "<<<1, 3");
+    assert_eq!(project.check(COMPILE).hits("host back end"), 0);
+}
+
+#[test]
+fn a_host_edit_skips_the_optimiser_and_ptxas() {
+    let project = Project::new(nvcc_13());
+    // The optimiser must take longer than the front end, which runs again for the stub.
+    let long = "__global__ void slow(float *x) {\n#pragma unroll
+        for (int i = 0; i < 500; i++) x[i] = x[i + threadIdx.x] * x[i / 2] + i;\n}\n";
+    project.write("a.cu", format!("{long}{SOURCE}"));
+    let line = "-c a.cu -o out.o -arch=compute_80";
+    project.build(&mut project.offcc(line));
+    project.edit("a.cu", "<<<1, 2", "<<<1, 3");
+    assert_eq!(project.check(line).hits("device back end"), 1);
+
+    project.write("a.cu", SOURCE);
+    let line = format!("{COMPILE} {TWO_ARCHS}");
+    project.build(&mut project.offcc(&line));
+    project.edit("a.cu", "<<<1, 2", "<<<1, 3");
+    let work = project.check(&line);
+    assert!(work.hits("device back end") >= 1 && work.ran("ptxas").is_empty());
+}
+
+#[test]
+fn an_added_architecture_builds_only_itself() {
+    let project = Project::new(nvcc_12());
+    project.build(&mut project.offcc(&format!("{COMPILE} {TWO_ARCHS}")));
+    let work = project.check(&format!("{COMPILE} {TWO_ARCHS} -gencode arch=compute_86,code=sm_86"));
+    assert_eq!(work.ran("cicc"), ["cicc for compute_86 of a.cu"]);
+    assert_eq!(work.ran("ptxas"), ["ptxas for sm_86 of a.cu"]);
+}
+
+#[test]
+fn cicc_waits_where_it_would_make_another_module_id() {
+    let project = Project::new(nvcc_13());
+    let host_first = "#ifndef __CUDA_ARCH__\nvoid first() {}\n#endif\n";
+    project.write("a.cu", format!("{host_first}static __device__ int own;\n{SOURCE}"));
+    project.edit("a.cu", "= 1", "= own");
+    assert_eq!(project.check("-dc a.cu -o out.o").ran("cicc").len(), 2);
+    project.edit("a.cu", "= own", "= own + 1");
+    assert_eq!(project.check("-dc a.cu -o out.o").ran("cicc").len(), 1);
+}
+
+#[test]
+fn a_random_module_id_is_found_before_cicc_starts() {
+    let project = Project::new(nvcc_12());
+    project
+        .write("a.cu", "template <int> __global__ void k() {}\ntemplate __global__ void k<1>();\n");
+    let (built, work) = project.build(&mut project.offcc("-dc a.cu -t 1"));
+    assert_eq!((built.code, &*built.stderr, work.ran("cicc").len()), (Some(0), "", 1));
+    assert!(project.build(&mut project.offcc("-dc a.cu -t 1")).1.ran("").is_empty());
+    project.check("-dc a.cu -o out.o -frandom-seed=1");
+}
