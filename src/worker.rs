@@ -15,7 +15,7 @@ use offcc_options::expand_response_files;
 use offcc_remote::RemoteConfig;
 use offcc_worker::{Request, background};
 
-use crate::{console, dispatch};
+use crate::{console, dispatch, front_end};
 
 /// Serves the one request on standard input. Only workers connect to a server, so a build that
 /// hits the local cache never does.
@@ -32,8 +32,7 @@ pub(crate) fn serve(_: &[OsString]) -> Result<()> {
         }
         _ => None,
     };
-    let reply =
-        offcc_worker::serve(&request, &mut cache, cluster, offcc_shortcuts::choose_strategy)?;
+    let reply = offcc_worker::serve(&request, &mut cache, cluster, front_end::choose_strategy)?;
     Ok(channel.reply(&borsh::to_vec(&reply)?)?)
 }
 
