@@ -12,7 +12,8 @@ constexpr int BlockSize = 128, Blocks = 64;
 __global__ void block_sums(const int *values, int *sums) {
   using Reduce = cub::BlockReduce<int, BlockSize>;
   __shared__ Reduce::TempStorage storage;
-  const int sum = Reduce(storage).Sum(values[blockIdx.x * BlockSize + threadIdx.x]);
+  int value = values[blockIdx.x * BlockSize + threadIdx.x];
+  const int sum = Reduce(storage).Sum(value);  // The result.
   if (threadIdx.x == 0) sums[blockIdx.x] = sum;
 }
 

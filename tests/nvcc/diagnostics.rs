@@ -30,6 +30,16 @@ fn the_first_step_to_fail_in_nvccs_order_gives_the_errors_and_the_status() {
 }
 
 #[test]
+fn no_object_appears_if_only_the_check_of_the_ptx_fails() {
+    let project = Project::new(nvcc_13());
+    let text = "#ifndef __CUDA_ARCH_FEAT_SM90_ALL\n__global__ void bad() { asm(\"nonsense;\"); }";
+    project.write("a.cu", format!("{SOURCE}{text}\n#endif\n"));
+    let (ours, theirs, _) = project.build_both("-c a.cu -o out.o -arch=sm_90a", &[]);
+    assert_eq!((theirs.code, &ours.stderr), (Some(255), &theirs.stderr));
+    ours.assert_same_files(&theirs, text);
+}
+
+#[test]
 fn each_warning_is_shown_once_also_on_a_hit() {
     let project = Project::new(nvcc_13());
     let text = "#warning everywhere\n#if __CUDA_ARCH__ == 900\n#warning only here\n#endif

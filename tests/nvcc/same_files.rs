@@ -41,6 +41,7 @@ fn objects_for_any_architectures() {
     check_all(&[
         &format!("-c a.cu -o out.o {TWO_ARCHS} -O2 -t 2"),
         "-c a.cu -o out.o -arch=compute_80 -lineinfo",
+        "-c a.cu -o out.o -arch=sm_90a",
         "-dc a.cu -o out.o -arch=sm_80 -dlto",
         "-c a.cu callee.cu plain.cpp -odir folder",
     ]);

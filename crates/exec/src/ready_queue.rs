@@ -83,7 +83,7 @@ impl ReadyQueue {
     fn link_jobs(&mut self, plan: &Plan, files: &Files) {
         // The file's latest writer, then the jobs that have read it since.
         let mut users: HashMap<&FileIdentity, Vec<usize>> = HashMap::new();
-        let mut side_writer = None;
+        let (mut side_writer, mut checks) = (None, Vec::new());
         for (index, job) in plan.jobs().iter().enumerate() {
             if job.policy.may_write_side_files {
                 self.link(side_writer.replace(index), index);
@@ -97,7 +97,11 @@ impl ReadyQueue {
                     None => self.link(plan.producer(id), index),
                 }
             }
+            if job.outputs().is_empty() && plan.fails_in_order {
+                checks.push(index);
+            }
             for file in job.outputs().into_iter().filter_map(|id| files.identity(id)) {
+                self.link(checks.iter().copied(), index);
                 self.link(users.insert(file, vec![index]).unwrap_or_default(), index);
             }
         }

@@ -41,6 +41,7 @@ pub struct Plan {
     producers: Vec<Option<usize>>,
     jobs: Vec<Job>,
     /// A failure waits for all earlier jobs, so it is the one that a serial run would meet first.
+    /// And no output appears before the earlier jobs that write nothing, but only check, have passed.
     pub fails_in_order: bool,
 }
 

@@ -119,7 +119,10 @@ impl<'a> Steps<'a> {
                 None => {}
             }
         }
-        step.paths(Access::Write).next().ok_or_else(unknown)?;
+        // For a virtual architecture, `ptxas` only checks the PTX.
+        if step.paths(Access::Write).next().is_none() && step.tool != Tool::Ptxas {
+            return Err(unknown());
+        }
         let first_input = step.paths(Access::Read).find_map(|path| self.producer(path));
         step.source = match step.tool {
             Tool::Nvlink | Tool::HostLinker => None,

@@ -161,6 +161,7 @@ fn every_edit_adds_a_statement_that_the_file_did_not_have() {
     for (name, edit) in [
         ("corpus/operation.cu.in", Edit::Kernel),
         ("corpus/operation.cpp.in", Edit::Kernel),
+        ("corpus/totals.cu", Edit::Kernel),
         ("corpus/totals.cu", Edit::Host),
         ("matmul.cu", Edit::Host),
     ] {

@@ -10,6 +10,7 @@ mod corpus;
 mod hit_time;
 mod inspect;
 mod machine;
+mod nvcc;
 mod options;
 mod overhead;
 mod project;
@@ -89,6 +90,12 @@ const BENCHMARKS: &[Benchmark] = &[
         title: "Compiling one file again, three architectures",
         needs: &setup::EXAMPLES,
         run: rebuild::run,
+    },
+    Benchmark {
+        names: &nvcc::NAMES,
+        title: "In front of nvcc",
+        needs: &setup::TESTS,
+        run: nvcc::run,
     },
     Benchmark {
         names: &["hit-time"],

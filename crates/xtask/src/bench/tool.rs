@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use offcc_testkit::{Llvm, cuda_13};
+use offcc_testkit::{Llvm, nvcc_13};
 use serde_json::Value;
 
 use super::BenchOptions;
@@ -77,7 +77,7 @@ impl<'a> Tool<'a> {
             Kind::Offcc | Kind::OffccWithoutCache => harness.offcc_binary().into(),
             Kind::Clang => Llvm::V22.tool("clang++"),
             Kind::Ccache | Kind::Sccache => setup::compiler_cache(kind.name())?,
-            Kind::Nvcc => cuda_13().join("bin/nvcc"),
+            Kind::Nvcc => nvcc_13(),
         };
         let (cache, outputs) = (harness.folder()?, harness.folder()?);
         let server = (kind == Kind::Sccache).then(|| Server::start(harness, &program, &cache));
@@ -94,6 +94,13 @@ impl<'a> Tool<'a> {
         } else if let Some(server) = &self.server {
             server.configure_client(&mut command);
         }
+        command
+    }
+
+    /// nvcc itself, or this tool in front of it.
+    pub(super) fn nvcc(&self) -> Command {
+        let mut command = self.command(&self.program);
+        command.args((self.kind != Kind::Nvcc).then(nvcc_13));
         command
     }
 
