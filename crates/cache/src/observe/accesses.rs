@@ -125,7 +125,8 @@ impl<'a> Accesses<'a> {
         {
             return;
         }
-        let status = Status::of(&path);
+        // GCC reads thousands of links, and only their targets count.
+        let status = if kind == AccessKind::Link { None } else { Status::of(&path) };
         if kind == AccessKind::Read && status.is_some_and(|status| status.kind == FileKind::Special)
         {
             return self
