@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use bstr::ByteSlice;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use rustix::fs::{
-    AtFlags, FileType, Mode, OFlags, Stat, StatxFlags, fstat, open, stat, statat, statx,
+    AtFlags, FileType, Mode, OFlags, Stat, StatxFlags, fstat, lstat, open, stat, statat, statx,
 };
 use rustix::io::Errno;
 
@@ -153,15 +153,27 @@ fn listing(folder: &Path) -> Option<Digest> {
 }
 
 /// Fills in `found` at the positions `members`, whose `paths` all start with `folder`.
-fn stat_in_folder(folder: &[u8], members: &[usize], paths: &[&Path], found: &mut [Option<Status>]) {
-    let opened = (members.len() > OPEN_FOLDER_THRESHOLD)
+/// Adds the positions of symbolic links to `links`.
+fn stat_in_folder(
+    folder: &[u8],
+    members: &[usize],
+    paths: &[&Path],
+    found: &mut [Option<Status>],
+    links: &mut Vec<usize>,
+) {
+    let opened = (members.len() > OPEN_FOLDER_THRESHOLD && !folder.is_empty())
         .then(|| open(folder, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()));
     for &at in members {
         let name = &bytes_of(paths[at])[folder.len()..];
-        let file = match &opened {
-            Some(Ok(opened)) => statat(opened, name, AtFlags::empty()),
-            _ => stat(paths[at]),
+        let mut file = match &opened {
+            Some(Ok(opened)) => statat(opened, name, AtFlags::SYMLINK_NOFOLLOW),
+            Some(Err(Errno::NOENT)) => Err(Errno::NOENT),
+            _ => lstat(paths[at]),
         };
+        if file.is_ok_and(|file| FileType::from_raw_mode(file.st_mode) == FileType::Symlink) {
+            links.push(at);
+            file = stat(paths[at]);
+        }
         found[at] = file.ok().and_then(|file| Status::confirmed(paths[at], file));
     }
 }
@@ -182,6 +194,8 @@ fn recheck_absent(folder: &[u8], members: &[usize], paths: &[&Path], found: &mut
 #[derive(Default)]
 pub(crate) struct Files {
     statuses: HashMap<Vec<u8>, Option<Status>>,
+    /// The paths in `statuses` that are not known to be something else than a symbolic link.
+    possible_links: HashSet<Vec<u8>>,
     digests: HashMap<Vec<u8>, Option<Digest>>,
     links: HashMap<Vec<u8>, Option<PathBuf>>,
 }
@@ -191,12 +205,14 @@ impl Files {
         if let Some(status) = self.statuses.get(bytes_of(path)) {
             return *status;
         }
+        self.possible_links.insert(bytes_of(path).to_vec());
         *self.statuses.entry(bytes_of(path).to_vec()).or_insert(Status::of(path))
     }
 
     /// Reads the status again, since a job may have written `path`. Returns whether it changed.
     pub(crate) fn refresh(&mut self, path: &Path) -> bool {
         let now = Status::of(path);
+        self.possible_links.insert(bytes_of(path).to_vec());
         let before = self.statuses.insert(bytes_of(path).to_vec(), now);
         let has_changed = before.is_some_and(|before| before != now);
         if has_changed {
@@ -220,14 +236,17 @@ impl Files {
             }
         }
         self.statuses.reserve(new);
+        let mut links = Vec::new();
         for (folder, members) in &by_folder {
-            stat_in_folder(folder, members, paths, &mut found);
+            stat_in_folder(folder, members, paths, &mut found, &mut links);
         }
         if found.iter().flatten().any(|status| status.caches_attributes) {
+            links = by_folder.values().flatten().copied().collect();
             for (folder, members) in &by_folder {
                 recheck_absent(folder, members, paths, &mut found);
             }
         }
+        self.possible_links.extend(links.into_iter().map(|at| bytes_of(paths[at]).to_vec()));
         for at in by_folder.into_values().flatten() {
             found[at] = *self.statuses.entry(bytes_of(paths[at]).into()).or_insert(found[at]);
         }
@@ -240,6 +259,11 @@ impl Files {
     }
 
     pub(crate) fn link(&mut self, path: &Path) -> Option<&Path> {
+        // GCC asks this of every part of every system header's path.
+        let name = bytes_of(path);
+        if self.statuses.contains_key(name) && !self.possible_links.contains(name) {
+            return None;
+        }
         let target = self.links.entry(bytes_of(path).to_vec());
         target.or_insert_with(|| fs::read_link(path).ok()).as_deref()
     }
