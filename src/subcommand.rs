@@ -20,7 +20,8 @@ pub(crate) fn select<'a>(program: &str, args: &'a [OsString]) -> Option<(Run, &'
         return Some((named(name)?, args));
     }
     let wants_help = args.len() == 1 && matches!(first, Some("--help" | "-h" | "help"));
-    wants_help.then_some((help as Run, args))
+    // Builds read the architectures that nvcc knows from its help.
+    (wants_help && program != "nvcc").then_some((help as Run, args))
 }
 
 fn named(name: &str) -> Option<Run> {

@@ -33,12 +33,6 @@ fn gcc_runs_unchanged() {
 }
 
 #[test]
-fn nvcc_runs_unchanged() {
-    let command = "nvcc -gencode arch=compute_80,code=sm_80 -x cu -cubin whole.cu -o out";
-    assert!(matches!(is_unchanged(&Project::new("gpu"), command), (true, Some(_))));
-}
-
-#[test]
 fn help_after_a_compilers_name_is_that_compilers() {
     let project = Project::new("gpu");
     for compiler in ["clang++-22", "gcc", "nvcc"] {

@@ -5,4 +5,5 @@ mod cmake;
 mod launcher;
 mod make;
 mod meson;
+mod nvcc;
 mod project;

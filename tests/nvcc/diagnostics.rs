@@ -68,6 +68,7 @@ fn nvccs_own_warnings_and_its_listing_are_shown() {
 }
 
 #[test]
+#[ignore = "long tier"]
 fn the_doctor_tests_nvcc_and_names_what_is_not_planned() {
     let project = Project::new(nvcc_13());
     let doctor = |flags| {

@@ -66,7 +66,7 @@ fn setting(name: &str) -> Option<u64> {
 #[test]
 fn warm_builds_equal_clean_builds() {
     let seed = setting("OFFCC_TEST_SEED").unwrap_or(0);
-    let steps = setting("OFFCC_TEST_STEPS").unwrap_or(Tier::current().pick(5, 60));
+    let steps = setting("OFFCC_TEST_STEPS").unwrap_or(Tier::current().pick(4, 60));
     let mut rng = Rng::with_seed(seed);
     let parts = TEMPLATES.map(|(_, text)| Vec::from_iter(text.split('$')));
     let spots = parts

@@ -78,6 +78,7 @@ fn under_the_name_nvcc_it_finds_the_real_one() {
             assert_eq!(finished.ok().stdout(), version, "{name}");
         }
     }
+    assert!(Finished::of(project.start(&link).arg("--help")).ok().stdout().contains("sm_90"));
     let (_, work) = project.build(project.start(&link).args(&project.flags).args(["-ptx", "a.cu"]));
     assert_eq!(work.ran("cicc").len(), 1);
 }

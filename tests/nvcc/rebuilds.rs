@@ -8,7 +8,7 @@ const COMPILE: &str = "-c a.cu -o out.o -O2 -MD";
 
 #[test]
 fn an_unchanged_build_starts_no_process() {
-    let project = Project::with_real_runtime(nvcc_13());
+    let project = Project::new(nvcc_13());
     project.check(COMPILE);
     let mut strace = project.start(program("strace"));
     strace.args(["-f", "-e", "trace=process", "-o", "calls", OFFCC]);
@@ -34,7 +34,8 @@ fn a_kernel_edit_reuses_the_hosts_object_even_if_lines_move() {
 }
 
 #[test]
-fn a_host_edit_skips_the_optimiser_and_ptxas() {
+#[ignore = "long tier"]
+fn a_host_edit_skips_a_slow_optimiser_also_for_the_stubs_architecture() {
     let project = Project::new(nvcc_13());
     // The optimiser must take longer than the front end, which runs again for the stub.
     let long = "__global__ void slow(float *x) {\n#pragma unroll
@@ -44,8 +45,11 @@ fn a_host_edit_skips_the_optimiser_and_ptxas() {
     project.build(&mut project.offcc(line));
     project.edit("a.cu", "<<<1, 2", "<<<1, 3");
     assert_eq!(project.check(line).hits("device back end"), 1);
+}
 
-    project.write("a.cu", SOURCE);
+#[test]
+fn a_host_edit_skips_the_optimiser_and_ptxas() {
+    let project = Project::new(nvcc_13());
     let line = format!("{COMPILE} {TWO_ARCHS}");
     project.build(&mut project.offcc(&line));
     project.edit("a.cu", "<<<1, 2", "<<<1, 3");
@@ -81,5 +85,9 @@ fn a_random_module_id_is_found_before_cicc_starts() {
     let (built, work) = project.build(&mut project.offcc("-dc a.cu -t 1"));
     assert_eq!((built.code, &*built.stderr, work.ran("cicc").len()), (Some(0), "", 1));
     assert!(project.build(&mut project.offcc("-dc a.cu -t 1")).1.ran("").is_empty());
+    assert_eq!(work.ran("cudafe++").len(), 1);
+    // Two objects with one ID could not be linked together.
+    let (other, _) = project.build(&mut project.offcc("-dc a.cu -t 1 -o other.o"));
+    assert!(other.files.values().ne(built.files.values()));
     project.check("-dc a.cu -o out.o -frandom-seed=1");
 }

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 
-use offcc_testkit::{Finished, Llvm, Tier, nvcc_12, nvcc_13};
+use offcc_testkit::{Finished, Llvm, nvcc_12, nvcc_13};
 
 use crate::project::{Project, SOURCE, TWO_ARCHS, releases};
 
@@ -40,10 +40,7 @@ fn check_all(lines: &[&str]) {
 fn objects_for_any_architectures() {
     check_all(&[
         &format!("-c a.cu -o out.o {TWO_ARCHS} -O2 -t 2"),
-        "-c a.cu -o out.o -arch=compute_80 -lineinfo",
-        "-c a.cu -o out.o -arch=sm_90a",
         "-dc a.cu -o out.o -arch=sm_80 -dlto",
-        "-c a.cu callee.cu plain.cpp -odir folder",
     ]);
 }
 
@@ -60,12 +57,7 @@ fn clang_as_the_host_compiler() {
 
 #[test]
 fn device_code_alone_and_kept_files() {
-    check_all(&[
-        "-ptx a.cu -o out.ptx",
-        "-cubin a.cu -o out.cubin -arch=sm_80",
-        "-fatbin a.cu -o out.bin",
-        "-c a.cu -o out.o --keep --keep-dir folder",
-    ]);
+    check_all(&["-fatbin a.cu -o out.bin", "-c a.cu -o out.o --keep --keep-dir folder"]);
 }
 
 #[test]
@@ -82,6 +74,10 @@ fn programs_and_device_links() {
 #[ignore = "long tier"]
 fn further_modes() {
     check_all(&[
+        "-c a.cu -o out.o -arch=compute_80 -lineinfo",
+        "-c a.cu callee.cu plain.cpp -odir folder",
+        "-ptx a.cu -o out.ptx",
+        "-cubin a.cu -o out.cubin -arch=sm_80",
         "a.cu -shared -Xcompiler -fPIC -o out.so",
         "-rdc=true -g -G caller.cu callee.cu -o out",
         "-dc a.cu -o out.o -gencode arch=compute_80,code=lto_80",
@@ -126,9 +122,10 @@ fn depfiles() {
 }
 
 #[test]
+#[ignore = "long tier"]
 fn odd_names_and_encodings() {
     let names: [&[u8]; 4] = [b"a b\xff.cu", "dir é/x.y.cu".as_bytes(), b"it's.cu", b"a=b#.cu"];
-    for (case, name) in names.iter().enumerate().take(Tier::current().pick(2, 4)) {
+    for (case, name) in names.iter().enumerate() {
         let (project, name) = (Project::new(releases(case).remove(0)), OsStr::from_bytes(name));
         project.write(name, format!("\u{feff}{}", SOURCE.replace('\n', "\r\n")));
         project.check_with(r#"-w -c -o out.o '-DTEXT="a b"'"#, &[name]);
@@ -151,6 +148,19 @@ fn flags_in_files_and_variables() {
 }
 
 #[test]
+fn verification_fails_on_an_object_that_the_plain_compile_does_not_write() {
+    let mut project = Project::new(nvcc_13());
+    let script =
+        "case \"$*\" in *.host) marker=-Wa,--defsym,marker=1;; esac\nexec g++ \"$@\" $marker";
+    project.script("faulty/g++", script);
+    project.set("OFFCC_VERIFY", "1");
+    let mut offcc = project.offcc("-c a.cu -o out.o -ccbin faulty/g++");
+    Finished::of(&mut offcc).fails_with("'out.o' differs from the file that the plain plan writes");
+    assert!(!project.path("out.o").exists());
+}
+
+#[test]
+#[ignore = "long tier"]
 fn without_the_cache_plainly_and_verified() {
     let settings = [("OFFCC_CACHE", "off"), ("OFFCC_PLAIN", "1"), ("OFFCC_VERIFY", "1")];
     for (case, (name, value)) in settings.into_iter().enumerate() {

@@ -90,6 +90,7 @@ fn twin_headers_with_pragma_once_are_one_while_their_dates_agree() {
 }
 
 #[test]
+#[ignore = "long tier"]
 fn host_code_that_can_see_its_line_follows_a_kernel_edit() {
     let clang = format!("-ccbin {}", Llvm::V19.tool("clang++").display());
     let lambda = "template <class T> const char *name(T) { return __PRETTY_FUNCTION__; }
@@ -118,6 +119,7 @@ fn a_new_date_reaches_the_line_table() {
 }
 
 #[test]
+#[ignore = "long tier"]
 fn another_checkout_gets_its_own_module_id() {
     let (mut one, mut other) = (Project::new(nvcc_13()), Project::new(nvcc_13()));
     let cache = one.path("../shared");

@@ -25,7 +25,10 @@ pub fn offcc() -> Command {
 pub fn doctor() -> Command {
     command("doctor", "Test the toolchains, and say what is missing")
         .override_usage("offcc doctor [COMPILER] [FLAGS]...")
-        .arg(operand("COMPILER", "The Clang to test (default: the one that offcc would use)"))
+        .arg(operand(
+            "COMPILER",
+            "The Clang or nvcc to test (default: the Clang that offcc would use)",
+        ))
         .arg(operand("FLAGS", "Flags for each test build, such as --offload-arch").num_args(1..))
         .after_help(
             "Shows which Clang, CUDA and ROCm offcc finds, and builds a small program in each\n\

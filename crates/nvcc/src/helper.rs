@@ -14,6 +14,8 @@ use std::{fmt, fs};
 use anyhow::{Context, Result, bail, ensure};
 use bstr::ByteSlice;
 
+use crate::module_id;
+
 pub const SUBCOMMAND: &str = "nvcc-step";
 
 /// A check has found that the plan does not hold for this source.
@@ -82,7 +84,7 @@ pub fn run_helper(args: &[OsString]) -> Result<()> {
             Vec::new()
         }
         (Helper::CheckModuleId, [id]) => {
-            ensure!(!is_random(&read(id)?), Mismatch);
+            ensure!(!module_id::is_random(&read(id)?), Mismatch);
             Vec::new()
         }
         (Helper::Embed, [host, placeholder, real]) => {
@@ -98,13 +100,6 @@ pub fn run_helper(args: &[OsString]) -> Result<()> {
         _ => bail!(MISUSE),
     };
     fs::write(output, contents).with_context(|| format!("cannot write '{}'", output.display()))
-}
-
-/// Such an ID ends in a hash of the time and a process ID, as in `_e029c7ac_30254`.
-fn is_random(module_id: &[u8]) -> bool {
-    let mut parts = module_id.trim_ascii_end().rsplit_str("_");
-    parts.next().is_some_and(|process| process.iter().all(u8::is_ascii_digit))
-        && parts.next().is_some_and(|it| it.len() == 8 && it.iter().all(u8::is_ascii_hexdigit))
 }
 
 /// The stub with `name` in its own line markers. GCC must also know it by that name from the start.

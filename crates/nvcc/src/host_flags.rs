@@ -19,10 +19,10 @@ const DEBUG_WORDS: &str =
     "-g -g1 -g2 -ggdb -ggdb1 -ggdb2 -gdwarf -gdwarf-4 -gdwarf-5 -gline-tables-only";
 /// The starts of flags that are not planned, although they start like known ones.
 const EXCEPTIONS: &str = "-Wa, -Wp, -mllvm -fauto-profile -fbranch-probabilities -fcallgraph-info \
-    -fcompare-debug -fcondition-coverage -fcoverage -fcrash-diagnostics -fcs-profile \
+    -fcompare-debug -fcondition-coverage -fcontract -fcoverage -fcrash-diagnostics -fcs-profile \
     -fdebug-macro -fdeps -fdiagnostics-add-output -fdiagnostics-format -fdiagnostics-set-output \
     -fdump -fembed -fimplicit-module -flto -fmem-report -fmemory-profile -fmodule -foffload \
-    -fopenmp-targets -fopt-info -foptimization-record -fpass-plugin -fpath-coverage -fpch -fplugin \
+    -fopenacc -fopenmp-targets -fopt-info -foptimization-record -fpass-plugin -fpath-coverage -fpch -fplugin \
     -fproc-stat -fprofile -frecord -fsanitize -fsave-optimization-record -fstack-usage -fstats \
     -fsyntax-only -ftest-coverage -fthin -ftime -funique -fxray";
 

@@ -38,6 +38,7 @@ pub struct Invocation {
 pub(crate) struct Dependencies {
     pub(crate) omits_system_headers: bool,
     pub(crate) has_phony_targets: bool,
+    are_wanted: bool,
     is_beside_compile: bool,
     target: Option<Vec<u8>>,
     output: Option<Vec<u8>>,
@@ -97,6 +98,7 @@ impl Invocation {
             Meaning::Target => dependencies.target = Some(value.into()),
             Meaning::PhonyTargets => dependencies.has_phony_targets = true,
             Meaning::Dependencies { system, compile } => {
+                dependencies.are_wanted = true;
                 dependencies.omits_system_headers |= !system;
                 dependencies.is_beside_compile |= compile;
             }
@@ -121,6 +123,9 @@ impl Invocation {
 impl Dependencies {
     /// The target of the rule for `source`, which nvcc writes without escapes.
     pub(crate) fn target(&self, source: &Path) -> Result<Vec<u8>, Unplanned> {
+        if !self.are_wanted {
+            return Err(Unplanned::new("a depfile that a wrapper of nvcc asks for"));
+        }
         let object = || [source.file_stem().unwrap_or_default().as_bytes(), b".o"].concat();
         let output = self.output.as_ref().filter(|_| self.is_beside_compile);
         let name = self.target.as_ref().or(output).cloned().unwrap_or_else(object);

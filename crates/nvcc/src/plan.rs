@@ -18,7 +18,7 @@ use offcc_job::{
 };
 
 use crate::helper::{self, Helper, Mismatch};
-use crate::steps::{REGISTRATIONS, STUB, Step, Steps, Tool, as_path, file_name};
+use crate::steps::{REGISTRATIONS, STUB, Step, Steps, Tool, as_path, file_name, temporary_name};
 use crate::{Invocation, Listing, Unplanned, policy};
 
 /// With one of these, threads change the machine code, or the user has chosen their number.
@@ -82,6 +82,10 @@ pub fn plan(
         order = Order { cicc_waits_for_cudafe: true, host_waits_for_fatbin: true };
     }
     let steps = Steps::of(listing)?;
+    let is_kept = |path: &&[u8]| temporary_name(path).is_none() && !invocation.keeps_files;
+    if let Some(path) = steps.all.iter().flat_map(|step| step.paths(Access::Read)).find(is_kept) {
+        return Err(Unplanned::naming("an intermediate file that a wrapper of nvcc keeps", path));
+    }
     let mut planner = Planner {
         invocation,
         listing,
@@ -120,8 +124,12 @@ impl<'a> Planner<'a> {
             return self.add_depfile(step);
         }
         let mut job = self.job(step)?;
+        self.key_random_id_on_outputs(step, &mut job);
         match step.tool {
-            Tool::Cudafe => return Ok(self.add_cudafe(step, job)),
+            Tool::Cudafe => {
+                self.add_cudafe(step, job);
+                return Ok(());
+            }
             Tool::HostCompiler => return self.add_host_compile(step, job),
             Tool::Cicc => self.start_beside_cudafe(step, &mut job),
             Tool::Ptxas => job.command.args.extend(self.ptxas_threads_flag(step)),
@@ -173,7 +181,9 @@ impl<'a> Planner<'a> {
                 let target = self.preprocessor_target(step);
                 (Role::Preprocessor, "preprocessing", target, nvcc(NvccStep::ReadSources), 10)
             }
-            Tool::Cudafe => (Role::HostPass, "cudafe++", host, nvcc(NvccStep::Cudafe), 1000),
+            Tool::Cudafe => {
+                (Role::HostPass, "cudafe++", host, nvcc(NvccStep::Cudafe { owner: None }), 1000)
+            }
             Tool::Cicc => (Role::DevicePass, "cicc", device("-arch"), nvcc(NvccStep::Cicc), 500),
             Tool::Ptxas => (Role::Ptxas, "ptxas", device("-arch="), Strategy::Ptxas, 300),
             Tool::Fatbinary => (Role::Packaging, "fatbinary", None, Strategy::Tool, 1),

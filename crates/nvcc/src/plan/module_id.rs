@@ -1,13 +1,14 @@
 //! Lets `cicc` run beside `cudafe++`.
 //!
-//! `cicc` waits only for the module ID, which `cudafe++` makes of the source's path and its first
-//! external definition. `cicc` can make one in the same way, and a later job checks that they agree.
+//! `cicc` waits only for the [module ID](crate::module_id). It can make one in the same way as
+//! `cudafe++`, and a later job checks that they agree.
 
-use offcc_job::{Arg, ArtifactId, Job};
+use bstr::ByteSlice;
+use offcc_job::{Access, Arg, ArtifactId, Job, NvccStep, Strategy};
 
 use super::{Fallback, Order, Planner};
 use crate::helper::Helper;
-use crate::steps::{MAKES_MODULE_ID, MODULE_ID, Step, Tool};
+use crate::steps::{MAKES_MODULE_ID, MODULE_ID, Step, Tool, temporary_name};
 
 impl<'a> Planner<'a> {
     /// A source with no external definition gets a random ID. That is found out at once, and not
@@ -19,6 +20,22 @@ impl<'a> Planner<'a> {
             let args = vec![Arg::Writes(verdict), Arg::Reads(self.files[path])];
             let job = self.helper_job(Helper::CheckModuleId, "checking the module ID", step, args);
             self.push_check(job.with_cost(1000), self.cicc_waits());
+        }
+    }
+
+    /// One source may be compiled into two objects of a program, and their random IDs must differ.
+    pub(super) fn key_random_id_on_outputs(&self, step: &Step<'a>, job: &mut Job) {
+        let Some(cache) = job.policy.cache.as_mut().filter(|_| step.has(MAKES_MODULE_ID)) else {
+            return;
+        };
+        let outputs = self.steps.all.iter().flat_map(|step| step.paths(Access::Write));
+        let outputs = outputs.filter(|path| temporary_name(path).is_none()).map(ByteSlice::as_bstr);
+        let owner = format!("for {:?}", Vec::from_iter(outputs));
+        if self.guessed_id(step).is_some() {
+            job.strategy = Strategy::Nvcc(NvccStep::Cudafe { owner: Some(owner) });
+        } else {
+            cache.key_extras.push(owner);
+            cache.depends_on_folder = true;
         }
     }
 

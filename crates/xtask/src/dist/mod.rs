@@ -56,7 +56,7 @@ fn lay_out(offcc: &Path, prefix: &Path) -> Result<()> {
     fs::copy(offcc, place("bin/offcc")?)?;
     symlink("offcc", place("bin/offc++")?)?;
 
-    for (name, _) in offcc_cli::PROGRAM_ALIASES {
+    for name in offcc_cli::PROGRAM_ALIASES.map(|(name, _)| name).into_iter().chain(["nvcc"]) {
         symlink("../../bin/offcc", place(&format!("{LIBEXEC}/{name}"))?)?;
     }
     let program = describe(&prefix.join("bin/offcc"))?;
