@@ -56,6 +56,7 @@ fn drive(text: &str) -> Result<()> {
     let runner = Runner::new(env::var("MAX_JOBS").ok().map(|jobs| jobs.parse().unwrap()))?;
     for lines in text.split("---\n") {
         let mut builder = Builder::default();
+        builder.plan.fails_in_order = env::var_os("IN_ORDER").is_some();
         for line in lines.lines().filter(|line| !line.trim().is_empty()) {
             let job = builder.job(line);
             if line.contains(" capture ") {

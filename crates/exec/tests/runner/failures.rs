@@ -32,6 +32,18 @@ fn a_failure_stops_the_others_and_only_finished_jobs_are_reported() {
 }
 
 #[test]
+fn in_order_a_failure_waits_for_earlier_jobs_and_theirs_comes_first() {
+    let bench = Bench::new();
+    let plan = "slow >tmp=t : await '[ -e late.here ]'; sleep 0.1; echo warning >&2; touch $1
+        check <t : echo first >&2; exit 2
+        output >out=a.o : touch $1
+        late >tmp=u : echo second >&2; touch late.here; exit 3";
+    let finished = bench.finish(bench.driver(plan).env("IN_ORDER", "1"));
+    assert_eq!(finished.stderr(), "warning\nfirst\njob 1: check failed with exit code 2\n");
+    assert_eq!(bench.files(), ["late.here", "reports"]);
+}
+
+#[test]
 fn grandchildren_are_asked_to_stop_and_stubborn_ones_are_killed() {
     let bench = Bench::new();
     bench.script("polite", "trap 'touch asked; exit' TERM; touch polite.here; sleep 30 & wait");
