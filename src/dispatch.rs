@@ -40,9 +40,7 @@ fn traced_runner(max_jobs: Option<NonZeroUsize>, trace: Option<Trace>) -> Result
     if let Some(trace) = &trace {
         runner.add_watch(Box::new(trace.clone()));
     }
-    if is_enabled()?
-        && let Some(cache) = open()?
-    {
+    if let Some(cache) = open_if_enabled()? {
         // A mistake in these variables is reported once, here, and not by each worker.
         RemoteConfig::from_environment()?;
         runner.set_dispatch(Box::new(Cached {
@@ -64,6 +62,10 @@ pub(crate) fn is_enabled() -> Result<bool> {
 /// `None` if there is no folder for a cache.
 pub(crate) fn open() -> Result<Option<Cache>> {
     Ok(cache_config()?.map(Cache::new))
+}
+
+pub(crate) fn open_if_enabled() -> Result<Option<Cache>> {
+    if is_enabled()? { open() } else { Ok(None) }
 }
 
 pub(crate) fn cache_config() -> Result<Option<CacheConfig>> {

@@ -61,7 +61,7 @@ impl FrontEnd {
 
 /// The strategy that a job names, from the front end that it belongs to.
 pub(crate) fn choose_strategy<'a>(context: &mut Context<'a, '_>) -> Box<dyn Strategy + 'a> {
-    match &context.job.strategy {
+    match context.job.strategy {
         offcc_job::Strategy::Nvcc(step) => offcc_nvcc::strategy(step),
         _ => offcc_shortcuts::choose_strategy(context),
     }

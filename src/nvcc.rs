@@ -1,5 +1,6 @@
 //! nvcc's front end: from its command line to a plan of jobs, and on to their outputs.
 
+mod history;
 mod search;
 
 use std::ffi::OsString;
@@ -8,7 +9,6 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use offcc_cache::{Cache, Digest};
 use offcc_exec::{Interrupted, JobFailed, Runner};
 use offcc_job::Job;
 use offcc_nvcc::{
@@ -19,6 +19,7 @@ use offcc_nvcc::{
 use crate::console::{self, Reported};
 use crate::execute::{self, Goal};
 use crate::{dispatch, environment, explain};
+use history::History;
 pub(crate) use search::{find, is_nvcc};
 
 pub(crate) struct NvccDriver {
@@ -38,7 +39,7 @@ impl NvccDriver {
                     format!("offcc does not plan {cause}; nvcc runs this command"),
                 );
             }
-            if let Some(mut cache) = open_cache()?.filter(|_| goal == Goal::Build) {
+            if let Some(mut cache) = dispatch::open_if_enabled()?.filter(|_| goal == Goal::Build) {
                 cache.count_uncached("nvcc", &format!("offcc does not plan {cause}"));
             }
         }
@@ -49,26 +50,34 @@ impl NvccDriver {
     fn plan_and_run(&self, goal: Goal, invocation: &Invocation, args: &[OsString]) -> Result<()> {
         invocation.unplanned.clone().map_or(Ok(()), Err)?;
         let builds = goal == Goal::Build;
+        let history = History::open()?;
         let context = PlanningContext {
             offcc: environment::own_path()?,
             ptxas_threads: environment::ptxas_threads()?,
             verifies: builds && environment::is_switched_on("OFFCC_VERIFY"),
+            last_module_id: &|source| history.module_id(source),
         };
         let runner = if builds { dispatch::runner } else { Runner::new }(invocation.max_jobs)?;
         let listing = ask(&runner, &offcc_nvcc::query(&self.nvcc, invocation), context.verifies)?;
-        let history = History::of(args)?;
-        let mut order = history.order();
+        let mut order = if environment::is_switched_on("OFFCC_PLAIN") {
+            Order::PLAIN
+        } else {
+            let host_beside_devices = !history.host_must_wait(args);
+            Order { guesses_module_ids: true, host_beside_devices, is_plain: false }
+        };
         loop {
             let planned = offcc_nvcc::plan(invocation, &listing, &context, order)?;
             if !builds {
                 return explain::plan(&runner, &planned.plan);
             }
-            match run_plan(&runner, &planned, &listing, invocation.verbose)? {
+            match run_plan(&runner, &planned, &listing, &history, invocation.verbose)? {
                 None => return Ok(()),
                 Some(Fallback::HandOver(cause)) => return Err(cause.into()),
                 Some(Fallback::Replan(slower)) => order = slower,
             }
-            history.remember(order);
+            if !order.host_beside_devices {
+                history.note_that_host_must_wait(args);
+            }
         }
     }
 }
@@ -104,6 +113,7 @@ fn run_plan(
     runner: &Runner,
     planned: &Planned,
     listing: &Listing,
+    history: &History,
     verbose: bool,
 ) -> Result<Option<Fallback>> {
     let (mut diagnostics, mut stdout) = (Diagnostics::new(runner.temp_dir()), Vec::new());
@@ -111,7 +121,10 @@ fn run_plan(
     let result = runner.run(&planned.plan, &mut |report| {
         needs_stdin |= execute::failed_to_open_stdin(&report);
         diagnostics.add(&planned.plan.jobs()[report.job], report.stderr, report.succeeded);
-        stdout.extend(report.stdout);
+        match planned.module_id_jobs.get(&report.job) {
+            Some(source) => history.note_module_id(source, report.stdout),
+            None => stdout.extend(report.stdout),
+        }
     });
     let hand_over = |reason| Ok(Some(Fallback::HandOver(Unplanned::new(reason))));
     let mut exit_code = None;
@@ -136,33 +149,5 @@ fn run_plan(
         // nvcc adds nothing to a tool's own errors, and ends with its status.
         Some(exit_code) => Err(Reported { exit_code }.into()),
         None => result.map(|()| None),
-    }
-}
-
-fn open_cache() -> Result<Option<Cache>> {
-    if dispatch::is_enabled()? { dispatch::open() } else { Ok(None) }
-}
-
-/// The guesses that have failed for this command, so that they are not made again.
-struct History {
-    note: Option<(Digest, Cache)>,
-}
-
-impl History {
-    fn of(args: &[OsString]) -> Result<Self> {
-        let args = Vec::from_iter(args.iter().map(|arg| arg.as_encoded_bytes()));
-        let name = |cache: &Cache| cache.local_name(Digest::of_value(&("nvcc order", &args)));
-        Ok(Self { note: open_cache()?.map(|cache| (name(&cache), cache)) })
-    }
-
-    fn order(&self) -> Order {
-        if environment::is_switched_on("OFFCC_PLAIN") {
-            return Order { cicc_waits_for_cudafe: true, host_waits_for_fatbin: true };
-        }
-        self.note.as_ref().and_then(|(name, cache)| cache.recall(*name)).unwrap_or_default()
-    }
-
-    fn remember(&self, order: Order) {
-        self.note.iter().for_each(|(name, cache)| cache.remember(*name, &order));
     }
 }

@@ -2,7 +2,7 @@
 
 use offcc_testkit::{Finished, nvcc_12, nvcc_13, program};
 
-use crate::project::{OFFCC, Project, SOURCE, TWO_ARCHS};
+use crate::project::{OFFCC, Project, SOURCE, TWO_ARCHS, Work};
 
 const COMPILE: &str = "-c a.cu -o out.o -O2 -MD";
 
@@ -67,27 +67,30 @@ fn an_added_architecture_builds_only_itself() {
 }
 
 #[test]
-fn cicc_waits_where_it_would_make_another_module_id() {
+fn cicc_gets_the_last_module_id_and_waits_only_if_that_is_unknown_or_wrong() {
     let project = Project::new(nvcc_13());
-    let host_first = "#ifndef __CUDA_ARCH__\nvoid first() {}\n#endif\n";
-    project.write("a.cu", format!("{host_first}static __device__ int own;\n{SOURCE}"));
-    project.edit("a.cu", "= 1", "= own");
-    assert_eq!(project.check("-dc a.cu -o out.o").ran("cicc").len(), 2);
+    // The ID reaches the PTX through this variable's name.
+    project
+        .write("a.cu", format!("static __device__ int own;\n{}", SOURCE.replace("= 1", "= own")));
+    let waits = |work: Work| work.jobs().any(|job| job["name"] == "passing the module ID of a.cu");
+    let line = "-dc a.cu -o out.o";
+    assert!(waits(project.build(&mut project.offcc(line)).1));
     project.edit("a.cu", "= own", "= own + 1");
-    assert_eq!(project.check("-dc a.cu -o out.o").ran("cicc").len(), 1);
+    assert!(!waits(project.check(line)));
+    project.edit("a.cu", "static", "void first() {}\nstatic");
+    assert!(waits(project.check(line)));
+    assert!(project.build(&mut project.offcc(line)).1.ran("").is_empty());
 }
 
 #[test]
-fn a_random_module_id_is_found_before_cicc_starts() {
+fn a_random_module_id_holds_for_one_object() {
     let project = Project::new(nvcc_12());
     project
         .write("a.cu", "template <int> __global__ void k() {}\ntemplate __global__ void k<1>();\n");
-    let (built, work) = project.build(&mut project.offcc("-dc a.cu -t 1"));
-    assert_eq!((built.code, &*built.stderr, work.ran("cicc").len()), (Some(0), "", 1));
-    assert!(project.build(&mut project.offcc("-dc a.cu -t 1")).1.ran("").is_empty());
-    assert_eq!(work.ran("cudafe++").len(), 1);
+    let (built, _) = project.build(&mut project.offcc("-dc a.cu"));
+    assert_eq!((built.code, &*built.stderr), (Some(0), ""));
+    assert!(project.build(&mut project.offcc("-dc a.cu")).1.ran("").is_empty());
     // Two objects with one ID could not be linked together.
-    let (other, _) = project.build(&mut project.offcc("-dc a.cu -t 1 -o other.o"));
+    let (other, _) = project.build(&mut project.offcc("-dc a.cu -o other.o"));
     assert!(other.files.values().ne(built.files.values()));
-    project.check("-dc a.cu -o out.o -frandom-seed=1");
 }

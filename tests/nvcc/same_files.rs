@@ -84,7 +84,7 @@ fn further_modes() {
         "-c a.cu -o out.o -arch=all-major",
         "-c a.cu -o out.o -arch=sm_90a --use_fast_math -maxrregcount 32 -w",
         "-c a.cu -o out.o -Xfatbin -compress-all -compress-mode=size -lineinfo -src-in-ptx",
-        "-c a.cu -o out.o -Xptxas -v --split-compile 2",
+        "-c a.cu -o out.o --split-compile 2",
         "-c a.cu -o out.o -Xcompiler -ffunction-sections,-fdata-sections,-pipe -O3",
         "-c a.cu -o out.o -keep -g",
         "-optix-ir a.cu -o out.ir",

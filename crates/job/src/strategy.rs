@@ -23,16 +23,17 @@ pub enum Strategy {
     Nvcc(NvccStep),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub enum NvccStep {
     /// The host compiler on the user's own source.
     ReadSources,
-    /// A result with a random module ID is stored with `owner` in its key, if that is not there yet.
-    Cudafe { owner: Option<String> },
+    Cudafe,
     /// It may skip its optimiser, or run on a cluster.
     Cicc,
     /// The host compiler without the device code. Most edits of kernels leave its object as it is.
-    HostCompile { is_clang: bool },
+    HostCompile {
+        is_clang: bool,
+    },
 }
 
 /// Which headers may be precompiled. `OFFCC_PREAMBLE` chooses.

@@ -21,9 +21,7 @@ impl<'a> Diagnostics<'a> {
     pub fn add(&mut self, job: &Job, printed: &[u8], succeeded: bool) {
         let printed = self.without_folders(printed);
         let starts_message = match (&job.strategy, job.subject.role) {
-            (Strategy::Nvcc(NvccStep::Cudafe { .. } | NvccStep::Cicc), _) if succeeded => {
-                starts_paragraph
-            }
+            (Strategy::Nvcc(NvccStep::Cudafe | NvccStep::Cicc), _) if succeeded => starts_paragraph,
             (_, Role::Preprocessor) if succeeded => starts_gcc_message,
             _ => return self.text.extend(printed),
         };

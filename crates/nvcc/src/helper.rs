@@ -6,6 +6,7 @@ mod depfile;
 mod embed;
 
 use std::ffi::{OsStr, OsString};
+use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::process::Command;
@@ -13,8 +14,6 @@ use std::{fmt, fs};
 
 use anyhow::{Context, Result, bail, ensure};
 use bstr::ByteSlice;
-
-use crate::module_id;
 
 pub const SUBCOMMAND: &str = "nvcc-step";
 
@@ -39,9 +38,9 @@ impl std::error::Error for Mismatch {}
 pub(crate) enum Helper {
     /// `OUTPUT TARGET SOURCE SYSTEM PHONY PREPROCESSED...`
     Depfile,
-    /// `VERDICT FILE...`
+    /// `OUTPUT FILE...`: copies the files, which must be equal.
     Compare,
-    /// `VERDICT MODULE_ID`
+    /// The same, and prints them for the next build to guess.
     CheckModuleId,
     /// `OUTPUT HOST_OBJECT PLACEHOLDER FATBIN_SOURCE`
     Embed,
@@ -79,13 +78,13 @@ pub fn run_helper(args: &[OsString]) -> Result<()> {
             depfile::filter(target.as_bytes(), source.as_bytes(), &files, system, phony)
                 .ok_or(Mismatch)?
         }
-        (Helper::Compare, files) => {
-            ensure!(read_all(files)?.windows(2).all(|pair| pair[0] == pair[1]), Mismatch);
-            Vec::new()
-        }
-        (Helper::CheckModuleId, [id]) => {
-            ensure!(!module_id::is_random(&read(id)?), Mismatch);
-            Vec::new()
+        (Helper::Compare | Helper::CheckModuleId, [first, others @ ..]) => {
+            let contents = read(first)?;
+            ensure!(read_all(others)?.iter().all(|other| *other == contents), Mismatch);
+            if *helper == Helper::CheckModuleId {
+                io::stdout().write_all(&contents)?;
+            }
+            contents
         }
         (Helper::Embed, [host, placeholder, real]) => {
             embed::embed(&read(host)?, &read(placeholder)?, &read(real)?).ok_or(Mismatch)?

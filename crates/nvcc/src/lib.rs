@@ -14,7 +14,6 @@ mod host_flags;
 mod invocation;
 mod line_marker;
 mod listing;
-mod module_id;
 mod plan;
 mod policy;
 mod shell;

@@ -10,7 +10,6 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use borsh::{BorshDeserialize, BorshSerialize};
 use bstr::ByteSlice;
 use offcc_job::{Access, Arg, Artifact, ArtifactId, Command, Job, Plan, Role, Subject};
 
@@ -18,18 +17,29 @@ use crate::helper::{self, Helper, Mismatch};
 use crate::steps::{REGISTRATIONS, Step, Steps, Tool, as_path, temporary_name};
 use crate::{Invocation, Listing, Unplanned, policy};
 
-pub struct PlanningContext {
+/// The module ID that a source had when it was last built, if that is known.
+type LastModuleId<'a> = dyn Fn(&[u8]) -> Option<Vec<u8>> + 'a;
+
+pub struct PlanningContext<'a> {
     pub offcc: PathBuf,
     pub ptxas_threads: u16,
     /// Whether to compare each object that is compiled beside the devices with the plain one.
     pub verifies: bool,
+    pub last_module_id: &'a LastModuleId<'a>,
 }
 
-/// Where the jobs wait as nvcc's steps do. By default they guess, and check the guess later.
-#[derive(Clone, Copy, Debug, Default, PartialEq, BorshSerialize, BorshDeserialize)]
+/// Where jobs start sooner than nvcc's steps, on a guess that a later job checks.
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Order {
-    pub cicc_waits_for_cudafe: bool,
-    pub host_waits_for_fatbin: bool,
+    pub guesses_module_ids: bool,
+    pub host_beside_devices: bool,
+    /// The jobs are nvcc's steps and no others.
+    pub is_plain: bool,
+}
+
+impl Order {
+    pub const PLAIN: Self =
+        Self { guesses_module_ids: false, host_beside_devices: false, is_plain: true };
 }
 
 /// What to do if a check fails.
@@ -43,6 +53,8 @@ pub struct Planned {
     pub plan: Plan,
     /// By the position of the job that makes the check.
     fallbacks: HashMap<usize, Fallback>,
+    /// The positions of the jobs that print a module ID, each with its source.
+    pub module_id_jobs: HashMap<usize, Vec<u8>>,
 }
 
 impl Planned {
@@ -64,7 +76,7 @@ pub fn plan(
 ) -> Result<Planned, Unplanned> {
     if invocation.keeps_files {
         // The user gets the very files that nvcc writes.
-        order = Order { cicc_waits_for_cudafe: true, host_waits_for_fatbin: true };
+        order = Order::PLAIN;
     }
     let steps = Steps::of(listing)?;
     let is_kept = |path: &&[u8]| temporary_name(path).is_none() && !invocation.keeps_files;
@@ -80,26 +92,35 @@ pub fn plan(
         plan: Plan::default(),
         fallbacks: HashMap::new(),
         files: HashMap::new(),
-        unchecked: HashMap::new(),
+        module_id_jobs: HashMap::new(),
+        checked_ids: HashMap::new(),
+        registrations: Vec::new(),
         programs: HashMap::new(),
     };
     planner.plan.fails_in_order = true;
     steps.all.iter().try_for_each(|step| planner.add(step))?;
-    Ok(Planned { plan: planner.plan, fallbacks: planner.fallbacks })
+    Ok(Planned {
+        plan: planner.plan,
+        fallbacks: planner.fallbacks,
+        module_id_jobs: planner.module_id_jobs,
+    })
 }
 
 struct Planner<'a> {
     invocation: &'a Invocation,
     listing: &'a Listing,
-    context: &'a PlanningContext,
+    context: &'a PlanningContext<'a>,
     order: Order,
     steps: &'a Steps<'a>,
     plan: Plan,
     fallbacks: HashMap<usize, Fallback>,
     /// By their paths in the listing.
     files: HashMap<&'a [u8], ArtifactId>,
-    /// For a file of the listing, the versions that other jobs wrote and that must equal it.
-    unchecked: HashMap<&'a [u8], Vec<ArtifactId>>,
+    module_id_jobs: HashMap<usize, Vec<u8>>,
+    /// By source, a file that exists once its module ID has been checked.
+    checked_ids: HashMap<&'a [u8], ArtifactId>,
+    /// The lists of objects that each `nvlink` but the first writes.
+    registrations: Vec<ArtifactId>,
     programs: HashMap<&'a [u8], Option<PathBuf>>,
 }
 
@@ -109,17 +130,17 @@ impl<'a> Planner<'a> {
             return self.add_depfile(step);
         }
         let mut job = self.job(step)?;
-        self.key_random_id_on_outputs(step, &mut job);
+        self.key_module_id_on_outputs(step, &mut job);
         match step.tool {
             Tool::Cudafe => {
-                self.add_cudafe(step, job);
+                self.push(job);
+                self.guess_module_id(step);
                 return Ok(());
             }
             Tool::HostCompiler => return self.add_host_compile(step, job),
-            Tool::Cicc => self.start_beside_cudafe(step, &mut job),
             Tool::Ptxas => job.command.args.extend(self.ptxas_threads_flag(step)),
             Tool::Fatbinary => {
-                let checks = [self.check_module_ids(step), self.check_registrations()];
+                let checks = [self.checked_module_id(step), self.check_registrations()];
                 job.command.implicit_inputs.extend(checks.into_iter().flatten());
             }
             _ => {}
@@ -151,28 +172,16 @@ impl<'a> Planner<'a> {
 
     /// Each `nvlink` adds to one list of objects. In parallel each writes its own, so they must agree.
     fn check_registrations(&mut self) -> Option<ArtifactId> {
+        self.registrations.first()?;
         let nvlink = self.steps.all.iter().find(|step| step.tool == Tool::Nvlink)?;
+        let first = self.files[nvlink.value(REGISTRATIONS)?];
+        let checked = self.plan.add_temporary("registrations");
+        let mut args = vec![Arg::Writes(checked), Arg::Reads(first)];
+        args.extend(self.registrations.drain(..).map(Arg::Reads));
+        let job = self.helper_job(Helper::Compare, "comparing the device links", nvlink, args);
         let reason = Unplanned::new("a device link of other objects for each architecture");
-        let list = nvlink.value(REGISTRATIONS)?;
-        self.check_copies(list, "comparing the device links", nvlink, Fallback::HandOver(reason))
-    }
-
-    /// Adds a job that compares the file at `path` with its other versions, if there are any yet.
-    /// Returns a file that exists once they are known to be equal.
-    fn check_copies(
-        &mut self,
-        path: &[u8],
-        name: &str,
-        step: &Step,
-        fallback: Fallback,
-    ) -> Option<ArtifactId> {
-        let copies = self.unchecked.remove(path)?;
-        let verdict = self.plan.add_temporary("equal");
-        let files = [self.files[path]].into_iter().chain(copies).map(Arg::Reads);
-        let args = [Arg::Writes(verdict)].into_iter().chain(files).collect();
-        let job = self.helper_job(Helper::Compare, name, step, args);
-        self.push_check(job, fallback);
-        Some(verdict)
+        self.push_check(job, Fallback::HandOver(reason));
+        Some(checked)
     }
 
     fn helper_job(&self, helper: Helper, name: &str, step: &Step, mut args: Vec<Arg>) -> Job {

@@ -8,11 +8,11 @@ mod tools;
 use offcc_job::NvccStep;
 use offcc_worker::Strategy;
 
-pub fn strategy(step: &NvccStep) -> Box<dyn Strategy> {
+pub fn strategy(step: NvccStep) -> Box<dyn Strategy> {
     match step {
         NvccStep::ReadSources => Box::new(tools::ReadSources),
-        NvccStep::Cudafe { owner } => Box::new(tools::Cudafe { owner: owner.clone() }),
+        NvccStep::Cudafe => Box::new(tools::Cudafe),
         NvccStep::Cicc => Box::new(cicc::Cicc),
-        &NvccStep::HostCompile { is_clang } => Box::new(host_compile::HostCompile { is_clang }),
+        NvccStep::HostCompile { is_clang } => Box::new(host_compile::HostCompile { is_clang }),
     }
 }

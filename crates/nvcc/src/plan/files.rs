@@ -36,8 +36,11 @@ impl<'a> Planner<'a> {
         if file.access == Access::Read {
             return Arg::Reads(self.files[path]);
         }
+        // Only `nvlink` writes a file that an earlier step has written.
         if self.files.contains_key(path) {
-            return Arg::Writes(self.add_copy(step, path));
+            let own = self.add_named_after(step.value("-o").unwrap_or(path), ".reg.c");
+            self.registrations.push(own);
+            return Arg::Writes(own);
         }
         let name = temporary_name(path);
         let artifact = match name {
@@ -56,13 +59,6 @@ impl<'a> Planner<'a> {
         } else {
             Arg::Writes(id)
         }
-    }
-
-    /// A further version of the file at `path`, which must later be compared with it.
-    pub(super) fn add_copy(&mut self, step: &Step, path: &'a [u8]) -> ArtifactId {
-        let copy = self.add_named_after(step.value("-o").unwrap_or(path), ".copy");
-        self.unchecked.entry(path).or_default().push(copy);
-        copy
     }
 
     /// A stored result may hold only for the same names, so they must not depend on the other jobs.

@@ -23,7 +23,7 @@ impl<'a> Planner<'a> {
                 self.hide_private_folder(step, &mut job);
             }
         } else if let &[_, fatbin_source] = &step.implicit_inputs[..]
-            && !self.order.host_waits_for_fatbin
+            && self.order.host_beside_devices
         {
             return self.add_beside_devices(step, job, fatbin_source);
         }
@@ -38,7 +38,7 @@ impl<'a> Planner<'a> {
         mut job: Job,
         fatbin_source: &'a [u8],
     ) -> Result<(), Unplanned> {
-        let fallback = Fallback::Replan(Order { host_waits_for_fatbin: true, ..self.order });
+        let fallback = Fallback::Replan(Order { host_beside_devices: false, ..self.order });
         let real = self.files[fatbin_source];
         let placeholder = self.take_name(real, ".real");
         let empty = self.empty_fatbin(fatbin_source, placeholder)?;

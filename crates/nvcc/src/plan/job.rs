@@ -54,7 +54,7 @@ impl<'a> Planner<'a> {
         Ok(Job { subject, command, policy, strategy, cost })
     }
 
-    /// The costs put `cudafe++` first, so that a random module ID is known before `cicc` starts.
+    /// The costs put `cudafe++` first, so that a wrong module ID is known before `cicc` starts.
     fn describe(&self, step: &Step) -> (Subject, Strategy, u64) {
         let device = |flag| Some(Target::Device(step.value(flag)?.to_str_lossy().into()));
         let (host, nvcc) = (Some(Target::Host), Strategy::Nvcc);
@@ -63,9 +63,7 @@ impl<'a> Planner<'a> {
                 let target = self.preprocessor_target(step);
                 (Role::Preprocessor, "preprocessing", target, nvcc(NvccStep::ReadSources), 10)
             }
-            Tool::Cudafe => {
-                (Role::HostPass, "cudafe++", host, nvcc(NvccStep::Cudafe { owner: None }), 1000)
-            }
+            Tool::Cudafe => (Role::HostPass, "cudafe++", host, nvcc(NvccStep::Cudafe), 1000),
             Tool::Cicc => (Role::DevicePass, "cicc", device("-arch"), nvcc(NvccStep::Cicc), 500),
             Tool::Ptxas => (Role::Ptxas, "ptxas", device("-arch="), Strategy::Ptxas, 300),
             Tool::Fatbinary => (Role::Packaging, "fatbinary", None, Strategy::Tool, 1),

@@ -1,67 +1,83 @@
 //! Lets `cicc` run beside `cudafe++`.
 //!
-//! `cicc` waits only for the [module ID](crate::module_id). It can make one in the same way as
-//! `cudafe++`, and a later job checks that they agree.
+//! `cicc` waits only for the module ID, which `cudafe++` makes of the source's path and its first
+//! external definition. Few edits change that, so `cicc` gets the last one, and a job checks it.
+//! `cicc` could make an ID itself, but where it needs one before that definition, it is random.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
 
 use bstr::ByteSlice;
-use offcc_job::{Access, Arg, ArtifactId, Job, NvccStep, Strategy};
+use offcc_job::{Access, Arg, Artifact, ArtifactId, Job};
 
 use super::{Fallback, Order, Planner};
 use crate::helper::Helper;
-use crate::steps::{MAKES_MODULE_ID, MODULE_ID, Step, Tool, temporary_name};
+use crate::steps::{MAKES_MODULE_ID, MODULE_ID, Step, Tool, file_name, temporary_name};
 
 impl<'a> Planner<'a> {
-    /// A source with no external definition gets a random ID. That is found out at once, and not
-    /// after `cicc` has done all its work.
-    pub(super) fn add_cudafe(&mut self, step: &'a Step<'a>, job: Job) {
-        self.push(job);
-        if let Some(path) = self.guessed_id(step) {
-            let verdict = self.plan.add_temporary("stable");
-            let args = vec![Arg::Writes(verdict), Arg::Reads(self.files[path])];
-            let job = self.helper_job(Helper::CheckModuleId, "checking the module ID", step, args);
-            self.push_check(job.with_cost(1000), self.cicc_waits());
-        }
-    }
-
-    /// One source may be compiled into two objects of a program, and their random IDs must differ.
-    pub(super) fn key_random_id_on_outputs(&self, step: &Step<'a>, job: &mut Job) {
-        let Some(cache) = job.policy.cache.as_mut().filter(|_| step.has(MAKES_MODULE_ID)) else {
-            return;
-        };
-        let outputs = self.steps.all.iter().flat_map(|step| step.paths(Access::Write));
-        let outputs = outputs.filter(|path| temporary_name(path).is_none()).map(ByteSlice::as_bstr);
-        let owner = format!("for {:?}", Vec::from_iter(outputs));
-        if self.guessed_id(step).is_some() {
-            job.strategy = Strategy::Nvcc(NvccStep::Cudafe { owner: Some(owner) });
-        } else {
-            cache.key_extras.push(owner);
+    /// A source with no external definition gets a random ID. If it is compiled into two objects of
+    /// one program, they must not share it.
+    pub(super) fn key_module_id_on_outputs(&self, step: &Step<'a>, job: &mut Job) {
+        if let Some(cache) = job.policy.cache.as_mut().filter(|_| step.has(MAKES_MODULE_ID)) {
+            let outputs = self.steps.all.iter().flat_map(|step| step.paths(Access::Write));
+            let outputs = outputs.filter(|path| temporary_name(path).is_none());
+            cache.key_extras.extend(outputs.map(|path| format!("for {:?}", path.as_bstr())));
             cache.depends_on_folder = true;
         }
     }
 
-    pub(super) fn start_beside_cudafe(&mut self, step: &'a Step<'a>, job: &mut Job) {
-        let Some(path) = self.guessed_id(step) else { return };
-        let own = self.add_copy(step, path);
-        job.command.replace(&Arg::Reads(self.files[path]), &Arg::Writes(own));
-        job.command.args.push(Arg::text(MAKES_MODULE_ID));
+    /// With a guess or without, `cicc` and the check get the same files, and so have the same keys.
+    pub(super) fn guess_module_id(&mut self, cudafe: &Step<'a>) {
+        let is_packaged = |it: &Step| it.tool == Tool::Fatbinary && it.source == cudafe.source;
+        let (Some(path), Some(source)) = (cudafe.value(MODULE_ID), cudafe.source) else { return };
+        if self.order.is_plain
+            || !cudafe.has(MAKES_MODULE_ID)
+            || self.steps.readers(path).next().is_none()
+            || !self.steps.all.iter().any(is_packaged)
+        {
+            return;
+        }
+        let made = Arg::Reads(self.files[path]);
+        let name = OsString::from_vec([file_name(path), b".given"].concat());
+        let guess = (self.context.last_module_id)(source).filter(|_| self.order.guesses_module_ids);
+        let given = match guess.filter(|id| !is_random(id)) {
+            Some(contents) => self.plan.add_artifact(Artifact::Generated { name, contents }),
+            None => {
+                let given = self.plan.add_artifact(Artifact::Temporary { name });
+                let args = vec![Arg::Writes(given), made.clone()];
+                self.push(self.helper_job(Helper::Compare, "passing the module ID", cudafe, args));
+                given
+            }
+        };
+        self.files.insert(path, given);
+
+        let checked = self.add_named_after(path, ".checked");
+        let args = vec![Arg::Writes(checked), made, Arg::Reads(given)];
+        let check = self.helper_job(Helper::CheckModuleId, "checking the module ID", cudafe, args);
+        self.module_id_jobs.insert(self.plan.jobs().len(), source.into());
+        self.checked_ids.insert(source, checked);
+        // It goes before `cicc`, so that with one slot a wrong guess wastes nothing.
+        let waiting = Order { guesses_module_ids: false, ..self.order };
+        self.push_check(check.with_cost(1000), Fallback::Replan(waiting));
     }
 
-    /// All device code passes through `fatbinary`, so that waits for the returned file.
-    pub(super) fn check_module_ids(&mut self, fatbinary: &Step) -> Option<ArtifactId> {
-        let is_cudafe = |step: &&Step| step.tool == Tool::Cudafe && step.source == fatbinary.source;
-        let path = self.guessed_id(self.steps.all.iter().find(is_cudafe)?)?;
-        self.check_copies(path, "comparing the module IDs", fatbinary, self.cicc_waits())
+    /// All device code passes through `fatbinary`, so that waits for this file.
+    pub(super) fn checked_module_id(&self, fatbinary: &Step) -> Option<ArtifactId> {
+        self.checked_ids.get(fatbinary.source?).copied()
     }
+}
 
-    /// The module ID that `step` writes or reads, if it is `cudafe++`'s and `cicc` need not wait.
-    fn guessed_id(&self, step: &Step<'a>) -> Option<&'a [u8]> {
-        let path = step.value(MODULE_ID).filter(|_| !self.order.cicc_waits_for_cudafe)?;
-        let is_packaged = |it: &Step| it.tool == Tool::Fatbinary && it.source == step.source;
-        (self.steps.producer(path)?.tool == Tool::Cudafe && self.steps.all.iter().any(is_packaged))
-            .then_some(path)
-    }
+/// A random one ends in a hash of the time and a process ID, as in `_e029c7ac_30254`.
+fn is_random(module_id: &[u8]) -> bool {
+    let mut parts = module_id.trim_ascii_end().rsplit_str("_");
+    parts.next().is_some_and(|process| process.iter().all(u8::is_ascii_digit))
+        && parts.next().is_some_and(|it| it.len() == 8 && it.iter().all(u8::is_ascii_hexdigit))
+}
 
-    fn cicc_waits(&self) -> Fallback {
-        Fallback::Replan(Order { cicc_waits_for_cudafe: true, ..self.order })
+#[test]
+fn only_an_id_with_a_process_number_is_random() {
+    assert!(is_random(b"_7927367e_4_n_cu_e029c7ac_30254"));
+    for id in ["_7927367e_4_n_cu_00000005", "_d32efef5_4_l_cu_7282885f", "_21442628_4_a_cu__Z1gv"] {
+        assert!(!is_random(id.as_bytes()), "{id}");
     }
 }

@@ -9,9 +9,6 @@ use bstr::ByteSlice;
 use offcc_cache::{Rules, Task};
 use offcc_worker::{Context, Done, LocalTool, Next, Strategy};
 
-use crate::module_id;
-use crate::steps::MODULE_ID;
-
 pub(super) struct ReadSources;
 
 impl Strategy for ReadSources {
@@ -39,9 +36,7 @@ impl Strategy for ReadSources {
     }
 }
 
-pub(super) struct Cudafe {
-    pub(super) owner: Option<String>,
-}
+pub(super) struct Cudafe;
 
 impl Strategy for Cudafe {
     fn attempt(&mut self, context: &mut Context) -> io::Result<Next> {
@@ -50,19 +45,6 @@ impl Strategy for Cudafe {
 
     fn finish(&mut self, context: &mut Context, done: &mut Done) {
         check_clock_macros(context, done);
-        let mut args = context.job.args.iter().skip_while(|arg| *arg != MODULE_ID);
-        let id = args.nth(1).and_then(|path| fs::read(path).ok());
-        if let Some(owner) = self.owner.take()
-            && done.output.status.success()
-            && id.is_some_and(|id| module_id::is_random(&id))
-        {
-            // This is the task of the plan that runs next, in which `cicc` waits.
-            let mut task = context.task.clone();
-            task.words.push(owner.into());
-            context.cache.store_uncounted(&task, &done.output, &done.observations, done.time, true);
-            let reason = "its module ID is random, and holds for one object only";
-            done.observations.uncacheable = Some(reason.into());
-        }
     }
 }
 
