@@ -75,6 +75,9 @@ impl<'a> Steps<'a> {
                 Line::Remove(path) if temporary_name(path).is_some() => continue,
                 Line::Remove(_) => return Err(Unplanned::new("a device link with --keep")),
             };
+            if step.paths(Access::Write).chain(step.depfile).any(|path| path == b"-") {
+                return Err(Unplanned::new("an output named '-'"));
+            }
             for path in step.paths(Access::Write) {
                 let is_shared = step.value(REGISTRATIONS) == Some(path);
                 if *steps.producers.entry(path).or_insert(steps.all.len()) < steps.all.len()
