@@ -91,7 +91,7 @@ fn warm_builds_equal_clean_builds() {
             ours.assert_same_files(&theirs, &context);
             let lines = |text: &str| BTreeSet::from_iter(text.lines().map(String::from));
             assert_eq!(lines(&ours.stderr), lines(&theirs.stderr), "{context}");
-            reused += work.hits("host back end") + work.hits("device back end");
+            reused += work.hits("host back end") + work.hits("ptxas");
 
             // An error is mended by the next edit.
             let broken = parts[0].iter().position(|part| part.contains("broken")).unwrap();
@@ -101,6 +101,6 @@ fn warm_builds_equal_clean_builds() {
             chosen[file][part] = (chosen[file][part] + rng.usize(1..count)) % count;
         }
     }
-    println!("seed {seed}: {reused} back ends reused");
+    println!("seed {seed}: {reused} results reused");
     assert!(reused > 0, "no shortcut was taken, so none was tested");
 }

@@ -34,27 +34,11 @@ fn a_kernel_edit_reuses_the_hosts_object_even_if_lines_move() {
 }
 
 #[test]
-#[ignore = "long tier"]
-fn a_host_edit_skips_a_slow_optimiser_also_for_the_stubs_architecture() {
+fn a_host_edit_skips_ptxas() {
     let project = Project::new(nvcc_13());
-    // The optimiser must take longer than the front end, which runs again for the stub.
-    let long = "__global__ void slow(float *x) {\n#pragma unroll
-        for (int i = 0; i < 500; i++) x[i] = x[i + threadIdx.x] * x[i / 2] + i;\n}\n";
-    project.write("a.cu", format!("{long}{SOURCE}"));
-    let line = "-c a.cu -o out.o -arch=compute_80";
-    project.build(&mut project.offcc(line));
+    project.build(&mut project.offcc(COMPILE));
     project.edit("a.cu", "<<<1, 2", "<<<1, 3");
-    assert_eq!(project.check(line).hits("device back end"), 1);
-}
-
-#[test]
-fn a_host_edit_skips_the_optimiser_and_ptxas() {
-    let project = Project::new(nvcc_13());
-    let line = format!("{COMPILE} {TWO_ARCHS}");
-    project.build(&mut project.offcc(&line));
-    project.edit("a.cu", "<<<1, 2", "<<<1, 3");
-    let work = project.check(&line);
-    assert!(work.hits("device back end") >= 1 && work.ran("ptxas").is_empty());
+    assert_eq!(project.check(COMPILE).hits("ptxas"), 1);
 }
 
 #[test]

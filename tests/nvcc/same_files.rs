@@ -44,6 +44,19 @@ fn objects_for_any_architectures() {
     ]);
 }
 
+/// `cicc -olto`, which looks like a way to an early cut-off, loses these loads.
+#[test]
+fn local_restrict_pointers_give_read_only_loads() {
+    let project = Project::new(nvcc_13());
+    let kernel = "__global__ void k(const float *a, float *b) {
+        const float *__restrict__ x = a; float *__restrict__ y = b;
+        for (int i = threadIdx.x; i < 99; i += 32) y[i] = x[i] * 2; }";
+    project.write("a.cu", kernel);
+    let (ours, theirs, _) = project.build_both("-ptx a.cu -o out.ptx", &[]);
+    ours.assert_same_files(&theirs, kernel);
+    assert!(ours.files.values().all(|ptx| String::from_utf8_lossy(ptx).contains("ld.global.nc")));
+}
+
 #[test]
 fn debug_information_has_no_private_path() {
     check_all(&["-c a.cu -o out.o -g -G", "-dc a.cu -o out.o -g -O2 -Xcompiler -fPIC"]);

@@ -28,7 +28,7 @@ pub enum NvccStep {
     /// The host compiler on the user's own source.
     ReadSources,
     Cudafe,
-    /// It may skip its optimiser, or run on a cluster.
+    /// It may run on a cluster.
     Cicc,
     /// The host compiler without the device code. Most edits of kernels leave its object as it is.
     HostCompile {

@@ -12,6 +12,15 @@ use offcc_worker::{Context, Done, Next, REMOTE_FOLDER, RemoteLayout, ResolvedJob
 
 const LEAST_TIME: Duration = Duration::from_millis(500);
 
+/// The flags whose value is the next word.
+const WITH_VALUE: &str = "--orig_src_file_name --orig_src_path_name --include_file_name \
+    --module_id_file_name --gen_c_file_name --stub_file_name --gen_device_file_name -arch -o -maxreg";
+/// The starts of the optimiser's flags that are known to use no file. Line information is not among
+/// them: it names files by way of the working folder, which is another on a worker.
+const OPTIMISER_FLAGS: &str = "-m64 -ftz= -prec_div= -prec_sqrt= -fmad= -fast-math -tused";
+/// Flags with two dashes are the front end's, unless they have one of these in them.
+const NOT_FRONT_END: [&str; 6] = ["/", "emit", "syntax", "debug", "pch", "split"];
+
 /// `None` if the job is to run here.
 pub(super) fn attempt(context: &mut Context) -> Option<Next> {
     let cluster = cluster_for(context)?;
@@ -32,9 +41,25 @@ pub(super) fn note_time(context: &Context, done: &Done) {
     }
 }
 
-/// Line information names files by way of the working folder, which is another on a worker.
 fn cluster_for<'a>(context: &Context<'a, '_>) -> Option<&'a Cluster> {
-    context.cluster.filter(|it| it.executes() && !context.job.cache_policy().depends_on_folder)
+    context.cluster.filter(|it| it.executes() && has_only_known_flags(&context.job.args))
+}
+
+fn has_only_known_flags(args: &[OsString]) -> bool {
+    let mut args = args.iter();
+    while let Some(arg) = args.next() {
+        let word = arg.as_encoded_bytes();
+        if WITH_VALUE.split(' ').any(|flag| arg == flag) {
+            args.next();
+        } else if !(word == b"-w"
+            || !word.starts_with(b"-") && word.ends_with(b".ii")
+            || OPTIMISER_FLAGS.split(' ').any(|flag| word.starts_with_str(flag))
+            || word.starts_with(b"--") && !NOT_FRONT_END.iter().any(|it| word.contains_str(it)))
+        {
+            return false;
+        }
+    }
+    true
 }
 
 fn workload(job: &ResolvedJob) -> Workload {
