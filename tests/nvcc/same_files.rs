@@ -125,7 +125,8 @@ fn depfiles() {
     fs::create_dir(project.path("folder")).unwrap();
     for flags in [
         "-M 'b c.cu' -g",
-        "-MM -MP 'b c.cu' b.cpp -t2",
+        "-MM -MP 'b c.cu' b.cpp",
+        "-MD -c 'b c.cu' b.cpp -t2 -frandom-seed=1",
         "-M b.cpp -MT 'x y$' -odir folder -o out.d",
         "-MD -c b.cpp -o 'out x.o'",
         "-MMD -MP -c b.cpp -MF out.d -odir folder",

@@ -167,12 +167,19 @@ impl<'a> Steps<'a> {
         [Some(0..arg.len()), image, define].into_iter().flatten().find(is_output)
     }
 
-    /// The listing does not say whose it is, but the filters come in the order of the sources.
+    /// The listing does not say whose it is. With `--threads` several sources may wait for one, and
+    /// then its name tells.
     fn dependency_filter(&self, depfile: Option<&'a [u8]>) -> Result<Step<'a>, Unplanned> {
         let of_tool = |tool| self.all.iter().filter(move |step| step.tool == tool);
         let is_filtered = |source| of_tool(Tool::DependencyFilter).any(|it| it.source == source);
-        let source = of_tool(Tool::Preprocessor).map(|it| it.source).find(|&it| !is_filtered(it));
-        let source = source.ok_or_else(|| Unplanned::new("a depfile without a source"))?;
+        let sources = of_tool(Tool::Preprocessor).map(|step| step.source);
+        let mut waiting = Vec::from_iter(sources.filter(|&source| !is_filtered(source)));
+        if let Some(depfile) = depfile.filter(|_| waiting.iter().any(|it| *it != waiting[0])) {
+            let stem = as_path(depfile).file_stem();
+            waiting.retain(|source| source.is_some_and(|it| as_path(it).file_stem() == stem));
+        }
+        let source =
+            *waiting.first().ok_or_else(|| Unplanned::new("a depfile without a source"))?;
         let preprocessors = of_tool(Tool::Preprocessor).filter(|step| step.source == source);
         let implicit_inputs = preprocessors.flat_map(|step| step.paths(Access::Write)).collect();
         Ok(Step { implicit_inputs, source, depfile, ..Step::new(Tool::DependencyFilter, b"", &[]) })
