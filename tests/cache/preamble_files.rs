@@ -194,6 +194,9 @@ fn warnings_are_those_of_a_plain_pass() {
     cases.header("note", HOST, "[[deprecated]] int f();", "int a = f();", Used);
     let layout = "struct S { char c; int i; }; template <class T> struct P { char c; T t; };";
     cases.header("layout", &format!("{HOST} -Wpadded"), layout, "S s; P<int> p;", Declined);
+    let (all, alias) = (format!("{HOST} -Wall"), "inline void f() { using A = int; }");
+    cases.header("alias", &all, alias, "int g() { int unused; return 1; }", Used);
+    cases.header("aliases", &all, alias, "void g() { using B = int; }", Declined);
     cases.header("in source", HOST, "", "int f() {}", Used);
     cases.header("in both", HOST, "#warning old", "int f() {}", Used);
     cases.write("before.h", padded("#warning old"));

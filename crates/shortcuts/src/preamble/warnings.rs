@@ -32,6 +32,8 @@ const UNUSED_AT_FILE_SCOPE: [&str; 6] = [
     "[-Wunused-member-function]",
     "[-Wunused-variable]",
 ];
+/// This waits for the end too, but the saved ones would come after those of the pass.
+const UNUSED_TYPEDEF: &str = "[-Wunused-local-typedef]";
 /// Clang raises these when it first lays a class out, which a pass from a preamble does again.
 const OF_LAYOUTS: [&str; 2] = ["[-Wpadded", "[-Wpacked"];
 
@@ -64,8 +66,9 @@ impl HeaderWarnings<'_> {
         let mut text = self.with_real_stacks(first, &self.prefix.source_name());
         let mut second = self.with_real_stacks(second, STORED_NAME.as_bytes());
         let (earlier, later) = (split_warnings(&text), split_warnings(&second));
+        let typedefs = later.iter().filter(|it| it.heading().contains_str(UNUSED_TYPEDEF)).count();
         if let Some(doubtful) =
-            later.iter().find(|it| !self.is_plain(it, &earlier, &is_precompiled))
+            later.iter().find(|it| !self.is_plain(it, &earlier, typedefs, &is_precompiled))
         {
             return Err(doubtful.place());
         }
@@ -85,11 +88,13 @@ impl HeaderWarnings<'_> {
         Ok(text)
     }
 
-    /// Whether a plain pass prints `warning` too, unchanged, and after the `earlier` ones.
+    /// Whether a plain pass prints `warning` too, unchanged, and after the `earlier` ones. The pass
+    /// has warned of this many unused `typedefs`.
     fn is_plain(
         &self,
         warning: &Warning,
         earlier: &[Warning],
+        typedefs: usize,
         is_precompiled: impl Fn(&[u8]) -> bool,
     ) -> bool {
         let mentions = |part: &[u8]| warning.lines.iter().any(|line| line.contains_str(part));
@@ -108,7 +113,9 @@ impl HeaderWarnings<'_> {
         // A header's warning comes after the includes only if the source instantiates the code, or
         // if it waits for the end of the file.
         let has_flag = |flags: &[&str]| flags.iter().any(|flag| heading.contains_str(flag));
-        (mentions(b"in instantiation of ") || has_flag(&UNUSED_AT_FILE_SCOPE))
+        (mentions(b"in instantiation of ")
+            || has_flag(&UNUSED_AT_FILE_SCOPE)
+            || typedefs == 1 && has_flag(&[UNUSED_TYPEDEF]))
             && !has_flag(&OF_LAYOUTS)
             && earlier.iter().all(|other| other.heading() != heading)
     }
