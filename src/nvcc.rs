@@ -10,7 +10,6 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use offcc_exec::{Interrupted, JobFailed, Runner};
-use offcc_job::Job;
 use offcc_nvcc::{
     Diagnostics, Fallback, Invocation, Listing, Mismatch, Order, Planned, PlanningContext,
     Unplanned,
@@ -58,7 +57,7 @@ impl NvccDriver {
             last_module_id: &|source| history.module_id(source),
         };
         let runner = if builds { dispatch::runner } else { Runner::new }(invocation.max_jobs)?;
-        let listing = ask(&runner, &offcc_nvcc::query(&self.nvcc, invocation), context.verifies)?;
+        let listing = self.ask(&runner, invocation, context.verifies)?;
         let mut order = if environment::is_switched_on("OFFCC_PLAIN") {
             Order::PLAIN
         } else {
@@ -70,7 +69,7 @@ impl NvccDriver {
             if !builds {
                 return explain::plan(&runner, &planned.plan);
             }
-            match run_plan(&runner, &planned, &listing, &history, invocation.verbose)? {
+            match run_plan(&runner, &planned, &listing, &history, invocation)? {
                 None => return Ok(()),
                 Some(Fallback::HandOver(cause)) => return Err(cause.into()),
                 Some(Fallback::Replan(slower)) => order = slower,
@@ -79,6 +78,26 @@ impl NvccDriver {
                 history.note_that_host_must_wait(args);
             }
         }
+    }
+
+    fn ask(&self, runner: &Runner, invocation: &Invocation, verifies: bool) -> Result<Listing> {
+        let query = &offcc_nvcc::query(&self.nvcc, invocation);
+        let output = runner.ask(query)?;
+        if !output.status.success() || !output.stdout.is_empty() {
+            return Err(Unplanned::new("a command for which nvcc gives no listing").into());
+        }
+        let listing = Listing::of(invocation, &output.stderr)?;
+        if verifies {
+            let mut command = Command::new(&query.command.program);
+            command.args(query.command.args.iter().map(|arg| arg.resolve(&|_, _| PathBuf::new())));
+            command.envs(query.command.variables.clone());
+            let fresh = Listing::of(invocation, &runner.capture(command)?.stderr);
+            ensure!(
+                fresh.is_ok_and(|fresh| fresh == listing),
+                "OFFCC_VERIFY: the cached answer of 'nvcc --dryrun' is not the one that nvcc gives now"
+            );
+        }
+        Ok(listing)
     }
 }
 
@@ -90,31 +109,13 @@ pub(crate) fn run_helper(args: &[OsString]) -> Result<()> {
     })
 }
 
-fn ask(runner: &Runner, query: &Job, verifies: bool) -> Result<Listing> {
-    let output = runner.ask(query)?;
-    if !output.status.success() || !output.stdout.is_empty() {
-        return Err(Unplanned::new("a command for which nvcc gives no listing").into());
-    }
-    let listing = Listing::parse(&output.stderr)?;
-    if verifies {
-        let mut command = Command::new(&query.command.program);
-        command.args(query.command.args.iter().map(|arg| arg.resolve(&|_, _| PathBuf::new())));
-        let fresh = Listing::parse(&runner.capture(command)?.stderr);
-        ensure!(
-            fresh.is_ok_and(|fresh| fresh.is_equivalent(&listing)),
-            "OFFCC_VERIFY: the cached answer of 'nvcc --dryrun' is not the one that nvcc gives now"
-        );
-    }
-    Ok(listing)
-}
-
 /// Returns what to do instead if a check failed. Output is held back until that is known.
 fn run_plan(
     runner: &Runner,
     planned: &Planned,
     listing: &Listing,
     history: &History,
-    verbose: bool,
+    invocation: &Invocation,
 ) -> Result<Option<Fallback>> {
     let (mut diagnostics, mut stdout) = (Diagnostics::new(runner.temp_dir()), Vec::new());
     let mut needs_stdin = false;
@@ -136,13 +137,14 @@ fn run_plan(
                 if let Some(fallback) = exit_code.and_then(|it| planned.fallback(failure.job, it)) {
                     return Ok(Some(fallback));
                 }
+                exit_code = exit_code.map(|it| if invocation.has_threads { u8::MAX } else { it });
             }
             None if error.is::<Interrupted>() => {}
             // nvcc has its own words and status for this, and may even succeed.
             None => return hand_over("a command whose files it cannot write"),
         }
     }
-    let commands = if verbose { &listing.verbose_text[..] } else { b"" };
+    let commands = if invocation.verbose { &listing.verbose_text[..] } else { b"" };
     console::to_stderr(&[&listing.warnings, commands, &diagnostics.text].concat());
     io::stdout().write_all(&stdout).context("cannot write to standard output")?;
     match exit_code {

@@ -85,3 +85,28 @@ fn the_doctor_tests_nvcc_and_names_what_is_not_planned() {
     assert!(report.contains("a flag of the host compiler: '-g3'"), "{report}");
     project.assert_no_litter();
 }
+
+#[test]
+fn a_failure_leaves_no_output_of_a_later_source() {
+    let project = Project::new(nvcc_12());
+    project.write("a.cu", "int broken = ;\n");
+    project.write("out.cpp", "int b;\n");
+    let (ours, theirs, _) = project.build_both("-c a.cu out.cpp", &[]);
+    assert_eq!((ours.code, ours.files.len()), (theirs.code, 0));
+}
+
+#[test]
+fn a_step_that_fails_on_a_thread_has_another_status() {
+    let project = Project::new(nvcc_13());
+    project.write("a.cu", "int broken = ;\n");
+    let (ours, theirs, _) = project.build_both(&format!("-c a.cu -t2 {TWO_ARCHS}"), &[]);
+    assert_eq!((ours.code, theirs.code), (Some(255), Some(255)));
+}
+
+#[test]
+#[ignore = "long tier"]
+fn the_fatbin_raises_warnings_in_system_headers() {
+    let project = Project::new(nvcc_13());
+    let line = "-c a.cu -o out.o -Xcompiler -Wlarger-than=1000,-Wsystem-headers";
+    assert!(project.build_both(line, &[]).0.stderr.contains("fatbinData"));
+}

@@ -21,6 +21,7 @@ fn what_is_not_understood_goes_to_nvcc_and_the_reason_is_told() {
         ("-c b.cpp -o missing/b.o", "a command whose files it cannot write"),
         ("-c b.cpp --nonsense", "a command for which nvcc gives no listing"),
         ("-ptx a.cu -o -", "an output named '-'"),
+        ("-MM b.cpp -MD -o q.d", "a depfile both with and without a compile"),
         ("-M raw.cpp", "a depfile of text that imitates line markers"),
     ] {
         let (ours, theirs) = (project.offcc(line).output(), project.plain(line).output());

@@ -65,16 +65,3 @@ fn cicc_gets_the_last_module_id_and_waits_only_if_that_is_unknown_or_wrong() {
     assert!(waits(project.check(line)));
     assert!(project.build(&mut project.offcc(line)).1.ran("").is_empty());
 }
-
-#[test]
-fn a_random_module_id_holds_for_one_object() {
-    let project = Project::new(nvcc_12());
-    project
-        .write("a.cu", "template <int> __global__ void k() {}\ntemplate __global__ void k<1>();\n");
-    let (built, _) = project.build(&mut project.offcc("-dc a.cu"));
-    assert_eq!((built.code, &*built.stderr), (Some(0), ""));
-    assert!(project.build(&mut project.offcc("-dc a.cu")).1.ran("").is_empty());
-    // Two objects with one ID could not be linked together.
-    let (other, _) = project.build(&mut project.offcc("-dc a.cu -o other.o"));
-    assert!(other.files.values().ne(built.files.values()));
-}

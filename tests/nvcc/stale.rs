@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::os::unix::fs::symlink;
 use std::time::{Duration, SystemTime};
 
-use offcc_testkit::{Llvm, nvcc_12, nvcc_13, program};
+use offcc_testkit::{Finished, Llvm, nvcc_12, nvcc_13, program};
 
 use crate::project::{Project, SOURCE, releases};
 
@@ -128,4 +128,45 @@ fn another_checkout_gets_its_own_module_id() {
         project.set("OFFCC_CACHE_DIR", &cache);
         project.check("-dc a.cu -o out.o");
     }
+}
+
+#[test]
+fn a_device_library_that_library_path_names() {
+    let mut project = Project::new(nvcc_13());
+    project.write("a.cu", "__device__ int d(); __global__ void k(int *x) { *x = d(); }\n");
+    Finished::of(&mut project.plain("-dc a.cu")).ok();
+    for folder in ["1", "2"] {
+        project.write(
+            format!("{folder}/d.cu"),
+            format!("__device__ int d() {{ return {folder}; }}\n"),
+        );
+        Finished::of(
+            &mut project.plain(&format!("-rdc=true -lib {folder}/d.cu -o {folder}/libd.a")),
+        )
+        .ok();
+        project.set("LIBRARY_PATH", folder);
+        project.check("-dlink a.o -ld -o out.o");
+    }
+}
+
+#[test]
+fn relocatable_objects_never_share_a_random_module_id() {
+    let project = Project::new(nvcc_13());
+    project.write("a.cu", "static __global__ void k() {}\n");
+    let [one, other] = [(); 2].map(|()| project.build(&mut project.offcc("-dc a.cu -o out.o")).0);
+    assert_eq!((one.code, other.code), (Some(0), Some(0)));
+    assert!(one.files != other.files);
+    let [_, (_, again)] = [(); 2].map(|()| project.build(&mut project.offcc("-c a.cu -o out.o")));
+    assert!(again.ran("").is_empty());
+}
+
+#[test]
+#[ignore = "long tier"]
+fn a_wrapper_that_adds_debug_information_gets_the_plain_compile() {
+    let project = Project::new(nvcc_13());
+    project.script("tools/g++", "exec g++ -g \"$@\"");
+    let line = format!("{COMPILE} -ccbin tools/g++");
+    project.build(&mut project.offcc(&line));
+    let (built, work) = project.build(&mut project.offcc(&line));
+    assert_eq!((built.code, work.ran("embedding").len()), (Some(0), 0));
 }

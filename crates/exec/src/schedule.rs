@@ -10,7 +10,7 @@ use std::process::{ExitStatus, Output};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use offcc_job::Plan;
+use offcc_job::{Artifact, Plan};
 
 use crate::channel::SlotState;
 use crate::files::Files;
@@ -45,6 +45,8 @@ pub(crate) struct Schedule<'a> {
     done_at_once: BTreeMap<usize, Output>,
     running: BTreeMap<usize, Running>,
     unreported: BTreeMap<usize, Finished>,
+    /// Jobs that have succeeded, and whose outputs wait until no earlier job can fail.
+    unpublished: BTreeMap<usize, (Output, Instant, Option<Usage>)>,
     next_to_report: usize,
     /// The earliest failure so far, in a plan that fails in order.
     failure: Option<JobFailed>,
@@ -85,6 +87,7 @@ impl<'a> Schedule<'a> {
             done_at_once: BTreeMap::new(),
             running: BTreeMap::new(),
             unreported: BTreeMap::new(),
+            unpublished: BTreeMap::new(),
             next_to_report: 0,
             failure: None,
         })
@@ -111,7 +114,9 @@ impl<'a> Schedule<'a> {
             signals::check()?;
             self.collect_finished()?;
             self.start_ready()?;
-            if self.unreported.contains_key(&self.next_to_report) {
+            if let Some((output, started, usage)) = self.unpublished.remove(&self.next_to_report) {
+                self.finish(self.next_to_report, output, started, usage)?;
+            } else if self.unreported.contains_key(&self.next_to_report) {
                 // Reporting can be slow, so check the jobs again before sleeping.
                 self.report_in_order(report)?;
             } else if self.running.is_empty() && !self.has_unstarted() {
@@ -179,6 +184,12 @@ impl<'a> Schedule<'a> {
         usage: Option<Usage>,
     ) -> Result<()> {
         let job = &self.plan.jobs()[index];
+        let is_users = |&id| matches!(self.plan.artifact(id), Artifact::Output(_));
+        let must_wait = self.plan.fails_in_order && index != self.next_to_report;
+        if must_wait && output.status.success() && job.outputs().iter().any(is_users) {
+            self.unpublished.insert(index, (output, started, usage));
+            return Ok(());
+        }
         let failure = || JobFailed::with_status(index, job, output.status);
         let result =
             if output.status.success() { self.files.publish(job) } else { Err(failure().into()) };
@@ -236,7 +247,9 @@ impl<'a> Schedule<'a> {
         let (stopped, processes): (Vec<_>, _) =
             running.map(|(index, it)| ((&self.plan.jobs()[index], it.started), it.process)).unzip();
         self.launcher.stop(processes, &mut self.waiter);
-        for (job, started) in stopped {
+        let unpublished = mem::take(&mut self.unpublished).into_iter();
+        let unpublished = unpublished.map(|(index, it)| (&self.plan.jobs()[index], it.1));
+        for (job, started) in stopped.into_iter().chain(unpublished) {
             self.files.discard(job);
             let usage = Some(Usage::default());
             self.watch.ended(&Ended { job, started, outcome: Outcome::Stopped, usage });

@@ -7,7 +7,7 @@ use bstr::ByteSlice;
 
 use crate::Unplanned;
 
-/// Flags whose value may be the next word.
+/// Flags whose value is the next word, or the rest of their own.
 const WITH_VALUE: &str = "-D -U -I -B -L -l -o -x -include -imacros -isystem -iquote -idirafter \
     -isysroot --sysroot -target --param -Xlinker";
 /// The starts of the other flags that are known.
@@ -30,6 +30,8 @@ const EXCEPTIONS: &str = "-Wa, -Wp, -mllvm -fauto-profile -fbranch-probabilities
 #[derive(Clone, Copy, Default)]
 pub(crate) struct HostFlags {
     pub(crate) has_debug_info: bool,
+    /// The fatbin's source may then raise warnings.
+    pub(crate) shows_system_warnings: bool,
     /// They ask for this machine's processor.
     pub(crate) is_native: bool,
 }
@@ -54,6 +56,7 @@ impl HostFlags {
             {
                 return Err(unplanned(word));
             }
+            flags.shows_system_warnings |= word.starts_with(b"-Wsystem-headers");
             flags.is_native |= word.starts_with(b"-m") && word.contains_str("native");
             if word.split_once_str("-prefix-map=").is_some_and(|(_, map)| !map.starts_with(b"/")) {
                 relative_map = Some(word);

@@ -16,6 +16,11 @@ use table::Meaning;
 
 /// The folder that the listing is asked to keep its intermediate files in. It cannot exist.
 pub(crate) const STAND_IN_FOLDER: &str = "/dev/null/offcc";
+/// nvcc reads this variable's flags after all others.
+pub(crate) const APPENDED_FLAGS: &str = "NVCC_APPEND_FLAGS";
+/// nvcc's threads print their lines in any order, and sometimes into each other.
+pub(crate) const ONE_THREAD: &str = " --threads 1";
+const GCC_DEPFILE_VARIABLES: [&str; 2] = ["DEPENDENCIES_OUTPUT", "SUNPRO_DEPENDENCIES"];
 const DEEPEST_OPTION_FILE: usize = 10;
 
 #[derive(Debug, Default)]
@@ -25,6 +30,8 @@ pub struct Invocation {
     /// It asks for help, a version or a listing, and compiles nothing.
     pub is_info_request: bool,
     pub max_jobs: Option<NonZeroUsize>,
+    /// Whether nvcc would run its steps on threads. It then ends with 255 whichever fails.
+    pub has_threads: bool,
     /// The first reason for which nvcc must run it.
     pub unplanned: Option<Unplanned>,
     pub(crate) keeps_files: bool,
@@ -51,12 +58,15 @@ impl Invocation {
         let variable = |name| env::var_os(name).unwrap_or_default().into_vec();
         let mut words = option_file::split(&variable("NVCC_PREPEND_FLAGS"));
         words.extend(args.iter().map(|arg| arg.as_bytes().to_vec()));
-        words.extend(option_file::split(&variable("NVCC_APPEND_FLAGS")));
+        words.extend(option_file::split(&variable(APPENDED_FLAGS)));
         let mut invocation = Self { args: args.into(), ..Self::default() };
         invocation.read(&words, 0);
         if invocation.names_keep_folder && !invocation.keeps_files {
             // It has no effect then, but would replace the folder that offcc asks for.
             invocation.refuse(Unplanned::new("--keep-dir without --keep"));
+        }
+        if GCC_DEPFILE_VARIABLES.iter().any(|name| env::var_os(name).is_some()) {
+            invocation.refuse(Unplanned::new("a depfile that a variable asks of GCC"));
         }
         invocation
     }
@@ -92,15 +102,22 @@ impl Invocation {
             Meaning::Verbose => self.verbose = true,
             Meaning::Keep => self.keeps_files = true,
             Meaning::KeepFolder => self.names_keep_folder = true,
-            Meaning::Threads => self.max_jobs = value.to_str().ok().and_then(|it| it.parse().ok()),
+            Meaning::Threads => {
+                self.max_jobs = value.to_str().ok().and_then(|it| it.parse().ok());
+                self.has_threads = self.max_jobs != Some(NonZeroUsize::MIN);
+            }
             Meaning::Output => dependencies.output = Some(value.into()),
             Meaning::OutputFolder => dependencies.output_folder = Some(value.into()),
             Meaning::Target => dependencies.target = Some(value.into()),
             Meaning::PhonyTargets => dependencies.has_phony_targets = true,
             Meaning::Dependencies { system, compile } => {
+                let is_mixed = dependencies.are_wanted && dependencies.is_beside_compile != compile;
                 dependencies.are_wanted = true;
                 dependencies.omits_system_headers |= !system;
                 dependencies.is_beside_compile |= compile;
+                if is_mixed {
+                    self.refuse(Unplanned::new("a depfile both with and without a compile"));
+                }
             }
             Meaning::OptionFiles => {
                 for name in value.split_str(",").filter(|name| !name.is_empty()) {

@@ -5,15 +5,15 @@ use std::os::unix::ffi::OsStrExt;
 
 use bstr::ByteSlice;
 
-use crate::invocation::STAND_IN_FOLDER;
-use crate::{Unplanned, shell};
+use crate::invocation::{APPENDED_FLAGS, ONE_THREAD, STAND_IN_FOLDER};
+use crate::{Invocation, Unplanned, shell};
 
 const FILTER: &[u8] = b"-- Filter Dependencies --";
 const CICC_FOLDER: &[u8] = b"\"$CICC_PATH/";
 /// In the name of each temporary that `--keep` does not keep.
 const TEMPORARY: &str = "tmpxft_";
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Listing {
     /// What nvcc has to say about the command line.
     pub warnings: Vec<u8>,
@@ -23,7 +23,7 @@ pub struct Listing {
     pub(crate) lines: Vec<Line>,
 }
 
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, PartialEq)]
 pub(crate) enum Line {
     /// A program and its arguments.
     Command(Vec<Vec<u8>>),
@@ -33,7 +33,16 @@ pub(crate) enum Line {
 }
 
 impl Listing {
-    pub fn parse(text: &[u8]) -> Result<Self, Unplanned> {
+    /// Reads the answer to the query for `invocation`.
+    pub fn of(invocation: &Invocation, text: &[u8]) -> Result<Self, Unplanned> {
+        if invocation.has_threads {
+            Self::parse(&without_one_thread(text))
+        } else {
+            Self::parse(text)
+        }
+    }
+
+    fn parse(text: &[u8]) -> Result<Self, Unplanned> {
         let mut listing = Self::default();
         for line in text.split_str("\n").filter(|line| !line.is_empty()) {
             if line.starts_with(b"nvcc warning") {
@@ -41,7 +50,7 @@ impl Listing {
                 continue;
             }
             let unknown = || Unplanned::naming("a line of nvcc's listing", line);
-            let line = without_redirections(line.strip_prefix(b"#$ ").ok_or_else(unknown)?);
+            let line = line.strip_prefix(b"#$ ").ok_or_else(unknown)?;
             let shown = line.replace(format!("{STAND_IN_FOLDER}/"), "");
             listing.verbose_text.extend([b"#$ ", &shown[..], b"\n"].concat());
             match assignment(line) {
@@ -56,17 +65,6 @@ impl Listing {
             }
         }
         Ok(listing)
-    }
-
-    /// Whether both ask for the same work. With `--threads`, its order may vary.
-    pub fn is_equivalent(&self, other: &Self) -> bool {
-        fn sorted(lines: &[Line]) -> Vec<&Line> {
-            let mut lines = Vec::from_iter(lines);
-            lines.sort();
-            lines
-        }
-        (&self.warnings, &self.variables) == (&other.warnings, &other.variables)
-            && sorted(&self.lines) == sorted(&other.lines)
     }
 
     pub(crate) fn variable(&self, wanted: &str) -> Option<&OsStr> {
@@ -101,14 +99,12 @@ fn assignment(line: &[u8]) -> Option<(&OsStr, &OsStr)> {
     is_name.then(|| (OsStr::from_bytes(name), OsStr::from_bytes(value)))
 }
 
-/// With `--threads`, nvcc collects what each command prints in two temporaries.
-fn without_redirections(line: &[u8]) -> &[u8] {
-    let parts = line.rsplit_once_str(" > ").filter(|(_, files)| {
-        files.contains_str(TEMPORARY)
-            && files.contains_str("_stdout 2>")
-            && files.ends_with(b"_stderr")
-    });
-    parts.map_or(line, |(command, _)| command)
+/// `text` without what nvcc says of the [`ONE_THREAD`] that the query has added.
+fn without_one_thread(text: &[u8]) -> Vec<u8> {
+    const REDEFINED: &str = "nvcc warning : incompatible redefinition for option 'threads', \
+        the last value of this option was used\n";
+    let text = text.replacen(REDEFINED, "", 1).replacen(format!("{ONE_THREAD}\""), "\"", 1);
+    text.replacen(format!("#$ {APPENDED_FLAGS}=\"\"\n"), "", 1)
 }
 
 #[cfg(test)]
@@ -118,7 +114,7 @@ mod tests {
     #[test]
     fn variables_commands_and_warnings_are_told_apart() {
         let text = "nvcc warning : old\n#$ CICC_PATH=/x\n#$ CICC_PATH=/a b\n\
-            #$ \"$CICC_PATH/cicc\" -ftz=0 \"a.ii\" > /t/tmpxft_1_stdout 2>/t/tmpxft_1_stderr\n\
+            #$ \"$CICC_PATH/cicc\" -ftz=0 \"a.ii\"\n\
             #$ -- Filter Dependencies -- > a b.d\n";
         let listing = Listing::parse(text.as_bytes()).unwrap();
         assert_eq!(listing.warnings, b"nvcc warning : old\n");

@@ -79,8 +79,10 @@ pub fn plan(
         order = Order::PLAIN;
     }
     let steps = Steps::of(listing)?;
-    let is_kept = |path: &&[u8]| temporary_name(path).is_none() && !invocation.keeps_files;
-    if let Some(path) = steps.all.iter().flat_map(|step| step.paths(Access::Read)).find(is_kept) {
+    let is_kept_unasked = |path: &&[u8]| temporary_name(path).is_none() && !invocation.keeps_files;
+    if let Some(path) =
+        steps.all.iter().flat_map(|step| step.paths(Access::Read)).find(is_kept_unasked)
+    {
         return Err(Unplanned::naming("an intermediate file that a wrapper of nvcc keeps", path));
     }
     let mut planner = Planner {
@@ -130,7 +132,6 @@ impl<'a> Planner<'a> {
             return self.add_depfile(step);
         }
         let mut job = self.job(step)?;
-        self.key_module_id_on_outputs(step, &mut job);
         match step.tool {
             Tool::Cudafe => {
                 self.push(job);

@@ -8,6 +8,7 @@ use offcc_cache::Digest;
 use offcc_job::{Arg, CachePolicy, Command, Job, Policy, RemotePolicy, Role, Subject, Variables};
 
 use crate::Invocation;
+use crate::invocation::{APPENDED_FLAGS, ONE_THREAD};
 use crate::steps::{Step, Tool};
 
 const MIB: u64 = 1 << 20;
@@ -16,8 +17,8 @@ const MIB: u64 = 1 << 20;
 const READ_BY_NVIDIA: &str = "CICC CUDA EDG_ LD_ LIBNVVM LLVM_ NV_ NVLINK NVVM OCG PTX";
 /// The same for GCC, Clang and their assemblers. The locale chooses the language of messages.
 const READ_BY_HOST: &str = "CCC_ CLANG_ COLUMNS COMPILER_PATH CPATH CPLUS_INCLUDE_PATH \
-    C_INCLUDE_PATH DEPENDENCIES_OUTPUT GCC_ LANG LC_ LD_ LLVM_ SOURCE_DATE_EPOCH \
-    SUNPRO_DEPENDENCIES TERM_URLS CC_";
+    C_INCLUDE_PATH GCC_ LANG LC_ LD_ LLVM_ SOURCE_DATE_EPOCH \
+    TERM_URLS CC_";
 /// Prefixes of the variables that change what a tool does. A remote worker would not have them.
 const LOCAL_ONLY: &str =
     "EDG_ LD_AUDIT LD_PRELOAD LIBNVVM LLVM_OVERRIDE NV_NVVM NVLINK NVVM OCG PTX";
@@ -30,14 +31,21 @@ const VOLATILE: &str = "MAKE MFLAGS CARGO_MAKEFLAGS OFFCC_ OLDPWD SHLVL TMPDIR";
 pub fn query(nvcc: &Path, invocation: &Invocation) -> Job {
     let cache = CachePolicy {
         key_extras: vec![format!("environment {}", environment_digest())],
-        // It asks the host compiler for its version. The key has all that any program may read.
+        // It asks the host compiler for its version. The empty suffix allows any program, since the
+        // key has every variable.
         child_programs: vec![String::new()],
         uncacheable: invocation.asks_for_native.then(|| "it asks for this machine's GPUs".into()),
         probes_for_presence: true,
         depends_on_folder: true,
         ..CachePolicy::default()
     };
-    let command = Command::new(nvcc, invocation.query_args().into_iter().map(Arg::Text).collect());
+    let mut command =
+        Command::new(nvcc, invocation.query_args().into_iter().map(Arg::Text).collect());
+    if invocation.has_threads {
+        let mut flags = env::var_os(APPENDED_FLAGS).unwrap_or_default();
+        flags.push(ONE_THREAD);
+        command.variables.push((APPENDED_FLAGS.into(), flags));
+    }
     Job { policy: light(cache), ..Job::new(Subject::new(Role::Query, "asking nvcc"), command) }
 }
 
@@ -59,12 +67,18 @@ pub(crate) fn of_step(step: &Step) -> Policy {
         Tool::HostCompiler => heavy(of_host_compiler(step)),
         Tool::HostLinker => Policy::default(),
         Tool::Fatbinary | Tool::DependencyFilter => light(cache),
-        Tool::Cudafe => heavy(cache),
+        Tool::Cudafe => {
+            // The module ID has a hash of the source's absolute path.
+            cache.depends_on_folder = true;
+            heavy(cache)
+        }
         Tool::Cicc => {
             cache.depends_on_folder = step.has("-g") || step.has("-generate-line-info");
             heavy(cache)
         }
         Tool::Ptxas | Tool::Nvlink => {
+            // `nvlink` searches it for `-l`.
+            cache.keyed_variables.prefixes.push("LIBRARY_PATH".into());
             // A cubin's line table has the date of each source.
             cache.probes_for_dates = step.tool == Tool::Ptxas || step.has("-dlto");
             heavy(cache)

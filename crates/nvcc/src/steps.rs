@@ -167,19 +167,12 @@ impl<'a> Steps<'a> {
         [Some(0..arg.len()), image, define].into_iter().flatten().find(is_output)
     }
 
-    /// The listing does not say whose it is. With `--threads` several sources may wait for one, and
-    /// then its name tells.
+    /// The listing does not say whose it is, but the filters come in the order of the sources.
     fn dependency_filter(&self, depfile: Option<&'a [u8]>) -> Result<Step<'a>, Unplanned> {
         let of_tool = |tool| self.all.iter().filter(move |step| step.tool == tool);
         let is_filtered = |source| of_tool(Tool::DependencyFilter).any(|it| it.source == source);
-        let sources = of_tool(Tool::Preprocessor).map(|step| step.source);
-        let mut waiting = Vec::from_iter(sources.filter(|&source| !is_filtered(source)));
-        if let Some(depfile) = depfile.filter(|_| waiting.iter().any(|it| *it != waiting[0])) {
-            let stem = as_path(depfile).file_stem();
-            waiting.retain(|source| source.is_some_and(|it| as_path(it).file_stem() == stem));
-        }
-        let source =
-            *waiting.first().ok_or_else(|| Unplanned::new("a depfile without a source"))?;
+        let source = of_tool(Tool::Preprocessor).map(|it| it.source).find(|&it| !is_filtered(it));
+        let source = source.ok_or_else(|| Unplanned::new("a depfile without a source"))?;
         let preprocessors = of_tool(Tool::Preprocessor).filter(|step| step.source == source);
         let implicit_inputs = preprocessors.flat_map(|step| step.paths(Access::Write)).collect();
         Ok(Step { implicit_inputs, source, depfile, ..Step::new(Tool::DependencyFilter, b"", &[]) })
@@ -275,4 +268,19 @@ pub(crate) fn file_name(path: &[u8]) -> &[u8] {
 
 pub(crate) fn as_path(path: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(path))
+}
+
+/// A random ID ends in a hash of the time and a process ID, as in `_e029c7ac_30254`.
+pub(crate) fn is_random_module_id(module_id: &[u8]) -> bool {
+    let mut parts = module_id.trim_ascii_end().rsplit_str("_");
+    parts.next().is_some_and(|process| process.iter().all(u8::is_ascii_digit))
+        && parts.next().is_some_and(|it| it.len() == 8 && it.iter().all(u8::is_ascii_hexdigit))
+}
+
+#[test]
+fn only_an_id_with_a_process_number_is_random_module_id() {
+    assert!(is_random_module_id(b"_7927367e_4_n_cu_e029c7ac_30254"));
+    for id in ["_7927367e_4_n_cu_00000005", "_d32efef5_4_l_cu_7282885f", "_21442628_4_a_cu__Z1gv"] {
+        assert!(!is_random_module_id(id.as_bytes()), "{id}");
+    }
 }

@@ -15,6 +15,8 @@ pub(super) fn embed(host: &[u8], placeholder: &[u8], real: &[u8]) -> Option<Vec<
     };
     let holds = placeholder.frame == real.frame
         && !placeholder.data.is_empty()
+        // A wrapper or a configuration file has added `-g`.
+        && !host.contains_str(".debug_line")
         && host.contains_str(&placeholder.data)
         && with(&placeholder.data)? == host;
     holds.then(|| with(&real.data)).flatten()

@@ -53,7 +53,8 @@ impl<'a> Planner<'a> {
         let id = self.plan.add_artifact(artifact);
         self.files.insert(path, id);
         let is_unread = name.is_some() && self.steps.readers(path).next().is_none();
-        // A job with no output would leave nothing to store, but its warnings count.
+        // A file that nothing reads is not stored. The main output is, so that the job has a result
+        // to keep its warnings with.
         if is_unread && step.value("-o") != Some(path) {
             Arg::Mentions(id)
         } else {

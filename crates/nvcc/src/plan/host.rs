@@ -24,6 +24,7 @@ impl<'a> Planner<'a> {
             }
         } else if let &[_, fatbin_source] = &step.implicit_inputs[..]
             && self.order.host_beside_devices
+            && !step.host_flags.shows_system_warnings
         {
             return self.add_beside_devices(step, job, fatbin_source);
         }

@@ -7,25 +7,13 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 
-use bstr::ByteSlice;
-use offcc_job::{Access, Arg, Artifact, ArtifactId, Job};
+use offcc_job::{Arg, Artifact, ArtifactId};
 
 use super::{Fallback, Order, Planner};
 use crate::helper::Helper;
-use crate::steps::{MAKES_MODULE_ID, MODULE_ID, Step, Tool, file_name, temporary_name};
+use crate::steps::{MAKES_MODULE_ID, MODULE_ID, Step, Tool, file_name, is_random_module_id};
 
 impl<'a> Planner<'a> {
-    /// A source with no external definition gets a random ID. If it is compiled into two objects of
-    /// one program, they must not share it.
-    pub(super) fn key_module_id_on_outputs(&self, step: &Step<'a>, job: &mut Job) {
-        if let Some(cache) = job.policy.cache.as_mut().filter(|_| step.has(MAKES_MODULE_ID)) {
-            let outputs = self.steps.all.iter().flat_map(|step| step.paths(Access::Write));
-            let outputs = outputs.filter(|path| temporary_name(path).is_none());
-            cache.key_extras.extend(outputs.map(|path| format!("for {:?}", path.as_bstr())));
-            cache.depends_on_folder = true;
-        }
-    }
-
     /// With a guess or without, `cicc` and the check get the same files, and so have the same keys.
     pub(super) fn guess_module_id(&mut self, cudafe: &Step<'a>) {
         let is_packaged = |it: &Step| it.tool == Tool::Fatbinary && it.source == cudafe.source;
@@ -40,7 +28,7 @@ impl<'a> Planner<'a> {
         let made = Arg::Reads(self.files[path]);
         let name = OsString::from_vec([file_name(path), b".given"].concat());
         let guess = (self.context.last_module_id)(source).filter(|_| self.order.guesses_module_ids);
-        let given = match guess.filter(|id| !is_random(id)) {
+        let given = match guess.filter(|id| !is_random_module_id(id)) {
             Some(contents) => self.plan.add_artifact(Artifact::Generated { name, contents }),
             None => {
                 let given = self.plan.add_artifact(Artifact::Temporary { name });
@@ -64,20 +52,5 @@ impl<'a> Planner<'a> {
     /// All device code passes through `fatbinary`, so that waits for this file.
     pub(super) fn checked_module_id(&self, fatbinary: &Step) -> Option<ArtifactId> {
         self.checked_ids.get(fatbinary.source?).copied()
-    }
-}
-
-/// A random one ends in a hash of the time and a process ID, as in `_e029c7ac_30254`.
-fn is_random(module_id: &[u8]) -> bool {
-    let mut parts = module_id.trim_ascii_end().rsplit_str("_");
-    parts.next().is_some_and(|process| process.iter().all(u8::is_ascii_digit))
-        && parts.next().is_some_and(|it| it.len() == 8 && it.iter().all(u8::is_ascii_hexdigit))
-}
-
-#[test]
-fn only_an_id_with_a_process_number_is_random() {
-    assert!(is_random(b"_7927367e_4_n_cu_e029c7ac_30254"));
-    for id in ["_7927367e_4_n_cu_00000005", "_d32efef5_4_l_cu_7282885f", "_21442628_4_a_cu__Z1gv"] {
-        assert!(!is_random(id.as_bytes()), "{id}");
     }
 }

@@ -94,7 +94,8 @@ fn code_digest(preprocessed: &[u8], uses_lines: bool) -> Digest {
                     code.extend([&[0], file, &[0, is_system.into()]].concat());
                     written_place = place;
                 }
-                // A stub's last brace moves with its kernel's, so only a directive ends at its line.
+                // Lines other than directives are joined, because a stub's last brace is on the line
+                // where its kernel ends.
                 let line = line.trim_ascii();
                 let end: &[u8] = if line.starts_with(b"#") { b"\n" } else { b"" };
                 code.extend([end, line, end, b" "].concat());

@@ -9,6 +9,8 @@ use bstr::ByteSlice;
 use offcc_cache::{Rules, Task};
 use offcc_worker::{Context, Done, LocalTool, Next, Strategy};
 
+use crate::steps::{MODULE_ID, is_random_module_id};
+
 pub(super) struct ReadSources;
 
 impl Strategy for ReadSources {
@@ -45,6 +47,15 @@ impl Strategy for Cudafe {
 
     fn finish(&mut self, context: &mut Context, done: &mut Done) {
         check_clock_macros(context, done);
+        // A device link fails if two objects have the same ID, so each compile must draw its own.
+        let args = &context.job.args;
+        let file = args.iter().skip_while(|arg| *arg != MODULE_ID).nth(1);
+        let is_random =
+            || file.and_then(|it| fs::read(it).ok()).is_some_and(|id| is_random_module_id(&id));
+        if args.iter().any(|arg| arg == "--device-c") && is_random() {
+            let reason = "its module ID is random, which -frandom-seed prevents";
+            done.observations.uncacheable = Some(reason.into());
+        }
     }
 }
 
