@@ -14,11 +14,12 @@ use crate::steps::{Step, Tool};
 const MIB: u64 = 1 << 20;
 
 /// Prefixes of the variables that NVIDIA's tools or the loader read.
-const READ_BY_NVIDIA: &str = "CICC CUDA EDG_ LD_ LIBNVVM LLVM_ NV_ NVLINK NVVM OCG PTX";
+const READ_BY_NVIDIA: &str = "CAN_FINALIZE CICC CUDA DUMP_KNOBS EDG_ LD_ LIBNVVM LLVM_ NOCOLOR \
+    NV_ NVLINK NVVM OCG PTX USR_INCLUDE";
 /// The same for GCC, Clang and their assemblers. The locale chooses the language of messages.
-const READ_BY_HOST: &str = "CCC_ CLANG_ COLUMNS COMPILER_PATH CPATH CPLUS_INCLUDE_PATH \
-    C_INCLUDE_PATH GCC_ LANG LC_ LD_ LLVM_ SOURCE_DATE_EPOCH \
-    TERM_URLS CC_";
+const READ_BY_HOST: &str = "BINUTILS_ROOT CCC_ CLANG_ COLUMNS COMPILER_PATH CPATH \
+    CPLUS_INCLUDE_PATH C_INCLUDE_PATH DEB_BUILD_OPTIONS G++_ROOT GCC_ LANG LC_ LD_ LLVM_ \
+    SOURCE_DATE_EPOCH TERM_URLS CC_";
 /// Prefixes of the variables that change what a tool does. A remote worker would not have them.
 const LOCAL_ONLY: &str =
     "EDG_ LD_AUDIT LD_PRELOAD LIBNVVM LLVM_OVERRIDE NV_NVVM NVLINK NVVM OCG PTX";
