@@ -84,6 +84,7 @@ fn cuda_with_make_as_compiler() {
 }
 
 #[test]
+#[ignore = "long tier"]
 fn hip_with_ninja_as_compiler() {
     let project = Project::new("gpu");
     // CMake finds HIP's package through the link line that `-v` shows, and the architecture too.
@@ -101,6 +102,7 @@ fn hip_with_make_as_launcher_of_clang_19() {
 }
 
 #[test]
+#[ignore = "long tier"]
 fn openmp_with_ninja_as_launcher() {
     let project = Project::new("openmp");
     succeed(&mut configure(&project, NINJA, &["CXX"], Role::BothLaunchers("clang++-22")));

@@ -183,6 +183,7 @@ fn an_emitted_function_in_a_header_still_leads_to_the_sources_errors() {
 }
 
 #[test]
+#[ignore = "long tier"]
 fn what_an_openmp_device_cannot_do() {
     let cases = Cases::with(Llvm::V22);
     let flags = "-x c++ -fopenmp --offload-arch=sm_80 -w -O2 -c";

@@ -86,6 +86,7 @@ fn guards() {
 }
 
 #[test]
+#[ignore = "long tier"]
 fn macros_that_are_defined_before_an_include() {
     let cases = Cases::with(Llvm::V22);
     let sees = "#ifdef N\nint n = N;\n#endif";
@@ -232,6 +233,7 @@ fn warnings_are_those_of_a_plain_pass() {
 }
 
 #[test]
+#[ignore = "long tier"]
 fn a_source_that_completes_a_class_warns_of_its_unused_field() {
     let cases = Cases::with(Llvm::V22);
     let (all, method) = (format!("{HOST} -Wall"), "int C::get() { return 1; }");

@@ -9,6 +9,7 @@ use crate::project::{HOST, OPENMP};
 const TARGET: &str = "int g() { int x;\n#pragma omp target map(from: x)\nx = f(); return x; }";
 
 #[test]
+#[ignore = "long tier"]
 fn target_regions() {
     let cases = Cases::with(Llvm::V22);
     let region = |pragma| format!("inline void f(int &x) {{\n{pragma} map(x)\nx++; }}");

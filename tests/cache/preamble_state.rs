@@ -9,6 +9,7 @@ use crate::project::{CUDA, GCN, HIP, HOST, PTX};
 const OTHER_CODE: &str = "give other code";
 
 #[test]
+#[ignore = "long tier"]
 fn device_variables_that_host_code_in_a_header_uses() {
     let cases = Cases::with(Llvm::V22);
     let read = "__global__ void k(int *p) { *p = x; } void *host() { return address(); }";
@@ -50,6 +51,7 @@ fn definitions_keep_their_order() {
 }
 
 #[test]
+#[ignore = "long tier"]
 fn pragmas_left_open() {
     let cases = Cases::with(Llvm::V22);
     let open = Refused("leave a pragma open");

@@ -13,7 +13,7 @@ use command_line::CommandLine;
 use compare::{Look, Outcome};
 
 const LONG_TIER_LINES: usize = 1000;
-const QUICK_TIER_LINES: usize = 40;
+const QUICK_TIER_LINES: usize = 24;
 /// Commands are compared for one line in this many, to keep the test short.
 const COMMANDS_EVERY: u64 = 8;
 

@@ -7,6 +7,7 @@ use offcc_testkit::{Finished, Llvm};
 use crate::project::{DRIVERS, OFFCC, Project};
 
 #[test]
+#[ignore = "long tier"]
 fn the_printed_plan_runs_in_a_shell() {
     let project = Project::new(Llvm::V22);
     for (driver, args) in DRIVERS.into_iter().flat_map(|driver| {

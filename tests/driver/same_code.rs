@@ -257,6 +257,7 @@ fn clang_links_our_openmp_object_into_a_program_that_offloads() {
 }
 
 #[test]
+#[ignore = "long tier"]
 fn programs_link_in_both_drivers_with_no_helper_tool() {
     const HELPERS: [&str; 7] = [
         "offload-bundler",

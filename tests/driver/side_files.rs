@@ -110,6 +110,7 @@ fn files_that_only_the_compiler_knows_of() {
 }
 
 #[test]
+#[ignore = "long tier"]
 fn files_that_the_driver_names() {
     let project = project(Llvm::V22);
     let flags = "-O1 -g1 -gsplit-dwarf -fstack-usage -foptimization-record-file=a.yaml -save-stats";

@@ -102,6 +102,7 @@ impl Drop for SmallDisk {
 }
 
 #[test]
+#[ignore = "long tier"]
 fn two_hundred_commands_share_a_cache_through_kills_and_a_full_disk() {
     let seed = env::var("OFFCC_TEST_SEED").map_or(0, |seed| seed.parse().unwrap());
     let mut rng = fastrand::Rng::with_seed(seed);

@@ -61,6 +61,7 @@ fn a_build_is_traced_across_processes_and_agrees_with_the_statistics() {
 }
 
 #[test]
+#[ignore = "long tier"]
 fn a_failed_compile_is_traced_too() {
     let project = Project::new(Llvm::V22);
     project.write("a.cu", "error");

@@ -105,6 +105,7 @@ int plain() { return 1; }
 ";
 
 #[test]
+#[ignore = "long tier"]
 fn each_input_has_its_own_offload_kind() {
     for (llvm, driver) in
         Llvm::of_tier().into_iter().flat_map(|llvm| DRIVERS.map(|driver| (llvm, driver)))

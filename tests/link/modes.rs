@@ -28,6 +28,7 @@ fn assert_registers_once(project: &Project) {
 }
 
 #[test]
+#[ignore = "long tier"]
 fn shared_and_relocatable_links_register_their_own_code() {
     for (extension, arch) in KINDS {
         for driver in [OLD_DRIVER, NEW_DRIVER] {

@@ -67,6 +67,7 @@ fn sources_are_compiled_and_linked_in_one_command() {
 }
 
 #[test]
+#[ignore = "long tier"]
 fn objects_of_both_releases_run_together() {
     for (first, second) in [(Llvm::V19, Llvm::V22), (Llvm::V22, Llvm::V19)] {
         let mut project = compiled(first, "");

@@ -105,6 +105,7 @@ fn debug_information_paths_and_diagnostics_are_as_here() {
 }
 
 #[test]
+#[ignore = "long tier"]
 fn the_tool_is_part_of_the_job_and_an_error_is_shown_as_here() {
     let server = shared_server();
     let mut project = Project::new("tools", &server.url());

@@ -115,6 +115,7 @@ fn a_link_of_objects_finds_nvlink_and_the_runtime() {
 }
 
 #[test]
+#[ignore = "long tier"]
 fn a_found_toolkit_gives_the_bytes_of_a_named_one_and_has_cccl() {
     let mut machine = Machine::new();
     machine.set("CUDA_HOME", cuda_13().to_str().unwrap());

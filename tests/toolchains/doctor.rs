@@ -7,6 +7,7 @@ use offcc_testkit::Llvm;
 use crate::machine::{Machine, assert_has, assert_lacks};
 
 #[test]
+#[ignore = "long tier"]
 fn it_says_what_it_found_and_why_and_which_flags_mend_an_old_rocm() {
     let mut machine = Machine::new();
     machine.add_cuda("first");
@@ -32,6 +33,7 @@ fn it_says_what_it_found_and_why_and_which_flags_mend_an_old_rocm() {
 }
 
 #[test]
+#[ignore = "long tier"]
 fn clang_19_with_cuda_13_is_a_problem_and_a_missing_toolkit_is_not() {
     let mut machine = Machine::new();
     let doctor = format!("doctor {}", Llvm::V19.tool("clang").display());
