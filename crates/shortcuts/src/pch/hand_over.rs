@@ -52,7 +52,7 @@ pub fn add_imports(file: &mut Vec<u8>, imports: &[Import]) -> Result<()> {
 
 /// Makes Clang load `declarations`, and so hand them over in order, when it loads the body of
 /// `function`. That must have no parameters or variables, because its record would point back to
-/// their list by its distance. This comes before [`super::poison`].
+/// their list by its distance. This comes before [`super::poison()`].
 pub fn load_with_body(
     file: &mut Vec<u8>,
     model: Model,
