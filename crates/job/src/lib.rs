@@ -21,5 +21,5 @@ pub use plan::{Job, Plan};
 pub use policy::{CachePolicy, Policy, RemotePolicy, Variables};
 pub use response_file::move_to_response_files;
 pub use script::verbose_line;
-pub use strategy::{NvccStep, PreambleScope, Strategy};
+pub use strategy::{NvccStep, PTXAS_RELOCATABLE_FLAGS, PreambleScope, Strategy};
 pub use subject::{Role, Subject, Target};

@@ -44,3 +44,13 @@ pub enum PreambleScope {
     System,
     Off,
 }
+
+/// With one of these, `ptxas` makes relocatable code.
+pub const PTXAS_RELOCATABLE_FLAGS: [&str; 6] = [
+    "-c",
+    "--compile-only",
+    "-ewp",
+    "--extensible-whole-program",
+    "-astoolspatch",
+    "--compile-as-tools-patch",
+];

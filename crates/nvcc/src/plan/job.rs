@@ -6,23 +6,15 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use bstr::ByteSlice;
-use offcc_job::{Access, Arg, Command, Job, NvccStep, Role, Strategy, Subject, Target};
+use offcc_job::{
+    Access, Arg, Command, Job, NvccStep, PTXAS_RELOCATABLE_FLAGS, Role, Strategy, Subject, Target,
+};
 
 use super::Planner;
 use crate::steps::{STUB, Step, Tool, file_name};
 use crate::{Unplanned, policy};
 
-/// With one of these, threads change the machine code, or the user has chosen their number.
-const NO_PTXAS_THREADS: [&str; 8] = [
-    "-c",
-    "--compile-only",
-    "-ewp",
-    "--extensible-whole-program",
-    "-astoolspatch",
-    "--compile-as-tools-patch",
-    "-split-compile",
-    "--split-compile",
-];
+const THREAD_FLAGS: [&str; 2] = ["-split-compile", "--split-compile"];
 
 impl<'a> Planner<'a> {
     /// The job that runs `step` as it is listed.
@@ -94,8 +86,12 @@ impl<'a> Planner<'a> {
 
     /// A cubin records the count, so it cannot follow the free slots.
     pub(super) fn ptxas_threads_flag(&self, step: &Step) -> Option<Arg> {
+        // Threads change relocatable code, and the user may have chosen their number.
         let is_obstacle = |arg: &Vec<u8>| {
-            NO_PTXAS_THREADS.iter().any(|flag| arg.split_str("=").next() == Some(flag.as_bytes()))
+            PTXAS_RELOCATABLE_FLAGS
+                .iter()
+                .chain(&THREAD_FLAGS)
+                .any(|flag| arg.split_str("=").next() == Some(flag.as_bytes()))
         };
         let count = self.context.ptxas_threads;
         (count > 1 && !step.args.iter().any(is_obstacle))

@@ -20,7 +20,9 @@ pub(super) const VA_LIST_NAME: &str = "/dev/null/offcc-va-list.h";
 pub(super) fn write_beside(file: &Path, prefix: &Prefix, pass: &Pass) -> io::Result<Vec<u8>> {
     let text = [prefix.closed_text(), prefix.undef_lines(), audit::epilogue(pass).into()].concat();
     fs::write(file.with_extension("h"), &text)?;
-    fs::write(file.with_extension("va.h"), debug_info::va_list_text())?;
+    if pass.has_full_debug_info() {
+        fs::write(file.with_extension("va.h"), debug_info::va_list_text())?;
+    }
     Ok(text)
 }
 

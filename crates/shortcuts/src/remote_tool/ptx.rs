@@ -7,17 +7,8 @@ use std::path::Path;
 
 use bstr::ByteSlice;
 use offcc_cache::{Cache, Observations, Task};
+use offcc_job::PTXAS_RELOCATABLE_FLAGS;
 use offcc_worker::ResolvedJob;
-
-/// With these, a hash of the text names a section, so the text must stay as it is.
-const RELOCATABLE: [&str; 6] = [
-    "-c",
-    "--compile-only",
-    "-ewp",
-    "--extensible-whole-program",
-    "-astoolspatch",
-    "--compile-as-tools-patch",
-];
 
 /// The text to send, and what that depends on. `None` if no text gives the same bytes there.
 pub(super) fn with_dates(
@@ -35,7 +26,9 @@ pub(super) fn with_dates(
             sources.push((path, start + length));
         }
     }
-    if !sources.is_empty() && job.args.iter().any(|arg| RELOCATABLE.iter().any(|flag| arg == flag))
+    // In relocatable code a hash of the text names a section, so the text must stay as it is.
+    if !sources.is_empty()
+        && job.args.iter().any(|arg| PTXAS_RELOCATABLE_FLAGS.iter().any(|flag| arg == flag))
     {
         return None;
     }
