@@ -10,7 +10,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use offcc_job::move_to_response_files;
-use rustix::process::{Pid, Signal, getpgid, kill_process};
+use rustix::process::{Pid, Signal, getpgid, kill_process, kill_process_group};
 
 use crate::channel::{RunnerChannel, empty_input};
 use crate::folder::PrivateFolder;
@@ -113,11 +113,11 @@ impl Launcher {
         let group = self.group.lock().unwrap_or_else(PoisonError::into_inner);
         let Some(group) = &*group else { return };
         group.signal(signal);
-        // Wrappers such as `timeout` move to a group of their own.
+        // Wrappers such as `timeout` move to a group of their own, and may not pass a signal on.
         for process in processes {
             let pid = process.id();
             if process.is_running() && getpgid(Some(pid)) != Ok(group.id()) {
-                let _ = kill_process(pid, signal);
+                let _ = kill_process_group(pid, signal).or_else(|_| kill_process(pid, signal));
             }
         }
     }
