@@ -42,12 +42,13 @@ fn traced_runner(max_jobs: Option<NonZeroUsize>, trace: Option<Trace>) -> Result
     }
     if let Some(cache) = open_if_enabled()? {
         // A mistake in these variables is reported once, here, and not by each worker.
-        RemoteConfig::from_environment()?;
+        let has_server = RemoteConfig::from_environment()?.is_some();
         runner.set_dispatch(Box::new(Cached {
             cache: Mutex::new(cache),
             offcc: environment::own_path()?,
             verifies: environment::is_switched_on("OFFCC_VERIFY"),
             background: background()?,
+            has_server,
             has_warned_of_server: AtomicBool::new(false),
             trace,
         }));
@@ -126,11 +127,23 @@ struct Cached {
     offcc: PathBuf,
     verifies: bool,
     background: Option<Background>,
+    has_server: bool,
     has_warned_of_server: AtomicBool,
     trace: Option<Trace>,
 }
 
 impl Cached {
+    fn worker(&self, planned: &Job, job: ResolvedJob, late_input: Option<usize>) -> Start {
+        if let Some(trace) = &self.trace {
+            trace.note_miss(planned);
+        }
+        let mut command = Command::new(&self.offcc);
+        command.arg(WORKER);
+        let (verifies, background) = (self.verifies, self.background.clone());
+        let request = borsh::to_vec(&Request { job, late_input, verifies, background });
+        Start::Worker { command, request: request.expect("writing to memory succeeds") }
+    }
+
     fn cache(&self) -> MutexGuard<'_, Cache> {
         self.cache.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -158,14 +171,14 @@ impl Dispatch for Cached {
             }
             return Start::Done(output);
         }
-        if let Some(trace) = &self.trace {
-            trace.note_miss(call.job);
-        }
-        let mut command = Command::new(&self.offcc);
-        command.arg(WORKER);
-        let background = self.background.clone();
-        let request = borsh::to_vec(&Request { job, verifies: self.verifies, background });
-        Start::Worker { command, request: request.expect("writing to memory succeeds") }
+        self.worker(call.job, job, None)
+    }
+
+    /// A server and the verification need all inputs at the start.
+    fn start_early(&self, call: Call<'_>) -> Option<Start> {
+        let job = resolve(&call).ok().filter(|_| !self.verifies && !self.has_server)?;
+        let position = call.job.inputs().iter().position(|&id| Some(id) == call.job.late_input);
+        Some(self.worker(call.job, job, position))
     }
 
     fn finish(&self, job: &Job, reply: &[u8]) -> Option<Output> {

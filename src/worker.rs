@@ -32,7 +32,9 @@ pub(crate) fn serve(_: &[OsString]) -> Result<()> {
         }
         _ => None,
     };
-    let reply = offcc_worker::serve(&request, &mut cache, cluster, front_end::choose_strategy)?;
+    let lease = &mut channel.slot_lease()?;
+    let reply =
+        offcc_worker::serve(&request, &mut cache, cluster, lease, front_end::choose_strategy)?;
     Ok(channel.reply(&borsh::to_vec(&reply)?)?)
 }
 

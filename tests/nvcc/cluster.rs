@@ -1,4 +1,4 @@
-//! `cicc` and `ptxas` on a server.
+//! `cudafe++`, `cicc` and `ptxas` on a server.
 
 use std::fs;
 
@@ -30,6 +30,10 @@ fn cicc_and_ptxas_run_there_and_an_empty_cache_fetches_the_results() {
         for step in ["cudafe++", "cicc", "ptxas", "the compile"] {
             assert_eq!(results(&work, step), ["fetched"], "{step}");
         }
-        assert_eq!(results(&project.check(&format!("{line} -lineinfo")), "cicc"), ["unused"]);
+        let work = project.check("-c a.cu -o out.o -lineinfo -arch=sm_80");
+        assert_eq!(
+            [results(&work, "cudafe++"), results(&work, "cicc")],
+            [["executed"], ["unused"]]
+        );
     }
 }

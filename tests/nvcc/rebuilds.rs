@@ -65,3 +65,20 @@ fn cicc_gets_the_last_module_id_and_waits_only_if_that_is_unknown_or_wrong() {
     assert!(waits(project.check(line)));
     assert!(project.build(&mut project.offcc(line)).1.ran("").is_empty());
 }
+
+#[test]
+fn a_first_cicc_starts_before_cudafe_has_ended() {
+    let project = Project::new(nvcc_13());
+    // `cudafe++` has much to parse, and the ID reaches the PTX.
+    let text = "#ifndef __CUDA_ARCH__\n#include <map>\n#endif\nstatic __device__ int own;\n";
+    project.write("a.cu", format!("{text}{}", SOURCE.replace("= 1", "= own")));
+    let line = "-dc a.cu -o out.o";
+    let work = project.check(line);
+    let span = |step: &str| {
+        let job = work.jobs().find(|job| job["name"].as_str().unwrap().starts_with(step)).unwrap();
+        let [start, length] = ["ts", "dur"].map(|field| job[field].as_u64().unwrap());
+        start..start + length
+    };
+    assert!(span("cicc").start < span("cudafe++").end && span("cudafe++").end < span("cicc").end);
+    assert!(project.build(&mut project.offcc(line)).1.ran("").is_empty());
+}

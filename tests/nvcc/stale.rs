@@ -54,6 +54,23 @@ fn headers_that_appear_and_variables_that_name_others() {
 }
 
 #[test]
+fn a_system_header_whose_real_path_becomes_shorter() {
+    let project = Project::new(nvcc_13());
+    let text = "__device__ char name[] = __FILE__;\n";
+    for header in ["system/far/name.h", "a/longer/path/name.h", "s/name.h"] {
+        project.write(header, text);
+    }
+    project.write("a.cu", "#include <far/name.h>\n");
+    let line = format!("-ptx a.cu -o out.ptx -isystem {}", project.path("system").display());
+    project.check(&line);
+    for target in ["../a/longer/path", "../s"] {
+        fs::remove_dir_all(project.path("system/far")).unwrap();
+        symlink(target, project.path("system/far")).unwrap();
+        project.check(&line);
+    }
+}
+
+#[test]
 fn another_assembler_on_the_path() {
     let mut project = Project::new(nvcc_13());
     project.write("b.cpp", "int b;\n");

@@ -22,7 +22,7 @@ const EDGES: [(&str, &str); 19] = [
     ("exec", "job locks"),
     ("cache", "locks"),
     ("cluster", "cache exec remote"),
-    ("worker", "cache cluster depfile job remote"),
+    ("worker", "cache cluster depfile exec job remote"),
     // Clang's front end.
     ("toolchain", "cc1 job options"),
     ("plan", "cc1 formats job options toolchain"),

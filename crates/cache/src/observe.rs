@@ -10,16 +10,18 @@ mod listener;
 mod listings;
 mod supervisor;
 
+use std::collections::HashSet;
 use std::ffi::OsString;
-use std::io;
+use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
+use std::{fs, io};
 
 use crate::{Cache, Observations, Task};
 use accesses::{AccessKind, Accesses};
-use supervisor::{HeldCall, Supervisor};
+use supervisor::{HeldCall, Hook, Supervisor};
 
 pub struct Run {
     pub output: Output,
@@ -68,9 +70,9 @@ impl Paused<'_> {
     }
 
     fn wait(mut self, cache: &mut Cache) -> io::Result<Run> {
-        match self.tool.finish(cache, self.supervisor)? {
+        match self.tool.finish(cache, self.supervisor, &mut go_on)? {
             Some(run) => Ok(run),
-            None => self.tool.run_to_end(cache),
+            None => self.tool.run_to_end(cache, &mut go_on),
         }
     }
 }
@@ -79,7 +81,18 @@ impl Cache {
     /// Runs `command`, which does the work of `task` or a part of it. Where its calls cannot be
     /// watched, it runs all the same, and its result is uncacheable.
     pub fn observe(&mut self, task: &Task, command: Command) -> io::Result<Run> {
-        ObservedTool::new(task, command).run_to_end(self)
+        self.observe_with(task, command, &mut go_on)
+    }
+
+    /// Like [`Self::observe`], but shows `hook` each path that the tool is about to open or probe. The
+    /// tool waits for the hook, and is killed if that breaks. A tool that cannot be watched shows none.
+    pub fn observe_with(
+        &mut self,
+        task: &Task,
+        command: Command,
+        hook: &mut dyn FnMut(&Path) -> ControlFlow<()>,
+    ) -> io::Result<Run> {
+        ObservedTool::new(task, command).run_to_end(self, hook)
     }
 
     /// Like [`Self::observe`], but pauses the tool as soon as it has written a file in `folder`.
@@ -95,7 +108,7 @@ impl Cache {
                 Ok(supervisor) => supervisor,
                 Err(reason) => return tool.run_unwatched(reason).map(Progress::Ended),
             };
-            if let Some((file, call)) = supervisor.listen() {
+            if let Some((file, call)) = supervisor.listen(&mut go_on) {
                 let stderr = supervisor.stderr_so_far();
                 return Ok(Progress::Paused(Box::new(Paused {
                     file,
@@ -105,7 +118,7 @@ impl Cache {
                     call,
                 })));
             }
-            if let Some(run) = tool.finish(self, supervisor)? {
+            if let Some(run) = tool.finish(self, supervisor, &mut go_on)? {
                 return Ok(Progress::Ended(run));
             }
         }
@@ -123,6 +136,31 @@ impl Cache {
         }
         accesses.into_observations(self)
     }
+
+    /// The same if it asked for the real path of each of `paths`.
+    pub fn observe_links<'p>(
+        &self,
+        task: &Task,
+        paths: impl Iterator<Item = &'p Path>,
+    ) -> Observations {
+        /// The kernel's limit, which also ends a circle of links.
+        const MOST_LINKS: u8 = 40;
+        let (mut accesses, mut seen) = (Accesses::new(task, &self.config), HashSet::new());
+        let mut paths = Vec::from_iter(paths.map(|path| (path.to_owned(), 0)));
+        while let Some((path, depth)) = paths.pop() {
+            for part in path.ancestors().take_while(|part| seen.insert(part.to_path_buf())) {
+                accesses.record(part.into(), AccessKind::Link);
+                if let Some(target) = fs::read_link(part).ok().filter(|_| depth < MOST_LINKS) {
+                    paths.push((part.with_file_name(target), depth + 1));
+                }
+            }
+        }
+        accesses.into_observations(self)
+    }
+}
+
+fn go_on(_: &Path) -> ControlFlow<()> {
+    ControlFlow::Continue(())
 }
 
 /// A command that may have to start twice, as `clock.rs` explains.
@@ -149,13 +187,13 @@ impl<'t> ObservedTool<'t> {
         Self { task, command: Arc::new(Mutex::new(command)), user_zone, uncacheable }
     }
 
-    fn run_to_end(&mut self, cache: &mut Cache) -> io::Result<Run> {
+    fn run_to_end(&mut self, cache: &mut Cache, hook: Hook) -> io::Result<Run> {
         loop {
             let supervisor = match self.start(cache, None) {
                 Ok(supervisor) => supervisor,
                 Err(reason) => return self.run_unwatched(reason),
             };
-            if let Some(run) = self.finish(cache, supervisor)? {
+            if let Some(run) = self.finish(cache, supervisor, hook)? {
                 return Ok(run);
             }
         }
@@ -168,8 +206,13 @@ impl<'t> ObservedTool<'t> {
     }
 
     /// `None` if the tool had the sentinel and was killed, so that it must start again.
-    fn finish(&mut self, cache: &mut Cache, mut supervisor: Supervisor) -> io::Result<Option<Run>> {
-        supervisor.listen();
+    fn finish(
+        &mut self,
+        cache: &mut Cache,
+        mut supervisor: Supervisor,
+        hook: Hook,
+    ) -> io::Result<Option<Run>> {
+        supervisor.listen(hook);
         let reason_to_restart = supervisor.reason_to_stop().map(String::from);
         let mut run = supervisor.into_run(cache)?;
         if let Some(reason) = reason_to_restart {

@@ -30,6 +30,12 @@ pub enum Start {
 pub trait Dispatch: Send + Sync {
     fn start(&self, call: Call<'_>) -> Start;
 
+    /// Like [`Self::start`], but the job's [late input](Job::late_input) is not written yet. A worker
+    /// that releases its slot gets one again only when it is. `None` if the job must wait.
+    fn start_early(&self, _call: Call<'_>) -> Option<Start> {
+        None
+    }
+
     /// The job's output, given the `reply` of its worker. `None` if the reply is not whole.
     fn finish(&self, _job: &Job, _reply: &[u8]) -> Option<Output> {
         None

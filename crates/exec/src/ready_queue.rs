@@ -18,6 +18,9 @@ pub(crate) struct ReadyQueue {
     unmet_dependencies: Vec<usize>,
     /// For each job, the cost of the critical path that starts with it.
     remaining_cost: Vec<u64>,
+    /// For each job, the producer of its late input.
+    late_producers: Vec<Option<usize>>,
+    is_done: Vec<bool>,
     ready: BinaryHeap<Rank>,
     /// No job from this position on starts.
     end: usize,
@@ -38,6 +41,8 @@ impl ReadyQueue {
             dependents: vec![Vec::new(); count],
             unmet_dependencies: vec![0; count],
             remaining_cost: vec![0; count],
+            late_producers: vec![None; count],
+            is_done: vec![false; count],
             ready: BinaryHeap::new(),
             end: count,
         };
@@ -59,7 +64,17 @@ impl ReadyQueue {
         self.ready.pop().map(|rank| rank.job.0)
     }
 
+    pub(crate) fn lacks_late_input(&self, job: usize) -> bool {
+        self.late_producers[job].is_some_and(|producer| !self.is_done[producer])
+    }
+
+    /// Makes a job that was taken ready again when its late input is written.
+    pub(crate) fn wait_for_late_input(&mut self, job: usize) {
+        self.link(self.late_producers[job], job);
+    }
+
     pub(crate) fn mark_done(&mut self, job: usize) {
+        self.is_done[job] = true;
         for dependent in std::mem::take(&mut self.dependents[job]) {
             self.unmet_dependencies[dependent] -= 1;
             self.push_if_ready(dependent);
@@ -93,6 +108,9 @@ impl ReadyQueue {
                     Some(users) => {
                         self.link([users[0]], index);
                         users.push(index);
+                    }
+                    None if job.late_input == Some(id) => {
+                        self.late_producers[index] = plan.producer(id);
                     }
                     None => self.link(plan.producer(id), index),
                 }

@@ -13,12 +13,16 @@ pub struct Job {
     pub strategy: Strategy,
     /// A guess at the running time in milliseconds. Only the order of the guesses matters.
     pub cost: u64,
+    /// An input that the tool opens only after much of its work. A worker may start before that
+    /// file is written, and holds the tool when it gets there.
+    pub late_input: Option<ArtifactId>,
 }
 
 impl Job {
     /// A job that always runs, as its command says.
     pub fn new(subject: Subject, command: Command) -> Self {
-        Self { subject, command, policy: Policy::default(), strategy: Strategy::Tool, cost: 1 }
+        let (policy, strategy) = (Policy::default(), Strategy::Tool);
+        Self { subject, command, policy, strategy, cost: 1, late_input: None }
     }
 
     pub fn with_cost(self, cost: u64) -> Self {

@@ -27,8 +27,10 @@ pub enum Strategy {
 pub enum NvccStep {
     /// The host compiler on the user's own source.
     ReadSources,
+    /// The same for GCC's `-E`, which may leave out its search for the real paths of headers.
+    PreprocessWithGcc,
+    /// This and the next may run on a cluster.
     Cudafe,
-    /// It may run on a cluster.
     Cicc,
     /// The host compiler without the device code. Most edits of kernels leave its object as it is.
     HostCompile {
@@ -44,13 +46,3 @@ pub enum PreambleScope {
     System,
     Off,
 }
-
-/// With one of these, `ptxas` makes relocatable code.
-pub const PTXAS_RELOCATABLE_FLAGS: [&str; 6] = [
-    "-c",
-    "--compile-only",
-    "-ewp",
-    "--extensible-whole-program",
-    "-astoolspatch",
-    "--compile-as-tools-patch",
-];

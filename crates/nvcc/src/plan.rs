@@ -11,7 +11,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use bstr::ByteSlice;
-use offcc_job::{Access, Arg, Artifact, ArtifactId, Command, Job, Plan, Role, Subject};
+use offcc_job::{
+    Access, Arg, Artifact, ArtifactId, Command, Job, Plan, Role, Subject, ptxas_threads_flag,
+};
 
 use crate::helper::{self, Helper, Mismatch};
 use crate::steps::{REGISTRATIONS, Step, Steps, Tool, as_path, temporary_name};
@@ -139,7 +141,11 @@ impl<'a> Planner<'a> {
                 return Ok(());
             }
             Tool::HostCompiler => return self.add_host_compile(step, job),
-            Tool::Ptxas => job.command.args.extend(self.ptxas_threads_flag(step)),
+            Tool::Cicc => job.late_input = self.late_module_id(step),
+            Tool::Ptxas => {
+                let args = &mut job.command.args;
+                args.extend(ptxas_threads_flag(args, self.context.ptxas_threads));
+            }
             Tool::Fatbinary => {
                 let checks = [self.checked_module_id(step), self.check_registrations()];
                 job.command.implicit_inputs.extend(checks.into_iter().flatten());

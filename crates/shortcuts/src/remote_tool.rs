@@ -6,14 +6,14 @@ use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bstr::ByteSlice;
-use offcc_cache::Digest;
-use offcc_cluster::{Cluster, Tool, Workload};
+use offcc_cache::{Cache, Digest, Observations};
+use offcc_cluster::{Cluster, Workload};
 use offcc_remote::Blob;
 use offcc_worker::{
-    Context, Done, LocalTool, Next, RemoteLayout, ResolvedJob, Strategy, time_taken,
+    Context, Done, LocalTool, Next, RemoteLayout, ResolvedJob, Strategy, attempt_remotely,
 };
 
 const LEAST_TIME: Duration = Duration::from_millis(300);
@@ -47,17 +47,20 @@ pub(crate) enum RemoteTool {
 
 impl Strategy for RemoteTool {
     fn attempt(&mut self, context: &mut Context) -> io::Result<Next> {
-        let Some(cluster) = cluster_for(context) else { return LocalTool.attempt(context) };
-        if !cluster.should_execute(context.cache, &self.workload(context.job)) {
-            return LocalTool.attempt(context);
-        }
-        Ok(match self.execute(context, cluster) {
-            Some(done) => Next::Finish(done),
-            None => {
-                cluster.fall_back_to_local();
-                Next::TryAgain
+        let (job, task, tool) = (context.job, context.task, *self);
+        let prepare = |cache: &mut Cache, layout: &RemoteLayout| {
+            let (mut action, mut observations) =
+                (layout.action(cache, &job.args)?, Observations::default());
+            for input in job.inputs.iter().filter(|_| tool == Self::Ptxas) {
+                let (text, of_sources) = ptx::with_dates(cache, job, task, &fs::read(input).ok()?)?;
+                action.inputs.insert(layout.place(input).into(), Blob::bytes(text));
+                observations.add(&of_sources);
             }
-        })
+            Some((action, observations))
+        };
+        let next = cluster_for(context)
+            .and_then(|_| attempt_remotely(context, &tool.workload(job), prepare));
+        next.map_or_else(|| LocalTool.attempt(context), Ok)
     }
 
     fn finish(&mut self, context: &mut Context, done: &mut Done) {
@@ -68,25 +71,6 @@ impl Strategy for RemoteTool {
 }
 
 impl RemoteTool {
-    /// `None` if the cluster gave no result that can be used.
-    fn execute(self, context: &mut Context, cluster: &Cluster) -> Option<Done> {
-        let (job, task, cache) = (context.job, context.task, &mut *context.cache);
-        let (started, layout) = (Instant::now(), RemoteLayout::of(job)?);
-        let mut action = layout.action(cache, &job.args)?;
-        let tool = Tool::of(cache, &job.program, &job.private)?;
-        let mut observations = tool.observations.clone();
-        for input in job.inputs.iter().filter(|_| self == Self::Ptxas) {
-            let (text, of_sources) = ptx::with_dates(cache, job, task, &fs::read(input).ok()?)?;
-            action.inputs.insert(layout.place(input).into(), Blob::bytes(text));
-            observations.add(&of_sources);
-        }
-        let outcome = cluster.run(cache, &tool, action)?;
-        let output = layout.deliver(cluster, &outcome)?;
-        cluster.accept(task.kind, &outcome, started);
-        let time = time_taken(&outcome);
-        Some(Done { output, observations, time, took_shortcut: true, is_portable: false })
-    }
-
     fn workload(self, job: &ResolvedJob) -> Workload {
         let sizes = job.inputs.iter().filter_map(|path| Some(fs::metadata(path).ok()?.len()));
         // The device links of all programs have the same subject, so their size tells them apart.

@@ -8,6 +8,7 @@ pub mod background;
 mod os_strings;
 mod protocol;
 mod remote_layout;
+mod remote_run;
 mod replay;
 mod resolved_job;
 mod serve;
@@ -16,6 +17,7 @@ mod verify;
 
 pub use protocol::{RemoteReport, Reply, Request};
 pub use remote_layout::{REMOTE_FOLDER, RemoteLayout, time_taken};
+pub use remote_run::attempt_remotely;
 pub use replay::{explain, replay, replay_all};
 pub use resolved_job::ResolvedJob;
 pub use serve::serve;

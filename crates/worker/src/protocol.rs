@@ -14,6 +14,8 @@ use crate::background::Background;
 #[derive(BorshSerialize, BorshDeserialize)]
 pub struct Request {
     pub job: ResolvedJob,
+    /// The position of an input that is not written yet. Only a [`LocalTool`](crate::LocalTool) waits for it.
+    pub late_input: Option<usize>,
     /// Also run the plain job, and fail if its outputs differ.
     pub verifies: bool,
     /// `None` if no work may outlive the command.

@@ -86,13 +86,23 @@ impl<'a> RemoteLayout<'a> {
             if file.is_none() {
                 cluster.reject_result("the server's result lacks an output".into());
             }
-            if file.is_none_or(|file| write(path, file).is_err()) {
+            if file.is_none_or(|file| self.write(path, file).is_err()) {
                 self.job.outputs.iter().for_each(|path| drop(fs::remove_file(path)));
                 return None;
             }
         }
         let [stdout, stderr] = [&outcome.stdout, &outcome.stderr].map(|it| self.restore_paths(it));
         Some(Output { status: ExitStatus::default(), stdout, stderr })
+    }
+
+    fn write(&self, path: &Path, file: &offcc_remote::Output) -> io::Result<()> {
+        let self_naming = self.job.cache_policy().self_naming_arg.map(|at| &self.job.args[at]);
+        let restored =
+            (self_naming.is_some_and(|it| it == path)).then(|| self.restore_paths(&file.contents));
+        let mode = if file.is_executable { 0o777 } else { 0o666 };
+        let mut options = File::options();
+        let mut copy = options.write(true).create(true).truncate(true).mode(mode).open(path)?;
+        copy.write_all(restored.as_ref().unwrap_or(&file.contents))
     }
 
     fn restore_paths(&self, printed: &[u8]) -> Vec<u8> {
@@ -105,10 +115,4 @@ impl<'a> RemoteLayout<'a> {
 /// Not every server tells the tool's own time.
 pub fn time_taken(outcome: &Outcome) -> Duration {
     if outcome.run_time.is_zero() { outcome.wait_time } else { outcome.run_time }
-}
-
-fn write(path: &Path, file: &offcc_remote::Output) -> io::Result<()> {
-    let mode = if file.is_executable { 0o777 } else { 0o666 };
-    let mut options = File::options();
-    options.write(true).create(true).truncate(true).mode(mode).open(path)?.write_all(&file.contents)
 }

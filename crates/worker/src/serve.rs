@@ -7,6 +7,7 @@ use std::process::Output;
 use anyhow::{Context as _, Result};
 use offcc_cache::Cache;
 use offcc_cluster::Cluster;
+use offcc_exec::SlotLease;
 
 use crate::protocol::{RemoteReport, Reply, Request};
 use crate::replay::replay;
@@ -18,12 +19,21 @@ pub fn serve(
     request: &Request,
     cache: &mut Cache,
     cluster: Option<Cluster>,
+    lease: &mut SlotLease,
     choose_strategy: ChooseStrategy,
 ) -> Result<Reply> {
     let (job, task) = (&request.job, &request.job.task());
     let background = request.background.as_ref();
-    let mut context =
-        Context { job, task, cache, cluster: cluster.as_ref(), background, shortcuts: None };
+    let late_input = request.late_input.map(|position| (&*job.inputs[position], lease));
+    let mut context = Context {
+        job,
+        task,
+        cache,
+        cluster: cluster.as_ref(),
+        background,
+        shortcuts: None,
+        late_input,
+    };
     let output = match find_stored(&mut context, request.verifies) {
         Some((output, origin)) if request.verifies => verified(&context, output, origin)?,
         Some((output, _)) => output,

@@ -1,11 +1,14 @@
 //! What a front end implements to do a job with less work than its command.
 
 use std::io;
+use std::ops::ControlFlow;
+use std::path::Path;
 use std::process::Output;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use offcc_cache::{Cache, Observations, Run, Task};
 use offcc_cluster::Cluster;
+use offcc_exec::SlotLease;
 
 use crate::ResolvedJob;
 use crate::background::Background;
@@ -30,6 +33,8 @@ pub struct Context<'a, 'c> {
     pub background: Option<&'a Background>,
     /// The strategy may say here what it did and why, for the trace.
     pub shortcuts: Option<String>,
+    /// An input that is there once the job has given up its slot and got one again.
+    pub(crate) late_input: Option<(&'a Path, &'c mut SlotLease)>,
 }
 
 /// What the worker does after an attempt.
@@ -65,7 +70,29 @@ pub struct LocalTool;
 
 impl Strategy for LocalTool {
     fn attempt(&mut self, context: &mut Context) -> io::Result<Next> {
-        let run = context.cache.observe(context.task, context.job.tuned_command())?;
+        let (task, command) = (context.task, context.job.tuned_command());
+        let Some((input, lease)) = context.late_input.take() else {
+            return Ok(Next::Finish(context.cache.observe(task, command)?.into()));
+        };
+        let mut wait = || {
+            let started = Instant::now();
+            lease.release();
+            lease.acquire();
+            started.elapsed()
+        };
+        let mut waited = None;
+        let mut run = context.cache.observe_with(task, command, &mut |path| {
+            if path == input {
+                waited.get_or_insert_with(&mut wait);
+            }
+            ControlFlow::Continue(())
+        })?;
+        let Some(waited) = waited else {
+            // The tool failed before that file, or could not be held there.
+            wait();
+            return Ok(Next::TryAgain);
+        };
+        run.time = run.time.saturating_sub(waited);
         Ok(Next::Finish(run.into()))
     }
 }

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, PipeReader, PipeWriter};
+use std::ops::ControlFlow;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Output};
@@ -22,6 +23,9 @@ use super::listener::{Listener, read_path};
 use super::{Checkpoint, Run};
 use crate::Cache;
 
+/// As in [`Cache::observe_with`].
+pub(super) type Hook<'h> = &'h mut dyn FnMut(&Path) -> ControlFlow<()>;
+
 pub(super) struct Supervisor<'t> {
     accesses: Accesses<'t>,
     listener: Listener,
@@ -39,6 +43,7 @@ pub(super) struct Supervisor<'t> {
     /// The file that is open in that folder, and the thread that is writing it.
     checkpoint_file: Option<(PathBuf, u32)>,
     checkpoint: Option<Checkpoint>,
+    is_stopped_by_hook: bool,
 }
 
 /// A system call that waits for our answer.
@@ -77,21 +82,22 @@ impl<'t> Supervisor<'t> {
             checkpoint_folder: checkpoint_folder.map(Path::to_owned),
             checkpoint_file: None,
             checkpoint: None,
+            is_stopped_by_hook: false,
         })
     }
 
     /// Records calls until the tool has ended, or has come to its checkpoint. In that case, which
     /// happens at most once, returns the file and the call that closes it.
-    pub(super) fn listen(&mut self) -> Option<(PathBuf, HeldCall)> {
+    pub(super) fn listen(&mut self, hook: Hook) -> Option<(PathBuf, HeldCall)> {
         while let Some(call) = self.next_call() {
-            if let Some(file) = self.record(&call.0) {
+            if let Some(file) = self.record(&call.0, hook) {
                 let conditions = self.accesses.start_stage();
                 self.checkpoint = Some(Checkpoint { conditions, time: self.started.elapsed() });
                 self.checkpoint_folder = None;
                 return Some((file, call));
             }
             let is_tool = Pid::from_raw(call.0.pid as _) != Some(self.parent_id);
-            if is_tool && self.reason_to_stop().is_some() {
+            if is_tool && (self.is_stopped_by_hook || self.reason_to_stop().is_some()) {
                 self.kill_caller(&call);
             } else {
                 self.resume(&call);
@@ -158,7 +164,7 @@ impl<'t> Supervisor<'t> {
     }
 
     /// Returns the checkpoint file if this call closes it.
-    fn record(&mut self, notice: &seccomp_notif) -> Option<PathBuf> {
+    fn record(&mut self, notice: &seccomp_notif, hook: Hook) -> Option<PathBuf> {
         if Some(notice.data.arch) != ARCHITECTURE {
             self.accesses.note_unobservable("it is built for another processor");
             return None;
@@ -168,7 +174,11 @@ impl<'t> Supervisor<'t> {
             let closed = self.checkpoint_file.take_if(|(_, thread)| *thread == notice.pid);
             return closed.map(|(file, _)| file);
         };
-        match (call.action, path_in(notice, call)) {
+        let path = path_in(notice, call);
+        if let (Use::Open | Use::Probe, Some(path)) = (call.action, &path) {
+            self.is_stopped_by_hook |= hook(path).is_break();
+        }
+        match (call.action, path) {
             (Use::Unknown(clause), _) => self.accesses.note_unobservable(clause),
             (_, None) => self.accesses.note_unobservable("its memory cannot be read"),
             (_, Some(path)) if path.as_os_str().is_empty() => {}

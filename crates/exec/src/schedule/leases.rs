@@ -1,4 +1,4 @@
-//! Releases a job's slot and memory during remote execution, and grants them again on request.
+//! Releases a job's slot and memory while it waits for a server or a late input, and grants them again on request.
 
 use super::Schedule;
 use crate::channel::SlotState;
@@ -11,7 +11,10 @@ impl Schedule<'_> {
 
     pub(super) fn first_slot_request(&self) -> Option<usize> {
         let mut jobs = self.running.iter();
-        jobs.find(|(_, job)| job.process.channel.slot == SlotState::Requested).map(|(&at, _)| at)
+        let request = jobs.find(|&(&index, job)| {
+            job.process.channel.slot == SlotState::Requested && !self.queue.lacks_late_input(index)
+        });
+        request.map(|(&index, _)| index)
     }
 
     /// Returns whether no running job is left waiting for a slot.

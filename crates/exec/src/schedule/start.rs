@@ -110,14 +110,23 @@ impl Schedule<'_> {
         self.done_at_once = outputs.into_iter().flatten().enumerate().collect();
     }
 
-    /// `None` if the dispatch has done the job.
+    /// `None` if the dispatch has done the job, or it must wait for its late input.
     fn prepare(&mut self, index: usize) -> Result<Option<Prepared>> {
         let (job, started) = (&self.plan.jobs()[index], Instant::now());
         if let Some(output) = self.done_at_once.remove(&index) {
             return self.finish(index, output, started, None).map(|()| None);
         }
         self.files.prepare(job)?;
-        match self.dispatch.start(self.files.call(job)) {
+        let call = self.files.call(job);
+        let start = match self.queue.lacks_late_input(index) {
+            true => self.dispatch.start_early(call),
+            false => Some(self.dispatch.start(call)),
+        };
+        let Some(start) = start else {
+            self.queue.wait_for_late_input(index);
+            return Ok(None);
+        };
+        match start {
             Start::Run(command) => Ok(Some(Prepared { index, command, request: None })),
             Start::Worker { command, request } => {
                 Ok(Some(Prepared { index, command, request: Some(request) }))

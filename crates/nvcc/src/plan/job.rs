@@ -6,15 +6,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use bstr::ByteSlice;
-use offcc_job::{
-    Access, Arg, Command, Job, NvccStep, PTXAS_RELOCATABLE_FLAGS, Role, Strategy, Subject, Target,
-};
+use offcc_job::{Access, Command, Job, NvccStep, Role, Strategy, Subject, Target};
 
 use super::Planner;
 use crate::steps::{STUB, Step, Tool, file_name};
 use crate::{Unplanned, policy};
-
-const THREAD_FLAGS: [&str; 2] = ["-split-compile", "--split-compile"];
 
 impl<'a> Planner<'a> {
     /// The job that runs `step` as it is listed.
@@ -43,7 +39,7 @@ impl<'a> Planner<'a> {
             }
         }
         let (subject, strategy, cost) = self.describe(step);
-        Ok(Job { subject, command, policy, strategy, cost })
+        Ok(Job { policy, strategy, cost, ..Job::new(subject, command) })
     }
 
     /// The costs put `cudafe++` first, so that a wrong module ID is known before `cicc` starts.
@@ -53,7 +49,7 @@ impl<'a> Planner<'a> {
         let (role, name, target, strategy, cost) = match step.tool {
             Tool::Preprocessor => {
                 let target = self.preprocessor_target(step);
-                (Role::Preprocessor, "preprocessing", target, nvcc(NvccStep::ReadSources), 10)
+                (Role::Preprocessor, "preprocessing", target, nvcc(self.preprocessing(step)), 10)
             }
             Tool::Cudafe => (Role::HostPass, "cudafe++", host, nvcc(NvccStep::Cudafe), 1000),
             Tool::Cicc => (Role::DevicePass, "cicc", device("-arch"), nvcc(NvccStep::Cicc), 500),
@@ -71,6 +67,13 @@ impl<'a> Planner<'a> {
         (Subject { role, step: name.into(), target, source }, strategy, cost)
     }
 
+    /// nvcc has asked the host compiler what it is, and tells its own front ends.
+    fn preprocessing(&self, step: &Step) -> NvccStep {
+        let is_for_gcc = |it: &Step| it.value("--gnu_version=").is_some() && !it.has("--clang");
+        let is_gcc = step.value("-o").is_some_and(|file| self.steps.readers(file).any(is_for_gcc));
+        if is_gcc { NvccStep::PreprocessWithGcc } else { NvccStep::ReadSources }
+    }
+
     fn preprocessor_target(&self, step: &Step) -> Option<Target> {
         let Some(number) = step.value("-D__CUDA_ARCH__=") else { return Some(Target::Host) };
         let cicc = self.steps.readers(step.value("-o")?).find_map(|reader| reader.value("-arch"));
@@ -82,19 +85,5 @@ impl<'a> Planner<'a> {
             self.listing.variable("PATH").map(OsStr::to_owned).or_else(|| env::var_os("PATH"));
         let find = || which::which_in(OsStr::from_bytes(name), path, ".").ok();
         self.programs.entry(name).or_insert_with(find).clone()
-    }
-
-    /// A cubin records the count, so it cannot follow the free slots.
-    pub(super) fn ptxas_threads_flag(&self, step: &Step) -> Option<Arg> {
-        // Threads change relocatable code, and the user may have chosen their number.
-        let is_obstacle = |arg: &Vec<u8>| {
-            PTXAS_RELOCATABLE_FLAGS
-                .iter()
-                .chain(&THREAD_FLAGS)
-                .any(|flag| arg.split_str("=").next() == Some(flag.as_bytes()))
-        };
-        let count = self.context.ptxas_threads;
-        (count > 1 && !step.args.iter().any(is_obstacle))
-            .then(|| Arg::text(format!("--split-compile={count}")))
     }
 }

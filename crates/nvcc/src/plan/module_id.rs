@@ -2,6 +2,7 @@
 //!
 //! `cicc` waits only for the module ID, which `cudafe++` makes of the source's path and its first
 //! external definition. Few edits change that, so `cicc` gets the last one, and a job checks it.
+//! A first build has no last one. `cicc` then starts without it, and is held when it opens the file.
 //! `cicc` could make an ID itself, but where it needs one before that definition, it is random.
 
 use std::ffi::OsString;
@@ -33,7 +34,8 @@ impl<'a> Planner<'a> {
             None => {
                 let given = self.plan.add_artifact(Artifact::Temporary { name });
                 let args = vec![Arg::Writes(given), made.clone()];
-                self.push(self.helper_job(Helper::Compare, "passing the module ID", cudafe, args));
+                let job = self.helper_job(Helper::Compare, "passing the module ID", cudafe, args);
+                self.push(job.with_cost(1000));
                 given
             }
         };
@@ -47,6 +49,13 @@ impl<'a> Planner<'a> {
         // It goes before `cicc`, so that with one slot a wrong guess wastes nothing.
         let waiting = Order { guesses_module_ids: false, ..self.order };
         self.push_check(check.with_cost(1000), Fallback::Replan(waiting));
+    }
+
+    /// A job that starts early is not looked up, so only a source's first build may do that.
+    pub(super) fn late_module_id(&self, cicc: &Step) -> Option<ArtifactId> {
+        let source = cicc.source.filter(|source| self.checked_ids.contains_key(source))?;
+        let is_first_build = (self.context.last_module_id)(source).is_none();
+        self.files.get(cicc.value(MODULE_ID)?).copied().filter(|_| is_first_build)
     }
 
     /// All device code passes through `fatbinary`, so that waits for this file.

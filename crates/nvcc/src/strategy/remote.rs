@@ -1,14 +1,12 @@
-//! Runs `cicc` on a cluster. It reads only its preprocessed file and the module ID.
+//! Runs `cudafe++` or `cicc` on a cluster. They read only a preprocessed file and the module ID.
 
 use std::ffi::OsString;
-use std::fs;
-use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bstr::ByteSlice;
-use offcc_cache::Digest;
-use offcc_cluster::{Cluster, Tool, Workload};
-use offcc_worker::{Context, Done, Next, REMOTE_FOLDER, RemoteLayout, ResolvedJob, time_taken};
+use offcc_cache::{Digest, Observations};
+use offcc_cluster::Workload;
+use offcc_worker::{Context, Done, Next, REMOTE_FOLDER, ResolvedJob, attempt_remotely};
 
 const LEAST_TIME: Duration = Duration::from_millis(500);
 
@@ -23,26 +21,18 @@ const NOT_FRONT_END: [&str; 6] = ["/", "emit", "syntax", "debug", "pch", "split"
 
 /// `None` if the job is to run here.
 pub(super) fn attempt(context: &mut Context) -> Option<Next> {
-    let cluster = cluster_for(context)?;
-    cluster.should_execute(context.cache, &workload(context.job)).then(|| {
-        execute(context, cluster).map_or_else(
-            || {
-                cluster.fall_back_to_local();
-                Next::TryAgain
-            },
-            Next::Finish,
-        )
+    let job = Some(context.job).filter(|job| has_only_known_flags(&job.args))?;
+    attempt_remotely(context, &workload(job), |cache, layout| {
+        Some((layout.action(cache, &remote_args(job))?, Observations::default()))
     })
 }
 
 pub(super) fn note_time(context: &Context, done: &Done) {
-    if let Some(cluster) = cluster_for(context).filter(|_| done.output.status.success()) {
+    if let Some(cluster) =
+        context.cluster.filter(|it| it.executes() && done.output.status.success())
+    {
         cluster.note_time(context.cache, &workload(context.job), done.time);
     }
-}
-
-fn cluster_for<'a>(context: &Context<'a, '_>) -> Option<&'a Cluster> {
-    context.cluster.filter(|it| it.executes() && has_only_known_flags(&context.job.args))
 }
 
 fn has_only_known_flags(args: &[OsString]) -> bool {
@@ -65,25 +55,6 @@ fn has_only_known_flags(args: &[OsString]) -> bool {
 fn workload(job: &ResolvedJob) -> Workload {
     let name = Digest::of_value(&job.subject);
     Workload { name, least_time: LEAST_TIME, is_remote_at_first: true }
-}
-
-/// `None` if the cluster gave no result that can be used.
-fn execute(context: &mut Context, cluster: &Cluster) -> Option<Done> {
-    let (job, cache) = (context.job, &mut *context.cache);
-    let (started, layout) = (Instant::now(), RemoteLayout::of(job)?);
-    let action = layout.action(cache, &remote_args(job))?;
-    let tool = Tool::of(cache, &job.program, &job.private)?;
-    let outcome = cluster.run(cache, &tool, action)?;
-    let output = layout.deliver(cluster, &outcome)?;
-    if let Some(position) = job.cache_policy().self_naming_arg {
-        let stub = &job.args[position];
-        let text = fs::read(stub).ok()?;
-        fs::write(stub, text.replace(layout.place(Path::new(stub)), stub.as_encoded_bytes()))
-            .ok()?;
-    }
-    cluster.accept(context.task.kind, &outcome, started);
-    let (observations, time) = (tool.observations, time_taken(&outcome));
-    Some(Done { output, observations, time, took_shortcut: true, is_portable: false })
 }
 
 /// The files that nothing reads stay on the worker.

@@ -1,8 +1,8 @@
 //! Jobs for the tools other than the compiler and the host linker.
 
-use offcc_job::{Arg, Command, Role};
+use offcc_job::{Arg, Command, Role, ptxas_threads_flag};
 use offcc_options::FileType;
-use offcc_toolchain::{Tool, ToolCommand, Word, jobs};
+use offcc_toolchain::{Tool, ToolCommand, jobs};
 
 use super::Planner;
 use crate::Unplanned;
@@ -20,7 +20,9 @@ impl Planner<'_> {
         let step = &self.steps.all[position];
         let outputs = (0..step.outputs.len()).map(|output| self.write(position, output)).collect();
         let mut args = self.substitute_files(command, inputs, outputs)?;
-        args.extend(self.ptxas_threads_flag(command));
+        if command.tool == Tool::Ptxas {
+            args.extend(ptxas_threads_flag(&args, self.context.ptxas_threads));
+        }
         let (role, name, cost) = describe(step);
         let subject = self.subject(role, name, step);
         let job = match step.tool {
@@ -35,15 +37,6 @@ impl Planner<'_> {
         };
         self.add_job(step, job.with_cost(cost));
         Ok(())
-    }
-
-    /// A cubin records the count, so it cannot follow the free slots. Threads change the machine
-    /// code of relocatable cubins (`-c`), so those get none.
-    fn ptxas_threads_flag(&self, command: &ToolCommand) -> Option<Arg> {
-        let count = self.context.ptxas_threads;
-        let is_relocatable = command.words.contains(&Word::Text("-c".into()));
-        (count > 1 && command.tool == Tool::Ptxas && !is_relocatable)
-            .then(|| Arg::text(format!("--split-compile={count}")))
     }
 
     /// Always uses `--image3`, because CUDA 13's `fatbinary` rejects Clang 19's `--image`.
