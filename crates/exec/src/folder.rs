@@ -7,12 +7,13 @@
 use std::ffi::OsString;
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
+use std::os::unix::fs::{DirBuilderExt, symlink};
 use std::path::{self, Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{env, mem};
 
 use anyhow::{Context, Result};
+use offcc_locks::{check_private, ensure_private};
 use rustix::process::geteuid;
 
 const LOCK_EXTENSION: &str = "lock";
@@ -82,28 +83,6 @@ impl Drop for PrivateFolder {
         drop(mem::take(&mut self.lock));
         let _ = fs::remove_dir(&self.shared_parent);
     }
-}
-
-/// Folders for the state that a user's offcc processes share, in order of preference.
-pub(crate) fn runtime_folders() -> impl Iterator<Item = PathBuf> {
-    // Batch systems and `su` pass on a runtime folder that is absent or another user's.
-    let runtime = env::var_os("XDG_RUNTIME_DIR").map(|folder| Path::new(&folder).join("offcc"));
-    let fallback = PathBuf::from(format!("/tmp/offcc-{}", geteuid().as_raw()));
-    runtime.into_iter().filter(|folder| folder.is_absolute()).chain([fallback])
-}
-
-/// Makes sure that `path` is a real folder that only this user can change.
-pub(crate) fn ensure_private(path: &Path) -> io::Result<()> {
-    match DirBuilder::new().mode(0o700).create(path) {
-        Err(error) if error.kind() == ErrorKind::AlreadyExists => check_private(path),
-        other => other,
-    }
-}
-
-fn check_private(path: &Path) -> io::Result<()> {
-    let metadata = fs::symlink_metadata(path)?;
-    let ours = metadata.uid() == geteuid().as_raw() && metadata.mode() & 0o022 == 0;
-    if ours && metadata.is_dir() { Ok(()) } else { Err(ErrorKind::PermissionDenied.into()) }
 }
 
 fn shared_parent_in(tmp: &Path) -> PathBuf {

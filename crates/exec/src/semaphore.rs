@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use offcc_locks as locks;
 
-use crate::folder::{ensure_private, runtime_folders};
+use offcc_locks::{ensure_private, runtime_folders};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);

@@ -1,6 +1,8 @@
 //! Locks on a whole file (`flock`) or on single bytes (`fcntl`). The kernel releases them when
 //! their process ends, even after a crash.
 
+mod runtime_folder;
+
 use std::ffi::{c_int, c_short};
 use std::fs::{File, TryLockError};
 use std::ops::Range;
@@ -9,6 +11,8 @@ use std::time::{Duration, Instant};
 use std::{io, mem, thread};
 
 use libc::{F_OFD_GETLK, F_OFD_SETLK, F_RDLCK, F_UNLCK, F_WRLCK, off_t};
+
+pub use runtime_folder::{check_private, ensure_private, runtime_folders};
 
 /// The range of byte locks. Each locked byte stands for one job slot or one running offcc.
 pub const ALL_BYTES: Range<off_t> = 0..1 << 16;

@@ -14,9 +14,9 @@ use std::path::Path;
 use offcc_job::Job;
 use rustix::process::Pid;
 
-use crate::folder::{ensure_private, runtime_folders};
 use available::MemoryLimits;
 use history::History;
+use offcc_locks::{ensure_private, runtime_folders};
 use reservations::{Reservation, Reservations};
 
 const MIB: u64 = 1 << 20;

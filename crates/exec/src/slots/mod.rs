@@ -13,8 +13,8 @@ use std::thread::available_parallelism;
 use anyhow::{Context, Result};
 use rustix::process::{Resource, getrlimit};
 
-use crate::folder::runtime_folders;
 use jobserver::Jobserver;
+use offcc_locks::runtime_folders;
 use pool::Pool;
 
 const CAP_VARIABLE: &str = "OFFCC_JOBS";

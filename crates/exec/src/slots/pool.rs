@@ -14,7 +14,7 @@ use rustix::fs::{CWD, Mode, mkfifoat};
 
 use super::SlotSource;
 use super::jobserver::open_fifo;
-use crate::folder::ensure_private;
+use offcc_locks::ensure_private;
 
 pub(super) struct Pool {
     size: usize,
