@@ -33,6 +33,7 @@ fn named(name: &str) -> Option<Run> {
         "extract" => |args| tool(offcc_tools::extract, args),
         "bundler" => |args| tool(offcc_tools::bundler, args),
         "packager" => |args| tool(packager, args),
+        "version" => |args| tool(version, args),
         "hipcc" => crate::hipcc::run,
         "link-wrapper" => crate::link_wrapper::run,
         // The rest are steps that offcc runs itself.
@@ -55,6 +56,13 @@ fn tool(run: fn(&[OsString], &mut dyn Write) -> Result<()>, args: &[OsString]) -
 
 fn packager(args: &[OsString], out: &mut dyn Write) -> Result<()> {
     offcc_tools::packager(args, out, &mut |message| crate::console::say("warning", message))
+}
+
+fn version(args: &[OsString], out: &mut dyn Write) -> Result<()> {
+    if offcc_cli::parse(offcc_cli::commands::version(), args, out)?.is_some() {
+        writeln!(out, "offcc {}", offcc_cli::VERSION)?;
+    }
+    Ok(())
 }
 
 fn help(_: &[OsString]) -> Result<()> {

@@ -22,7 +22,7 @@ pub fn offcc() -> Command {
         .after_help(include_str!("help.txt").trim_end())
         .disable_help_subcommand(true)
         .subcommands([doctor(), cache(), report(), inspect(), extract()])
-        .subcommands([bundler(), packager()])
+        .subcommands([bundler(), packager(), version()])
         // These two parse their own arguments, and have their own help.
         .subcommand(Command::new("hipcc").about("Stand in for hipcc"))
         .subcommand(Command::new("link-wrapper").about("Stand in for clang-linker-wrapper"))
@@ -47,4 +47,9 @@ pub fn report() -> Command {
     command("report", "Show where the time and memory of a build went")
         .arg(operand("FILE", "The build's trace").required(true))
         .after_help("To record a trace, build with OFFCC_TRACE set to an absolute path.")
+}
+
+pub fn version() -> Command {
+    command("version", "Show offcc's version and commit")
+        .after_help("'offcc --version' shows the compiler's, because builds read it.")
 }

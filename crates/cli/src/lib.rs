@@ -11,6 +11,9 @@ use std::io::Write;
 use anyhow::{Result, bail};
 use clap::{ArgMatches, Command};
 
+/// The version and the commit, as in `0.1.0 (91fe6bf04c2a)`.
+pub const VERSION: &str = env!("OFFCC_VERSION");
+
 /// The programs that offcc acts as when it is called by their names, each with its subcommand.
 pub const PROGRAM_ALIASES: [(&str, &str); 5] = [
     ("clang-linker-wrapper", "link-wrapper"),
