@@ -10,7 +10,7 @@ use std::{process, thread};
 use anyhow::{Context, Result};
 use offcc_cache::Cache;
 use offcc_cluster::Cluster;
-use offcc_exec::{PrivateFolder, Semaphore, WorkerChannel};
+use offcc_exec::{PrivateFolder, Semaphore, WorkerChannel, use_spare_memory};
 use offcc_options::expand_response_files;
 use offcc_remote::RemoteConfig;
 use offcc_worker::{Request, background};
@@ -47,12 +47,15 @@ pub(crate) fn work_in_background(_: &[OsString]) -> Result<()> {
     let mut config = dispatch::cache_config()?.context("there is no folder for the cache")?;
     config.creates_folder = false;
     let mut cache = Cache::new(config);
-    // Each takes about as much memory as a compiler pass, and reserves none. A build gains little
-    // until the host and each architecture have theirs, so a few always start together for it.
+    // A build gains little until the host and each architecture have theirs, so a few always start
+    // together for it.
     let least = if priority == background::Priority::Normal { 4 } else { 2 };
     let at_once = (thread::available_parallelism().map_or(1, usize::from) / 2).clamp(least, 8);
     let semaphore = format!("background-{priority:?}").to_lowercase();
-    let wait_for_turn = || Semaphore::take(&semaphore, at_once, Duration::from_secs(300));
+    let wait_for_turn = || {
+        let permit = Semaphore::take(&semaphore, at_once, Duration::from_secs(300))?;
+        use_spare_memory(&job.subject, job.policy.memory_guess?).then_some(permit)
+    };
     offcc_shortcuts::build_preamble(&mut cache, &job, priority, wait_for_turn);
     Ok(())
 }

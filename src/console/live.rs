@@ -42,7 +42,7 @@ impl Watch for Live {
             let label = &ended.job.subject;
             super::say(
                 "note",
-                format_args!("{label} was killed (out of memory?); it will run again alone"),
+                format_args!("{label} was killed (out of memory?); it will run again"),
             );
         }
     }

@@ -3,7 +3,7 @@
 //! Files in the sandbox stand in for the kernel's memory accounting, and hooks for the OOM killer.
 
 use std::fs::{self, File};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 
 use offcc_testkit::{Finished, Llvm, wait_until};
 
@@ -40,6 +40,10 @@ impl Machine {
         command
     }
 
+    fn start(&self, hook: &str, args: &str) -> Child {
+        self.command(hook, args).stderr(Stdio::null()).spawn().unwrap()
+    }
+
     fn run(&self, hook: &str, args: &str) -> Finished {
         Finished::of(&mut self.command(hook, args))
     }
@@ -73,18 +77,43 @@ fn the_history_does_not_break_a_limit_on_the_size_of_files() {
 }
 
 #[test]
-fn what_another_process_has_yet_to_take_counts_until_it_dies() {
-    let machine = Machine::with(2500);
-    let mut other = machine
-        .command("touch other; await false", "--offload-arch=sm_80 --offload-jobs=1 -c a.cu");
-    let mut other = other.stderr(Stdio::null()).spawn().unwrap();
-    wait_until("the other pass starts", || machine.project.path("other").exists());
-    ["b.cu", "c.cu"].iter().for_each(|name| drop(machine.project.write(name, "")));
-    let crowded = machine.run(ALONE, "--offload-arch=sm_80 -c b.cu");
-    other.kill().unwrap();
-    other.wait().unwrap();
-    crowded.ok();
-    machine.run(MEET, "--offload-arch=sm_80 -c c.cu").ok();
+fn a_first_job_waits_for_what_another_command_has_yet_to_take_but_a_hit_does_not() {
+    let (machine, compile) = (Machine::with(1500), "--offload-arch=sm_80 -c a.cu");
+    let project = &machine.project;
+    let hit = || {
+        let mut command = project.offcc_command(&format!("{compile} -o hit.o"));
+        // Its peaks must not lower the others' estimates.
+        command.env("XDG_STATE_HOME", project.path("state"));
+        Finished::of(command.env("OFFCC_INTERNAL_MEMORY_ROOT", project.path("root"))).ok()
+    };
+    hit();
+    let mut holder = machine.start("touch holder; await false", compile);
+    wait_until("its pass starts", || project.path("holder").exists());
+    let mut waiter = machine.start("[ -e freed ] || exit 9", compile);
+    wait_until("it is in the queue", || project.path("../run/offcc/wake-1").exists());
+    hit();
+    project.write("freed", "");
+    holder.kill().unwrap();
+    holder.wait().unwrap();
+    assert!(waiter.wait().unwrap().success());
+}
+
+#[test]
+fn the_younger_command_gives_way_when_memory_runs_out() {
+    let (machine, compile) = (Machine::with(9000), "--offload-arch=sm_80 --offload-device-only -c");
+    let project = &machine.project;
+    project.write("b.cu", "");
+    let hook =
+        "echo $$ >> old; await '[ -s young ]'; echo 9999999999 > root/cg/build/memory.current
+        await '[ ! -e /proc/$(cat young) ]'; touch old.done";
+    let mut older = machine.start(hook, &format!("{compile} a.cu"));
+    wait_until("its pass starts", || project.path("old").exists());
+    let hook =
+        "if [ -e young ]; then [ -e old.done ] || exit 9; else echo $$ > young; await false; fi";
+    let said = machine.run(hook, &format!("{compile} b.cu")).ok().stderr();
+    assert!(said.contains("of b.cu was killed"), "{said}");
+    assert!(older.wait().unwrap().success());
+    assert_eq!(project.read_text("old").lines().count(), 1);
 }
 
 #[test]
@@ -97,7 +126,7 @@ fn a_pass_killed_among_others_runs_again_alone_once() {
             else [ -e host.done ] || exit 9; {then}; fi"
         )
     };
-    let note = "offcc: note: the compile for sm_80 of a.cu was killed (out of memory?); it will run again alone\n";
+    let note = "offcc: note: the compile for sm_80 of a.cu was killed (out of memory?); it will run again\n";
     let (machine, compile) = (Machine::with(9000), "--offload-arch=sm_80 -c a.cu");
     let mut cached = machine.command(&hook("true"), compile);
     assert_eq!(Finished::of(cached.env("OFFCC_CACHE", "on")).ok().stderr(), note);
@@ -124,8 +153,10 @@ fn the_smallest_pass_gives_way_when_another_outgrows_its_estimate() {
     let (machine, compile) = (Machine::with(9000), "--offload-arch=sm_80 -c a.cu");
     machine.run("", compile).ok();
     let hook = "if [ $PASS = sm_80 ]; then
-            await '[ -s host.pid ]'; echo 9999999999 > root/cg/build/memory.current
-            dd if=/dev/zero bs=400M count=1 status=none | await '[ ! -e /proc/$(cat host.pid) ]'
+            await '[ -s host.pid ]'
+            dd if=/dev/zero bs=400M count=1 status=none | {
+                head -c 1 > /dev/null; echo 9999999999 > root/cg/build/memory.current
+                await '[ ! -e /proc/$(cat host.pid) ]'; }
         elif [ ! -e host.pid ]; then echo $$ > host.pid; await false; fi";
     fs::remove_file(machine.project.path("a.o")).unwrap();
     let said = machine.run(hook, compile).ok().stderr();

@@ -159,10 +159,8 @@ fn two_hundred_commands_share_a_cache_through_kills_and_a_full_disk() {
     assert!(failures > 0);
     let mut tokens = [0; 9];
     assert_eq!(jobserver.read(&mut tokens).unwrap(), 3);
-    for name in ["slots", "claims"] {
-        let file = File::options().write(true).open(project.path("../run/offcc").join(name));
-        fcntl_lock(file.unwrap(), FlockOperation::NonBlockingLockExclusive).expect(name);
-    }
+    let pool = File::options().write(true).open(project.path("../run/offcc/pool")).unwrap();
+    fcntl_lock(pool, FlockOperation::NonBlockingLockExclusive).unwrap();
     project.run(OFFCC, ["report", "trace"]).ok();
     for (&factor, object) in &expected {
         Finished::of(&mut disk.offcc(&project, &flags(factor), false)).ok();

@@ -16,6 +16,7 @@ use std::os::unix::net::UnixStream;
 /// The worker's messages are one byte each. The runner answers `ACQUIRE` with the same byte.
 const RELEASE: u8 = b'L';
 const RELEASE_FOR_GOOD: u8 = b'D';
+const WRITTEN: u8 = b'W';
 const ACQUIRE: u8 = b'R';
 const REPLY: u8 = b'Y';
 
@@ -76,6 +77,12 @@ impl SlotLease {
         }
     }
 
+    /// Says that the job has succeeded and its outputs are whole. It needs no slot any more, and jobs
+    /// that read them may start while it stores its result.
+    pub fn announce_outputs(&mut self) {
+        let _ = self.runner.write_all(&[WRITTEN]);
+    }
+
     /// Waits until the job has a slot again.
     pub fn acquire(&mut self) {
         if mem::take(&mut self.is_released) && self.runner.write_all(&[ACQUIRE]).is_ok() {
@@ -101,6 +108,7 @@ pub(crate) enum SlotState {
 pub(crate) struct RunnerChannel {
     worker: Option<File>,
     pub(crate) slot: SlotState,
+    pub(crate) has_written: bool,
     /// What has been read of the reply, once that has begun.
     pub(crate) reply: Option<Vec<u8>>,
 }
@@ -140,6 +148,10 @@ impl RunnerChannel {
             match *message {
                 RELEASE => self.slot = SlotState::Released,
                 RELEASE_FOR_GOOD => self.slot = SlotState::Done,
+                WRITTEN if self.slot == SlotState::Held => {
+                    (self.slot, self.has_written) = (SlotState::Done, true);
+                }
+                WRITTEN => self.has_written = true,
                 ACQUIRE => self.slot = SlotState::Requested,
                 _ => self.reply = Some(Vec::new()),
             }

@@ -12,6 +12,7 @@ mod folder;
 mod group;
 mod launcher;
 mod memory;
+mod pool;
 mod process;
 mod ready_queue;
 mod schedule;
@@ -34,12 +35,15 @@ pub use channel::{SlotLease, WorkerChannel};
 pub use dispatch::{Call, Dispatch, Start};
 pub use error::JobFailed;
 pub use folder::PrivateFolder;
+pub use memory::use_spare_memory;
+pub use pool::Load;
 pub use semaphore::Semaphore;
 pub use signals::{Interrupted, die_of};
 pub use watch::{Ended, Outcome, Usage, Watch};
 
 use files::Files;
 use launcher::{Launcher, Stdin};
+use pool::Pool;
 use process::Process;
 use schedule::Schedule;
 use signals::{Deferral, Waiter};
@@ -128,6 +132,7 @@ impl Runner {
         let call = Call { job, args: args.collect(), inputs, outputs, private_folder };
         let started = Instant::now();
         let run = |command, stdin: Stdin| {
+            let _turn = self.wait_to_query()?;
             let (own, process) = self.run_to_end(command, stdin)?;
             anyhow::Ok((process.job_output(job, own, &*self.dispatch), Some(process.usage)))
         };
@@ -139,6 +144,14 @@ impl Runner {
         let outcome = if output.status.success() { Outcome::Succeeded } else { Outcome::Failed };
         self.watches.ended(&Ended { job, started, outcome, usage });
         Ok(output)
+    }
+
+    fn wait_to_query(&self) -> Result<Option<Pool>> {
+        let mut waiter = Waiter::new()?;
+        self.slots.lock().unwrap_or_else(PoisonError::into_inner).wait_to_query(|wakeup, pause| {
+            signals::check()?;
+            Ok(waiter.wait(wakeup, Some(pause))?)
+        })
     }
 
     /// Shows `visit` each job of `plan` as it would start. Runs none, and publishes no output.

@@ -56,8 +56,8 @@ impl ReadyQueue {
         queue
     }
 
-    pub(crate) fn has_ready(&self) -> bool {
-        !self.ready.is_empty()
+    pub(crate) fn ready_count(&self) -> usize {
+        self.ready.len()
     }
 
     pub(crate) fn take_ready(&mut self) -> Option<usize> {
@@ -86,7 +86,8 @@ impl ReadyQueue {
         self.ready.retain(|rank| rank.job.0 < job);
     }
 
-    fn push_if_ready(&mut self, job: usize) {
+    /// Also for a job that was taken, and is to be taken again.
+    pub(crate) fn push_if_ready(&mut self, job: usize) {
         if self.unmet_dependencies[job] == 0 && job < self.end {
             let (batch, remaining_cost) = (Reverse(job / BATCH_SIZE), self.remaining_cost[job]);
             self.ready.push(Rank { batch, remaining_cost, job: Reverse(job) });

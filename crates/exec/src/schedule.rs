@@ -16,16 +16,18 @@ use crate::channel::SlotState;
 use crate::files::Files;
 use crate::folder::PrivateFolder;
 use crate::launcher::Launcher;
-use crate::memory::Memory;
+use crate::memory::{Memory, Pressure};
+use crate::pool::Share;
 use crate::process::Process;
 use crate::ready_queue::ReadyQueue;
 use crate::signals::{self, Waiter};
 use crate::slots::Slots;
 use crate::{Dispatch, Ended, JobFailed, Outcome, Report, Runner, Usage, Watch};
-use start::{Prepared, Retry};
+use start::Prepared;
 
 /// How often memory is measured and [`Watch::running`] is called.
 const TICK: Duration = Duration::from_millis(200);
+const TICK_UNDER_PRESSURE: Duration = Duration::from_millis(40);
 
 pub(crate) struct Schedule<'a> {
     plan: &'a Plan,
@@ -39,9 +41,12 @@ pub(crate) struct Schedule<'a> {
     next_tick: Instant,
     files: Files<'a>,
     queue: ReadyQueue,
-    /// A job that waits for memory. No other job starts before it, or small ones could starve it.
-    waiting_for_memory: Option<Prepared>,
-    retries: VecDeque<Retry>,
+    /// Ready jobs that the cache does not have.
+    prepared: BTreeMap<usize, Prepared>,
+    /// Jobs that were killed while others ran, probably for lack of memory. Each runs again alone.
+    retries: VecDeque<usize>,
+    /// Jobs that this run has killed to free memory, with the least to reserve for them next time.
+    gave_way: BTreeMap<usize, u64>,
     done_at_once: BTreeMap<usize, Output>,
     running: BTreeMap<usize, Running>,
     unreported: BTreeMap<usize, Finished>,
@@ -56,6 +61,7 @@ struct Running {
     process: Process,
     started: Instant,
     is_retry: bool,
+    must_give_way: bool,
 }
 
 #[derive(Default)]
@@ -82,7 +88,8 @@ impl<'a> Schedule<'a> {
             next_tick: Instant::now() + TICK,
             queue: ReadyQueue::new(plan, &files),
             files,
-            waiting_for_memory: None,
+            prepared: BTreeMap::new(),
+            gave_way: BTreeMap::new(),
             retries: VecDeque::new(),
             done_at_once: BTreeMap::new(),
             running: BTreeMap::new(),
@@ -98,6 +105,7 @@ impl<'a> Schedule<'a> {
         let result = self.run_until_error(report);
         self.watch.running(&[]);
         let Err(error) = result else { return Ok(()) };
+        self.wait_for_stored_results();
         self.stop();
         while let Some((index, finished)) = self.unreported.pop_first() {
             signals::check()?;
@@ -130,16 +138,33 @@ impl<'a> Schedule<'a> {
     fn sleep(&mut self) -> Result<()> {
         let now = Instant::now();
         if now >= self.next_tick {
-            self.next_tick = now + TICK;
-            self.memory.monitor();
+            let pressure = self.memory.monitor(self.slots.machine_pool());
+            self.next_tick =
+                now + if pressure == Pressure::High { TICK_UNDER_PRESSURE } else { TICK };
+            if let Pressure::Killed(index) = pressure {
+                self.running.entry(index).and_modify(|job| job.must_give_way = true);
+            }
             let jobs =
                 self.running.iter().map(|(&index, it)| (&self.plan.jobs()[index], it.started));
             self.watch.running(&Vec::from_iter(jobs));
         }
-        let wants_slot = self.has_unstarted() || self.first_slot_request().is_some();
-        let wakeup = self.slots.wakeup_fd().filter(|_| wants_slot);
+        let pause = self.slots.pause().filter(|_| self.running.is_empty());
         let pipes = self.running.values().flat_map(|job| job.process.open_pipes());
-        Ok(self.waiter.wait(pipes.chain(wakeup), Some(self.next_tick - now))?)
+        Ok(self
+            .waiter
+            .wait(pipes.chain(self.slots.wakeup_fds()), pause.or(Some(self.next_tick - now)))?)
+    }
+
+    /// A job that only has its result to store has succeeded, and its diagnostics must not be lost.
+    fn wait_for_stored_results(&mut self) {
+        while self.running.values().any(|job| job.process.channel.has_written)
+            && signals::check().is_ok()
+        {
+            let pipes = self.running.values().flat_map(|job| job.process.open_pipes());
+            let _ = self.waiter.wait(pipes, Some(TICK));
+            // Only the first error is returned.
+            let _ = self.collect_finished();
+        }
     }
 
     /// Deals with every job that has exited, and returns the earliest one's error.
@@ -153,7 +178,7 @@ impl<'a> Schedule<'a> {
         }
         let mut first_error = Ok(());
         for (index, output) in exited {
-            let Running { process, started, is_retry } =
+            let Running { process, started, is_retry, must_give_way } =
                 self.running.remove(&index).expect("it ran");
             let job = &self.plan.jobs()[index];
             let output = process.job_output(job, output, self.dispatch);
@@ -162,12 +187,19 @@ impl<'a> Schedule<'a> {
             let peak_memory =
                 self.memory.release(index, process.usage.peak_memory, finished_locally);
             let usage = Some(Usage { peak_memory, ..process.usage });
+            let others_have_jobs =
+                || self.slots.machine_pool().is_some_and(|pool| pool.held_by_others().jobs > 0);
             if was_killed(output.status)
-                && !is_retry
-                && (ran_in_parallel || self.memory.others_have_jobs())
+                && !process.channel.has_written
+                && (must_give_way || !is_retry && (ran_in_parallel || others_have_jobs()))
             {
                 self.files.reset(job);
-                self.retries.push_back(Retry { index, peak_memory, waiting_since: None });
+                if must_give_way {
+                    self.gave_way.insert(index, peak_memory * 2);
+                    self.queue.push_if_ready(index);
+                } else {
+                    self.retries.push_back(index);
+                }
                 self.watch.ended(&Ended { job, started, outcome: Outcome::Retried, usage });
             } else {
                 first_error = first_error.and(self.finish(index, output, started, usage));
@@ -242,7 +274,8 @@ impl<'a> Schedule<'a> {
 
     fn stop(&mut self) {
         // Return the slots first: make may kill this process before its children have ended.
-        self.slots.release_beyond(0);
+        self.slots.leave_queue();
+        self.slots.hold(Share::default());
         let running = mem::take(&mut self.running).into_iter();
         let (stopped, processes): (Vec<_>, _) =
             running.map(|(index, it)| ((&self.plan.jobs()[index], it.started), it.process)).unzip();

@@ -22,7 +22,7 @@ pub struct Ended<'a> {
 pub enum Outcome {
     Succeeded,
     Failed,
-    /// It was killed while other jobs ran, and will run again alone.
+    /// It was killed while other jobs ran, and will run again.
     Retried,
     /// Another job failed, or a signal arrived.
     Stopped,

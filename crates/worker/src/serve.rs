@@ -24,7 +24,7 @@ pub fn serve(
 ) -> Result<Reply> {
     let (job, task) = (&request.job, &request.job.task());
     let background = request.background.as_ref();
-    let late_input = request.late_input.map(|position| (&*job.inputs[position], lease));
+    let late_input = request.late_input.map(|position| &*job.inputs[position]);
     let mut context = Context {
         job,
         task,
@@ -33,6 +33,7 @@ pub fn serve(
         background,
         shortcuts: None,
         late_input,
+        lease,
     };
     let output = match find_stored(&mut context, request.verifies) {
         Some((output, origin)) if request.verifies => verified(&context, output, origin)?,
@@ -80,6 +81,7 @@ fn run_and_store(
     if !done.output.status.success() {
         return Ok(done.output);
     }
+    context.lease.announce_outputs();
     let Done { output, mut observations, time, is_portable, .. } = done;
     if let Some(reason) = &job.cache_policy().uncacheable {
         observations.uncacheable = Some(reason.clone());

@@ -34,7 +34,8 @@ pub struct Context<'a, 'c> {
     /// The strategy may say here what it did and why, for the trace.
     pub shortcuts: Option<String>,
     /// An input that is there once the job has given up its slot and got one again.
-    pub(crate) late_input: Option<(&'a Path, &'c mut SlotLease)>,
+    pub(crate) late_input: Option<&'a Path>,
+    pub(crate) lease: &'c mut SlotLease,
 }
 
 /// What the worker does after an attempt.
@@ -71,9 +72,10 @@ pub struct LocalTool;
 impl Strategy for LocalTool {
     fn attempt(&mut self, context: &mut Context) -> io::Result<Next> {
         let (task, command) = (context.task, context.job.tuned_command());
-        let Some((input, lease)) = context.late_input.take() else {
+        let Some(input) = context.late_input.take() else {
             return Ok(Next::Finish(context.cache.observe(task, command)?.into()));
         };
+        let lease = &mut *context.lease;
         let mut wait = || {
             let started = Instant::now();
             lease.release();

@@ -1,10 +1,14 @@
 //! How much more memory this process's children can take, by the machine and by its cgroups.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 /// For tests: a folder that stands in for `/`.
 const ROOT_VARIABLE: &str = "OFFCC_INTERNAL_MEMORY_ROOT";
+
+/// What is available if the system does not say.
+const UNLIMITED: u64 = super::ALL_MEMORY / 2;
 
 /// The file and field names of one version of cgroups.
 struct Version {
@@ -34,14 +38,14 @@ static VERSIONS: [Version; 2] = [
     },
 ];
 
-pub(super) struct MemoryLimits {
+pub(crate) struct MemoryLimits {
     root: PathBuf,
     /// This process's cgroups and their ancestors.
     cgroups: Vec<(PathBuf, &'static Version)>,
 }
 
 impl MemoryLimits {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self::under(env::var_os(ROOT_VARIABLE).unwrap_or("/".into()).into())
     }
 
@@ -60,11 +64,19 @@ impl MemoryLimits {
         Self { root, cgroups }
     }
 
-    /// In bytes. `None` if the system does not say.
-    pub(super) fn available(&self) -> Option<u64> {
+    /// The inode of the innermost cgroup that has a limit.
+    pub(crate) fn limiting_cgroup(&self) -> Option<u64> {
+        // Version 1 has a huge number for none.
+        let has_limit =
+            |it: &&(PathBuf, &Version)| it.1.limit(&it.0).is_some_and(|it| it < UNLIMITED);
+        Some(self.cgroups.iter().find(has_limit)?.0.metadata().ok()?.ino())
+    }
+
+    /// In bytes.
+    pub(crate) fn available(&self) -> u64 {
         let machine = field(&read(&self.root, "proc/meminfo"), "MemAvailable:").map(|it| it << 10);
         let cgroups = self.cgroups.iter().filter_map(|(folder, version)| version.headroom(folder));
-        cgroups.chain(machine).min()
+        cgroups.chain(machine).fold(UNLIMITED, u64::min)
     }
 }
 
@@ -88,15 +100,22 @@ impl Version {
         Some((point.strip_prefix('/')?, own.strip_prefix(top).ok()?)).filter(|_| is_ours)
     }
 
+    fn limit(&self, folder: &Path) -> Option<u64> {
+        self.limits.iter().filter_map(|name| number(folder, name)).min()
+    }
+
     fn headroom(&self, folder: &Path) -> Option<u64> {
-        let number = |name| read(folder, name).trim().parse::<u64>().ok();
-        let limit = self.limits.iter().filter_map(|name| number(name)).min()?;
+        let limit = self.limit(folder)?;
         let stat = read(folder, "memory.stat");
         // Version 1 also reports the limit of ancestors that are not mounted here.
         let limit = limit.min(field(&stat, "hierarchical_memory_limit").unwrap_or(limit));
         let reclaimable = self.reclaimable.iter().filter_map(|name| field(&stat, name)).sum();
-        Some(limit.saturating_sub(number(self.usage)?.saturating_sub(reclaimable)))
+        Some(limit.saturating_sub(number(folder, self.usage)?.saturating_sub(reclaimable)))
     }
+}
+
+fn number(folder: &Path, name: &str) -> Option<u64> {
+    read(folder, name).trim().parse().ok()
 }
 
 fn read(folder: &Path, name: &str) -> String {
@@ -117,7 +136,7 @@ mod tests {
 
     use super::*;
 
-    fn available(files: &[(&str, &str)]) -> Option<u64> {
+    fn available(files: &[(&str, &str)]) -> u64 {
         let root = Sandbox::default();
         root.write("proc/meminfo", "MemFree:  1 kB\nMemAvailable:   100 kB\n");
         files.iter().for_each(|(name, text)| drop(root.write(name, text)));
@@ -132,15 +151,15 @@ mod tests {
             ("cg/a/b/memory.max", "max\n"),
             ("cg/a/b/memory.current", "1000\n"),
         ];
-        assert_eq!(available(&files), Some(102_400));
+        assert_eq!(available(&files), 102_400);
         files.extend([
             ("cg/a/memory.max", "9000\n"),
             ("cg/a/memory.current", "5000\n"),
             ("cg/a/memory.stat", "file 900\ninactive_file 300\nactive_file 200\n"),
         ]);
-        assert_eq!(available(&files), Some(4500));
+        assert_eq!(available(&files), 4500);
         files.push(("cg/a/b/memory.high", "900\n"));
-        assert_eq!(available(&files), Some(0));
+        assert_eq!(available(&files), 0);
     }
 
     #[test]
@@ -154,13 +173,13 @@ mod tests {
             ("cg/memory/memory.usage_in_bytes", "5000\n"),
             ("cg/memory/memory.stat", "inactive_file 1\ntotal_inactive_file 300\n"),
         ];
-        assert_eq!(available(&files), Some(4300));
+        assert_eq!(available(&files), 4300);
         files.push(("cg/memory/memory.stat", "hierarchical_memory_limit 6000\n"));
-        assert_eq!(available(&files), Some(1000));
+        assert_eq!(available(&files), 1000);
     }
 
     #[test]
     fn this_machine_tells_what_it_has() {
-        assert!(MemoryLimits::under("/".into()).available() > Some(0));
+        assert!((1..UNLIMITED).contains(&MemoryLimits::under("/".into()).available()));
     }
 }

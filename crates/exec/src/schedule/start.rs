@@ -1,97 +1,85 @@
 //! Starts jobs while there are slots and memory for them.
 
 use std::process::Command;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::Result;
 use offcc_job::{Access, Artifact};
 
 use super::{Finished, Running, Schedule};
 use crate::launcher::Stdin;
+use crate::memory::ALL_MEMORY;
 use crate::{JobFailed, Start, signals};
-
-/// How long a retry waits for other offcc processes, which may be paused, to free memory.
-const RETRY_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A job that has a command, and no process yet.
 pub(super) struct Prepared {
-    index: usize,
     command: Command,
     /// `None` unless the command is a worker.
     request: Option<Vec<u8>>,
 }
 
-/// A job that was killed while others ran, probably for lack of memory. It runs again alone.
-pub(super) struct Retry {
-    pub(super) index: usize,
-    pub(super) peak_memory: u64,
-    pub(super) waiting_since: Option<Instant>,
-}
-
 impl Schedule<'_> {
     pub(super) fn has_unstarted(&self) -> bool {
-        self.queue.has_ready() || self.waiting_for_memory.is_some() || !self.retries.is_empty()
+        self.queue.ready_count() > 0 || !self.retries.is_empty()
     }
 
     pub(super) fn start_ready(&mut self) -> Result<()> {
         if self.update_leases() {
             while self.has_unstarted() && self.start_next()? {}
+            if !self.has_unstarted() {
+                self.slots.leave_queue();
+            }
         }
-        let held = self.slots_held();
-        self.slots.release_beyond(held);
-        self.slots.set_idle(held == 0 && !self.running.is_empty());
+        self.slots.hold(self.share());
         Ok(())
     }
 
     /// Whether a job was started, or done by the dispatch.
     fn start_next(&mut self) -> Result<bool> {
         signals::check()?;
-        if !self.retries.is_empty() || self.running.values().any(|job| job.is_retry) {
-            self.slots.cancel_request();
-            return if self.running.is_empty() { self.retry() } else { Ok(false) };
-        }
-        let held = self.slots_held();
-        let sockets = self.running.values().filter_map(|job| job.process.channel.socket()).count();
-        if !self.slots.has_descriptors_for(self.running.len() + 1 + sockets.div_ceil(2))
-            || !self.slots.reserve(held + 1)
-        {
-            return Ok(false);
-        }
-        let prepared = match self.waiting_for_memory.take() {
-            Some(prepared) => Some(prepared),
-            None => {
-                let index = self.queue.take_ready().expect("a job is ready");
-                self.prepare(index)?
-            }
+        let is_retry = !self.retries.is_empty();
+        // A job that waits for its late input may be waiting for the retry.
+        let must_wait = |(&index, job): (&usize, &Running)| {
+            job.is_retry || is_retry && !self.queue.lacks_late_input(index)
         };
-        let Some(prepared) = prepared else { return Ok(true) };
-        let bytes = self.memory.estimate(&self.plan.jobs()[prepared.index]);
-        if held > 0 && !self.memory.try_reserve(bytes) {
-            self.waiting_for_memory = Some(prepared);
-            return Ok(false);
-        }
-        self.spawn(prepared, bytes, false)?;
-        Ok(true)
-    }
-
-    fn retry(&mut self) -> Result<bool> {
-        let retry = &mut self.retries[0];
-        let index = retry.index;
-        let bytes = self.memory.estimate(&self.plan.jobs()[index]).max(retry.peak_memory * 2);
-        let waited = retry.waiting_since.get_or_insert_with(Instant::now).elapsed();
-        if !self.memory.try_reserve(bytes)
-            && self.memory.others_have_jobs()
-            && waited < RETRY_TIMEOUT
+        let sockets = self.running.values().filter_map(|job| job.process.channel.socket()).count();
+        if self.running.iter().any(must_wait)
+            || !self.slots.has_descriptors_for(self.running.len() + 1 + sockets.div_ceil(2))
         {
+            self.slots.leave_queue();
             return Ok(false);
         }
-        self.retries.pop_front();
-        // Kill the first attempt's surviving children, which could still write the same files.
-        self.launcher.kill_strays();
-        if let Some(prepared) = self.prepare(index)? {
-            self.spawn(prepared, bytes, true)?;
+        let index =
+            self.retries.pop_front().or_else(|| self.queue.take_ready()).expect("one is ready");
+        if is_retry && self.queue.lacks_late_input(index) {
+            self.queue.wait_for_late_input(index);
+            return Ok(true);
         }
-        Ok(true)
+        if is_retry && self.running.is_empty() {
+            // Kill the first attempt's surviving children, which could still write the same files.
+            self.launcher.kill_strays();
+        }
+        // The cache is asked first, so that a hit needs neither a slot nor memory.
+        let prepared = self.prepared.remove(&index);
+        let Some(prepared) = prepared.map_or_else(|| self.prepare(index), |it| Ok(Some(it)))?
+        else {
+            return Ok(true);
+        };
+        let bytes = match self.memory.estimate(&self.plan.jobs()[index]) {
+            1.. if is_retry => ALL_MEMORY,
+            estimate => estimate.max(self.gave_way.get(&index).copied().unwrap_or(0)),
+        };
+        if self.admit(bytes) {
+            return self.spawn(index, prepared, bytes, is_retry).map(|()| true);
+        }
+        // No other job is tried, or small ones could starve this one.
+        self.prepared.insert(index, prepared);
+        if is_retry {
+            self.retries.push_front(index)
+        } else {
+            self.queue.push_if_ready(index)
+        }
+        Ok(false)
     }
 
     /// Lets the dispatch complete the whole plan at once. That is impossible if a job reads
@@ -127,23 +115,30 @@ impl Schedule<'_> {
             return Ok(None);
         };
         match start {
-            Start::Run(command) => Ok(Some(Prepared { index, command, request: None })),
+            Start::Run(command) => Ok(Some(Prepared { command, request: None })),
             Start::Worker { command, request } => {
-                Ok(Some(Prepared { index, command, request: Some(request) }))
+                Ok(Some(Prepared { command, request: Some(request) }))
             }
             Start::Done(output) => self.finish(index, output, started, None).map(|()| None),
         }
     }
 
-    fn spawn(&mut self, prepared: Prepared, bytes: u64, is_retry: bool) -> Result<()> {
-        let Prepared { index, command, request } = prepared;
+    fn spawn(
+        &mut self,
+        index: usize,
+        prepared: Prepared,
+        bytes: u64,
+        is_retry: bool,
+    ) -> Result<()> {
+        let Prepared { command, request } = prepared;
         let (job, started) = (&self.plan.jobs()[index], Instant::now());
         let file = job.command.stdin.map(|id| self.files.path(id, Access::Read));
         let stdin = file.as_deref().map(Stdin::File).or(request.as_deref().map(Stdin::Request));
         match self.launcher.spawn(command, stdin.unwrap_or(Stdin::Nothing), self.folder) {
             Ok(process) => {
                 self.memory.track(index, job, process.id(), bytes);
-                self.running.insert(index, Running { process, started, is_retry });
+                self.running
+                    .insert(index, Running { process, started, is_retry, must_give_way: false });
                 Ok(())
             }
             Err(cause) => {

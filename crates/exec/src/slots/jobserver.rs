@@ -1,4 +1,4 @@
-//! Slots from GNU make or ninja: each is a byte read from a pipe and later written back.
+//! Slots from GNU make, ninja or Cargo: each is a byte read from a pipe and later written back.
 //!
 //! The `jobserver` crate offers no descriptor to wait on beside the children's pipes, and takes any
 //! two pipes for the jobserver, although make often names descriptors that it has closed.
@@ -12,8 +12,6 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::{env, str};
 
-use super::SlotSource;
-
 pub(super) struct Jobserver {
     pipe: File,
     tokens: Vec<u8>,
@@ -21,7 +19,11 @@ pub(super) struct Jobserver {
 
 impl Jobserver {
     pub(super) fn from_environment() -> Option<Self> {
-        let flags = env::var_os("MAKEFLAGS")?;
+        // Cargo gives its own to build scripts, and leaves that of a make above it in the other.
+        ["CARGO_MAKEFLAGS", "MAKEFLAGS"].iter().find_map(|name| Self::of(&env::var_os(name)?))
+    }
+
+    fn of(flags: &OsStr) -> Option<Self> {
         let address = address_in(flags.as_bytes())?;
         let path = match address.strip_prefix(b"fifo:") {
             Some(path) => PathBuf::from(OsStr::from_bytes(path)),
@@ -29,10 +31,9 @@ impl Jobserver {
         };
         Some(Self { pipe: open_fifo(&path)?, tokens: Vec::new() })
     }
-}
 
-impl SlotSource for Jobserver {
-    fn borrow_up_to(&mut self, count: usize) -> bool {
+    /// Tries to hold `count` tokens in all, without blocking.
+    pub(super) fn borrow_up_to(&mut self, count: usize) -> bool {
         let mut token = [0];
         while self.tokens.len() < count && self.pipe.read_exact(&mut token).is_ok() {
             self.tokens.extend(token);
@@ -40,13 +41,13 @@ impl SlotSource for Jobserver {
         self.tokens.len() >= count
     }
 
-    fn return_beyond(&mut self, count: usize) {
+    pub(super) fn return_beyond(&mut self, count: usize) {
         let spare = self.tokens.split_off(count.min(self.tokens.len()));
         // The pipe has room, since the tokens came out of it.
         let _ = self.pipe.write_all(&spare);
     }
 
-    fn wakeup_fd(&self) -> BorrowedFd<'_> {
+    pub(super) fn wakeup_fd(&self) -> BorrowedFd<'_> {
         self.pipe.as_fd()
     }
 }
@@ -58,7 +59,7 @@ impl Drop for Jobserver {
 }
 
 /// Opens a fifo so that neither opening, reading nor writing blocks, and reading never ends.
-pub(super) fn open_fifo(path: &Path) -> Option<File> {
+pub(crate) fn open_fifo(path: &Path) -> Option<File> {
     fs::metadata(path).ok().filter(|metadata| metadata.file_type().is_fifo())?;
     File::options().read(true).write(true).custom_flags(libc::O_NONBLOCK).open(path).ok()
 }

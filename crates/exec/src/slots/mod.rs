@@ -1,111 +1,166 @@
-//! How many jobs may run now. A run always owns one slot, and borrows the others.
+//! Whether another job may start now: by the command's cap, a jobserver and the machine's pool.
 
 mod jobserver;
-mod pool;
 
 use std::env;
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::os::fd::BorrowedFd;
-use std::path::{Path, PathBuf};
-use std::thread::available_parallelism;
+use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rustix::process::{Resource, getrlimit};
 
+use crate::pool::{Limits, MACHINE, Pool, Share, now, pool_named};
 use jobserver::Jobserver;
-use offcc_locks::runtime_folders;
-use pool::Pool;
+pub(crate) use jobserver::open_fifo;
 
 const CAP_VARIABLE: &str = "OFFCC_JOBS";
-/// Tells a nested offcc that its parent holds its first slot. The value is the folder of the pool
-/// that enforces their shared `OFFCC_JOBS` limit, or is empty.
+/// Tells a nested offcc that its parent holds its first slot. The value names the pool that enforces
+/// their shared `OFFCC_JOBS` limit, or is empty.
 const PARENT_VARIABLE: &str = "OFFCC_INTERNAL_PARENT";
 
-/// A source of slots beyond the run's own: a jobserver or a pool. Dropping it returns them.
-trait SlotSource: Send {
-    /// Tries to hold `count` slots in all, without blocking.
-    fn borrow_up_to(&mut self, count: usize) -> bool;
-    fn return_beyond(&mut self, count: usize);
-    /// Lends the run's own slot to others, if it can, or takes it back.
-    fn set_idle(&mut self, _is_idle: bool) {}
-    /// Becomes readable when there may be a slot again.
-    fn wakeup_fd(&self) -> BorrowedFd<'_>;
+pub(crate) struct Slots {
+    started: u64,
+    /// 1 in a nested run.
+    held_by_parent: u64,
+    /// With the name of its pool.
+    cap: Option<(u64, OsString)>,
+    jobserver: Option<Jobserver>,
+    lacks_token: bool,
+    /// Joined for the first job that needs a process, so that cache hits never wait.
+    pools: Option<Pools>,
+    descriptors_suffice_for: usize,
 }
 
-pub(crate) struct Slots {
-    /// An extra job needs a slot from each. With none, jobs run one at a time.
-    sources: Vec<Box<dyn SlotSource>>,
-    refused_by: Option<usize>,
-    descriptors_suffice_for: usize,
-    cap: Option<(NonZeroUsize, PathBuf)>,
+struct Pools {
+    cap: Option<Pool>,
+    machine: Option<Pool>,
 }
 
 impl Slots {
     pub(crate) fn new(max_jobs: Option<NonZeroUsize>, private_folder: &Path) -> Result<Self> {
         let parent = env::var_os(PARENT_VARIABLE);
-        let parent_cap_folder = parent.as_ref().filter(|folder| !folder.is_empty());
-        let cap = max_jobs.into_iter().chain(cap_from_environment()?).min().map(|cap| {
-            (cap, parent_cap_folder.map_or_else(|| private_folder.join(".cap"), PathBuf::from))
-        });
-        let mut sources: Vec<Box<dyn SlotSource>> = Vec::new();
-        sources.extend(machine_source(parent.is_some()));
-        if let Some((cap, folder)) = &cap {
-            match Pool::join(folder, cap.get(), parent_cap_folder.is_some()) {
-                Ok(pool) if !sources.is_empty() => sources.insert(0, Box::new(pool)),
-                _ => sources.clear(),
-            }
-        }
+        let cap = max_jobs.into_iter().chain(cap_from_environment()?).min();
+        let name = parent.clone().filter(|it| !it.is_empty()).unwrap_or(private_folder.into());
         Ok(Self {
-            sources,
-            refused_by: None,
+            started: now(),
+            held_by_parent: parent.is_some().into(),
+            cap: cap.map(|cap| (cap.get() as u64, name)),
+            jobserver: Jobserver::from_environment(),
+            lacks_token: false,
+            pools: None,
             descriptors_suffice_for: jobs_within_descriptor_limit(),
-            cap,
         })
     }
 
     pub(crate) fn environment_for_children(&self) -> Vec<(&'static str, OsString)> {
         match &self.cap {
-            Some((cap, folder)) => {
-                vec![(CAP_VARIABLE, cap.to_string().into()), (PARENT_VARIABLE, folder.into())]
+            Some((cap, name)) => {
+                vec![(CAP_VARIABLE, cap.to_string().into()), (PARENT_VARIABLE, name.clone())]
             }
             None => vec![(PARENT_VARIABLE, OsString::new())],
         }
     }
 
-    pub(crate) fn has_descriptors_for(&mut self, jobs: usize) -> bool {
-        self.refused_by = None;
+    pub(crate) fn has_descriptors_for(&self, jobs: usize) -> bool {
         jobs <= self.descriptors_suffice_for.max(1)
     }
 
-    /// Says whether all of the run's jobs have released their slots.
-    pub(crate) fn set_idle(&mut self, is_idle: bool) {
-        self.sources.iter_mut().for_each(|source| source.set_idle(is_idle));
-    }
-
-    /// Tries to hold slots for `jobs` jobs in all.
-    pub(crate) fn reserve(&mut self, jobs: usize) -> bool {
-        self.refused_by = None;
-        if jobs <= 1 {
-            return true;
+    /// Tries to hold `wanted`, which is one job more than the run has. Call [`Self::hold`] next.
+    pub(crate) fn try_take(&mut self, wanted: Share, needs_memory: bool) -> bool {
+        let (of_cap, of_machine) = self.shares(wanted);
+        let started = self.started;
+        let pools = self.pools.get_or_insert_with(|| Pools {
+            cap: self.cap.as_ref().and_then(|(_, name)| Pool::join(pool_named(name), started)),
+            machine: Pool::join(MACHINE.pool, started),
+        });
+        let is_within_cap = self.cap.as_ref().is_none_or(|&(cap, _)| {
+            let limits = Limits { slots: Some(cap), bytes: None };
+            let take = |pool: &mut Pool| of_cap.slots == 0 || pool.try_take(of_cap, limits);
+            wanted.slots <= cap && pools.cap.as_mut().is_none_or(take)
+        });
+        let tokens = wanted.slots as usize - 1;
+        self.lacks_token =
+            is_within_cap && self.jobserver.as_mut().is_some_and(|it| !it.borrow_up_to(tokens));
+        if !is_within_cap || self.lacks_token {
+            pools.machine.iter_mut().for_each(Pool::leave_queue);
+            return false;
         }
-        self.set_idle(false);
-        self.refused_by = self.sources.iter_mut().position(|source| !source.borrow_up_to(jobs - 1));
-        self.refused_by.is_none() && !self.sources.is_empty()
+        let available = || MACHINE.memory.available();
+        let limits = Limits {
+            slots: (of_machine.slots > 0).then_some(MACHINE.cores),
+            bytes: needs_memory.then_some(&available),
+        };
+        match &mut pools.machine {
+            Some(pool) => pool.try_take(of_machine, limits),
+            None => tokens == 0 || self.jobserver.is_some() && wanted.bytes <= available(),
+        }
     }
 
-    /// Withdraws the latest request, so that [`Self::wakeup_fd`] returns `None`.
-    pub(crate) fn cancel_request(&mut self) {
-        self.refused_by = None;
+    /// The run has no job to start.
+    pub(crate) fn leave_queue(&mut self) {
+        self.lacks_token = false;
+        if let Some(Pools { cap, machine }) = &mut self.pools {
+            cap.iter_mut().chain(machine).for_each(Pool::leave_queue);
+        }
     }
 
-    pub(crate) fn release_beyond(&mut self, jobs: usize) {
-        self.sources.iter_mut().for_each(|source| source.return_beyond(jobs.saturating_sub(1)));
+    /// Returns all but `share`. Call it again within [`Self::pause`].
+    pub(crate) fn hold(&mut self, share: Share) {
+        let (of_cap, of_machine) = self.shares(share);
+        if let Some(jobserver) = &mut self.jobserver {
+            jobserver.return_beyond(share.slots.saturating_sub(1) as usize);
+        }
+        if let Some(Pools { cap, machine }) = &mut self.pools {
+            cap.iter_mut().for_each(|pool| pool.hold(of_cap));
+            machine.iter_mut().for_each(|pool| pool.hold(of_machine));
+        }
     }
 
-    /// Becomes readable when the source that refused the latest request may have a slot again.
-    pub(crate) fn wakeup_fd(&self) -> Option<BorrowedFd<'_>> {
-        self.refused_by.map(|index| self.sources[index].wakeup_fd())
+    /// What counts in the cap's pool and in the machine's. A jobserver's slots are not the machine's.
+    fn shares(&self, share: Share) -> (Share, Share) {
+        let [slots, demand] =
+            [share.slots, share.demand].map(|it| it.saturating_sub(self.held_by_parent));
+        let of_machine =
+            Share { slots: if self.jobserver.is_some() { 0 } else { slots }, demand, ..share };
+        (Share { slots, ..Share::default() }, of_machine)
+    }
+
+    pub(crate) fn machine_pool(&self) -> Option<&Pool> {
+        self.pools.as_ref()?.machine.as_ref()
+    }
+
+    /// One becomes readable when the latest request may succeed.
+    pub(crate) fn wakeup_fds(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        let jobserver =
+            self.jobserver.iter().filter(|_| self.lacks_token).map(Jobserver::wakeup_fd);
+        let pools = self.pools.iter().flat_map(|pools| pools.cap.iter().chain(&pools.machine));
+        jobserver.chain(pools.filter_map(Pool::wakeup_fd))
+    }
+
+    /// How long a run with no job may sleep.
+    pub(crate) fn pause(&self) -> Option<Duration> {
+        self.machine_pool().map(Pool::pause)
+    }
+
+    /// Waits for a turn to ask the compiler a question. Those are brief and come before the cache's
+    /// hits, so they have a pool of their own, which only keeps hundreds from running at once.
+    pub(crate) fn wait_to_query(
+        &self,
+        mut sleep: impl FnMut(Option<BorrowedFd<'_>>, Duration) -> Result<()>,
+    ) -> Result<Option<Pool>> {
+        let Some(mut pool) = Pool::join(pool_named((MACHINE.pool, "queries")), self.started) else {
+            return Ok(None);
+        };
+        let one = Share { slots: 1, ..Share::default() };
+        while !pool.try_take(one, Limits { slots: Some(2 * MACHINE.cores), bytes: None }) {
+            pool.hold(Share::default());
+            sleep(pool.wakeup_fd(), pool.pause())?;
+        }
+        pool.hold(one);
+        Ok(Some(pool))
     }
 }
 
@@ -123,14 +178,4 @@ fn jobs_within_descriptor_limit() -> usize {
     const FOR_OTHER_USES: u64 = 64;
     let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
     usize::try_from(limit.saturating_sub(FOR_OTHER_USES) / 2).unwrap_or(usize::MAX)
-}
-
-fn machine_source(parent_holds_first: bool) -> Option<Box<dyn SlotSource>> {
-    if let Some(jobserver) = Jobserver::from_environment() {
-        return Some(Box::new(jobserver));
-    }
-    let processors = available_parallelism().map_or(1, NonZeroUsize::get);
-    let pool = runtime_folders()
-        .find_map(|folder| Pool::join(&folder, processors, parent_holds_first).ok());
-    Some(Box::new(pool?))
 }

@@ -20,7 +20,7 @@ use std::io::{self, Write};
 use std::process::{self, Command};
 
 use anyhow::Result;
-use offcc_exec::{Interrupted, JobFailed, Report, Runner};
+use offcc_exec::{Call, Dispatch, Interrupted, JobFailed, Report, Runner, Start};
 use offcc_job::{Arg, Artifact, ArtifactId, Job, Plan, Role, Subject};
 
 /// Shell functions for the scripts. `await` gives up after 20 s, so that a fault is not a hang.
@@ -53,7 +53,10 @@ extern "C" fn drive_if_asked() {
 }
 
 fn drive(text: &str) -> Result<()> {
-    let runner = Runner::new(env::var("MAX_JOBS").ok().map(|jobs| jobs.parse().unwrap()))?;
+    let mut runner = Runner::new(env::var("MAX_JOBS").ok().map(|jobs| jobs.parse().unwrap()))?;
+    if env::var_os("WORKERS").is_some() {
+        runner.set_dispatch(Box::new(Workers));
+    }
     for lines in text.split("---\n") {
         let mut builder = Builder::default();
         builder.plan.fails_in_order = env::var_os("IN_ORDER").is_some();
@@ -71,6 +74,15 @@ fn drive(text: &str) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Gives each script a worker's socket as its standard input.
+struct Workers;
+
+impl Dispatch for Workers {
+    fn start(&self, call: Call<'_>) -> Start {
+        Start::Worker { command: call.command(), request: Vec::new() }
+    }
 }
 
 fn capture(runner: &Runner, job: &Job) -> Result<()> {

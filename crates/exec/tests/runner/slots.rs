@@ -6,7 +6,7 @@ use std::thread::available_parallelism;
 use offcc_testkit::{Finished, program};
 use rustix::process::Signal;
 
-use crate::harness::{Background, Bench, eventually};
+use crate::harness::{Background, Bench, eventually, make_fifo};
 
 fn processors() -> usize {
     available_parallelism().unwrap().get()
@@ -107,19 +107,70 @@ fn a_bad_cap_is_named() {
     }
 }
 
-#[test]
-fn runs_share_the_pool_and_take_over_what_others_free() {
-    for signal in [Signal::TERM, Signal::KILL] {
-        let bench = Bench::new();
-        let holder = Background::start(&mut bench.pool_driver(&jobs("h", processors(), "hang")));
-        bench.hanging(&format!("h{}", processors() - 1));
-        Finished::of(&mut bench.pool_driver(&jobs("n", 2, "at_most 1"))).ok();
+/// A run that has every slot of the pool.
+fn fill_pool(bench: &Bench) -> Background {
+    let holder = Background::start(&mut bench.pool_driver(&jobs("h", processors(), "hang")));
+    bench.hanging(&format!("h{}", processors() - 1));
+    holder
+}
 
-        let waiter = Background::start(&mut bench.pool_driver(&meeting(processors())));
-        bench.await_file("m0.here");
+/// Starts a run, which gets this `number` in the pool, and waits until it has asked for a slot.
+fn enqueue(bench: &Bench, number: usize, plan: &str) -> Background {
+    let waiter = Background::start(&mut bench.pool_driver(plan));
+    bench.await_file(&format!("../run/offcc/wake-{number}"));
+    waiter
+}
+
+#[test]
+fn even_a_first_job_waits_until_the_holder_ends_dies_or_is_stopped() {
+    for signal in [Signal::TERM, Signal::KILL, Signal::STOP] {
+        let bench = Bench::new();
+        let holder = fill_pool(&bench);
+        let plan = format!("first : [ -e freed ]\n---\n{}", meeting(processors()));
+        let waiter = enqueue(&bench, 1, &plan);
+        Finished::of(&mut bench.driver("under-make : sleep 0.1")).ok();
+        bench.write("freed", "");
         holder.signal(signal);
-        assert!(waiter.wait().success());
+        assert!(waiter.wait().success(), "{signal:?}");
     }
+}
+
+#[test]
+fn a_stopped_run_in_the_queue_blocks_nobody() {
+    let bench = Bench::new();
+    let holder = fill_pool(&bench);
+    let [stopped, next] = [1, 2].map(|number| enqueue(&bench, number, "a : true"));
+    stopped.signal(Signal::STOP);
+    holder.signal(Signal::TERM);
+    assert!(next.wait().success());
+    stopped.signal(Signal::CONT);
+    assert!(stopped.wait().success());
+}
+
+#[test]
+fn another_slurm_allocation_has_slots_of_its_own() {
+    let bench = Bench::new();
+    let _holder = fill_pool(&bench);
+    let mut other = bench.pool_driver(&meeting(processors()));
+    assert!(Background::start(other.env("SLURM_JOB_ID", "7")).wait().success());
+}
+
+#[test]
+fn cargos_jobserver_comes_before_that_of_make() {
+    let bench = Bench::new();
+    let script =
+        "CARGO_MAKEFLAGS=$MAKEFLAGS MAKEFLAGS=--jobserver-auth=fifo:empty exec \"$DRIVER\"";
+    make_fifo(bench.path("empty"));
+    bench.finish(&mut bench.shell(script, &exactly(4))).ok();
+}
+
+#[test]
+fn a_reader_starts_while_the_worker_stores_its_result_and_may_fail_meanwhile() {
+    let bench = Bench::new();
+    let plan = "a >tmp=t : echo kept > $1; printf W >&0; meet b; sleep 0.1; cat $1 >&2
+        b <t : meet a; exit 1";
+    let finished = bench.finish(bench.driver(plan).env("WORKERS", "1").env("OFFCC_JOBS", "1"));
+    assert_eq!(finished.stderr(), "kept\njob 1: b failed with exit code 1\n");
 }
 
 #[test]
@@ -132,7 +183,7 @@ fn the_own_slot_of_another_run_counts() {
 
 #[test]
 fn an_unusable_pool_folder_does_not_stop_the_build() {
-    for obstacle in ["../run/offcc", "../run/offcc/slots/file", "../run/offcc/bell"] {
+    for obstacle in ["../run/offcc", "../run/offcc/pool/file", "../run/offcc/wake-0"] {
         let bench = Bench::new();
         bench.write(obstacle, "");
         bench.finish(&mut bench.pool_driver("a : true\nb : true")).ok();
