@@ -2,8 +2,10 @@
 //!
 //! A new benchmark is a module with a `run` function, and a row in [`BENCHMARKS`].
 
+mod any_j;
 mod archive;
 mod bundler;
+mod cgroup;
 mod chart;
 mod compile;
 mod corpus;
@@ -84,6 +86,12 @@ const BENCHMARKS: &[Benchmark] = &[
         title: "A project of light files, two architectures, empty cache",
         needs: &setup::PROJECTS,
         run: project::run,
+    },
+    Benchmark {
+        names: &any_j::NAMES,
+        title: "More commands than the machine can take",
+        needs: &setup::PROJECTS,
+        run: any_j::run,
     },
     Benchmark {
         names: &rebuild::SCENARIOS,

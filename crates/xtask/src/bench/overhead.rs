@@ -36,7 +36,7 @@ pub(super) fn run(harness: &Harness, options: &BenchOptions, report: &mut Report
 }
 
 /// The CPU seconds of the command's own process. `getrusage` would add those of its children.
-fn own_cpu(command: &mut Command) -> Result<f64> {
+pub(super) fn own_cpu(command: &mut Command) -> Result<f64> {
     let mut child = command.spawn()?;
     // A process that has ended keeps its CPU clock until it is reaped.
     waitid(WaitId::Pid(Pid::from_child(&child)), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT)?;

@@ -57,7 +57,11 @@ fn measure(
             let failed_before = timings[index].wall.count() < round;
             if !failed_before {
                 let tool = &tools[index];
-                tool.time(case, ninja(harness, tool, build, sources)?, &mut timings[index])?;
+                tool.time(
+                    case,
+                    ninja(harness, tool, build, sources, cores())?,
+                    &mut timings[index],
+                )?;
             }
         }
         sources.iter().try_for_each(|source| tools[0].check(&tools[1], build, source))?;
@@ -66,7 +70,13 @@ fn measure(
     Ok(timings)
 }
 
-fn ninja(harness: &Harness, tool: &Tool, build: Build, sources: &[Source]) -> Result<Command> {
+pub(super) fn ninja(
+    harness: &Harness,
+    tool: &Tool,
+    build: Build,
+    sources: &[Source],
+    jobs: usize,
+) -> Result<Command> {
     let mut text = format!("builddir = {}\n", harness.relative(&tool.outputs)?);
     text += "rule compile\n  command = $line\n  depfile = $out.d\n  deps = gcc\n";
     for source in sources {
@@ -78,6 +88,6 @@ fn ninja(harness: &Harness, tool: &Tool, build: Build, sources: &[Source]) -> Re
     let file = tool.outputs.join("build.ninja");
     fs::write(&file, text)?;
     let mut ninja = tool.command(&program("ninja"));
-    ninja.arg("-f").arg(file).arg("--quiet").arg(format!("-j{}", cores()));
+    ninja.arg("-f").arg(file).arg("--quiet").arg(format!("-j{jobs}"));
     Ok(ninja)
 }
