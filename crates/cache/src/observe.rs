@@ -4,11 +4,16 @@
 //! libraries and data. The system calls show all of these.
 
 mod accesses;
+mod arguments;
 mod calls;
 mod clock;
+mod filter;
+mod interceptor;
 mod listener;
 mod listings;
 mod supervisor;
+mod tracer;
+mod warning;
 
 use std::collections::HashSet;
 use std::ffi::OsString;
@@ -21,7 +26,8 @@ use std::{fs, io};
 
 use crate::{Cache, Observations, Task};
 use accesses::{AccessKind, Accesses};
-use supervisor::{HeldCall, Hook, Supervisor};
+use calls::HeldCall;
+use supervisor::{Hook, Supervisor};
 
 pub struct Run {
     pub output: Output,
@@ -29,6 +35,8 @@ pub struct Run {
     pub time: Duration,
     /// `None` if the tool was never [paused](Paused).
     pub checkpoint: Option<Checkpoint>,
+    /// What held the tool's calls, in words. `None` if nothing could.
+    pub observer: Option<String>,
 }
 
 /// How far a run had come when it was paused.
@@ -59,13 +67,13 @@ pub struct Paused<'t> {
 impl Paused<'_> {
     /// Lets the tool run to its end.
     pub fn resume(self, cache: &mut Cache) -> io::Result<Run> {
-        self.supervisor.resume(&self.call);
+        self.supervisor.interceptor.resume(&self.call);
         self.wait(cache)
     }
 
     /// Ends the tool. The run has what was observed up to here.
     pub fn kill(self, cache: &mut Cache) -> io::Result<Run> {
-        self.supervisor.kill_caller(&self.call);
+        self.supervisor.interceptor.kill_caller(&self.call);
         self.wait(cache)
     }
 
@@ -233,7 +241,7 @@ impl<'t> ObservedTool<'t> {
             .output()?;
         let observations =
             Observations { conditions: Vec::new(), uncacheable: self.uncacheable.take() };
-        Ok(Run { output, observations, time: started.elapsed(), checkpoint: None })
+        Ok(Run { output, observations, time: started.elapsed(), checkpoint: None, observer: None })
     }
 
     /// Marks the run as uncacheable for `reason`, and gives the command the user's `TZ` back.

@@ -92,3 +92,13 @@ pub(super) const ARCHITECTURE: Option<u32> = if cfg!(target_arch = "x86_64") {
 pub(super) fn all() -> impl Iterator<Item = &'static Call> {
     COMMON.iter().chain(OLDER)
 }
+
+/// A system call that waits for our answer.
+pub(super) struct HeldCall {
+    /// The listener's name for it. The tracer needs none.
+    pub(super) id: u64,
+    pub(super) thread: pid_t,
+    /// `None` if the call is of another architecture, whose numbers differ.
+    pub(super) number: Option<c_long>,
+    pub(super) args: [u64; 6],
+}
