@@ -5,7 +5,7 @@
 use std::fs::File;
 use std::io::{self, Seek, Write};
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 use std::{env, fs, thread};
@@ -21,6 +21,7 @@ use crate::resolved_job::ResolvedJob;
 pub const SUBCOMMAND: &str = "background-job";
 /// At idle priority on a busy machine, the work could otherwise hold its memory for hours.
 const TIME_LIMIT: Duration = Duration::from_secs(600);
+const OWN_DESCRIPTORS: &str = "/proc/self/fd";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub enum Priority {
@@ -48,8 +49,8 @@ pub struct Background {
 impl Background {
     /// For the driver. `None` if the process could not close the descriptors that it inherits.
     pub fn if_supported() -> Option<Self> {
-        close_descriptors_from(u32::MAX).ok()?;
-        Some(Self { tmp: env::var_os("TMPDIR").unwrap_or_default().into() })
+        let tmp = env::var_os("TMPDIR").unwrap_or_default().into();
+        Path::new(OWN_DESCRIPTORS).exists().then_some(Self { tmp })
     }
 
     pub fn start(&self, job: &ResolvedJob, priority: Priority) -> io::Result<()> {
@@ -71,7 +72,7 @@ pub fn begin() -> io::Result<Request> {
         return Err(io::Error::other("it does not lead a process group"));
     }
     // A build may wait until every holder of its pipes has closed them.
-    close_descriptors_from(3)?;
+    close_inherited_descriptors()?;
     let request: Request = borsh::from_reader(&mut io::stdin())?;
     if request.priority == Priority::Idle {
         lower_priority();
@@ -85,10 +86,17 @@ pub fn begin() -> io::Result<Request> {
     Ok(request)
 }
 
-fn close_descriptors_from(first: u32) -> io::Result<()> {
-    // SAFETY: both callers name only descriptors that no Rust value owns.
-    let result = unsafe { libc::syscall(libc::SYS_close_range, first, u32::MAX, 0) };
-    if result == -1 { Err(io::Error::last_os_error()) } else { Ok(()) }
+/// `close_range` would need Linux 5.9.
+fn close_inherited_descriptors() -> io::Result<()> {
+    let names = fs::read_dir(OWN_DESCRIPTORS)?.map(|entry| Ok(entry?.file_name()));
+    let names = names.collect::<io::Result<Vec<_>>>()?;
+    let descriptors = names.iter().filter_map(|name| name.to_str()?.parse().ok());
+    for descriptor in descriptors.filter(|&it| it > libc::STDERR_FILENO) {
+        // SAFETY: no Rust value owns one yet. That of the listing is closed already, and with no
+        // other thread, nothing has taken its number.
+        unsafe { libc::close(descriptor) };
+    }
+    Ok(())
 }
 
 /// Lowers the priority of this process and its children, for good.
