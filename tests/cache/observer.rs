@@ -1,10 +1,11 @@
-//! A job that cannot be watched runs all the same, and is not stored.
+//! Tools are observed on kernels that offer less. A job that cannot be watched runs all the same,
+//! and is not stored.
 
 use std::process::Command;
 
-use offcc_testkit::program;
+use offcc_testkit::{Kernel, program};
 
-use crate::project::{HOST, OFFCC, Project};
+use crate::project::{HOST, OFFCC, PTX, Project};
 
 #[track_caller]
 fn runs_uncached(project: &Project, mut offcc: Command) {
@@ -33,4 +34,67 @@ fn without_files_in_memory() {
     strace.args(["-f", "-o", "calls", "-e", "trace=memfd_create"]);
     strace.args(["-e", "inject=memfd_create:error=ENOMEM", OFFCC]);
     runs_uncached(&project, strace);
+}
+
+fn on(kernel: Kernel) -> Project {
+    let project = Project::new();
+    project.imitate(Some(kernel));
+    project
+}
+
+#[track_caller]
+fn caches_and_sees_a_new_header(kernel: Kernel) {
+    let (project, line) = (on(kernel), format!("{PTX} -Inear -Ifar a.cu"));
+    let source = "#include <h.h>\n__global__ void k(int *p) { *p = N; }";
+    project.source("a.cu", source);
+    project.write("far/h.h", "#define N 1");
+    project.write("near/other.h", "");
+    assert_eq!(project.build(&line).reasons(), "");
+    assert_eq!(project.build(&line).hits("device pass"), 1);
+
+    project.write("near/h.h", "#define N 2");
+    assert_eq!(project.check(&line).runs("device back end"), 1);
+    // The cut-off pauses the compiler, and kills it.
+    project.source("a.cu", &format!("// A comment.\n{source}"));
+    assert_eq!(project.check(&line).hits("device back end"), 1);
+    project.assert_no_litter();
+}
+
+#[test]
+fn where_the_listener_is_taken() {
+    caches_and_sees_a_new_header(Kernel::ListenerTaken);
+}
+
+#[test]
+fn in_an_old_container() {
+    caches_and_sees_a_new_header(Kernel::OldContainer);
+}
+
+#[test]
+fn on_linux_4_18() {
+    caches_and_sees_a_new_header(Kernel::Linux4_18);
+}
+
+#[test]
+fn on_linux_5_4() {
+    caches_and_sees_a_new_header(Kernel::Linux5_4);
+}
+
+/// The outer offcc's listener gets the inner tool's calls, which ptrace would then never see.
+#[test]
+fn a_build_inside_an_observed_tool_is_not_stale() {
+    let project = Project::new();
+    project.imitate(None);
+    let inner = shlex::try_join(project.words(&format!("{HOST} b.cu")).iter().map(|it| &**it));
+    let inner = format!("XDG_RUNTIME_DIR=$PWD '{OFFCC}' {} -o b.o", inner.unwrap());
+    let ptxas = project.script("ptxas", &format!("{inner}\nexit 1"));
+    project.source("a.cu", "");
+    project.write("b.cu", "#include \"h.h\"");
+    let line = "-x cuda --offload-arch=sm_80 --cuda-device-only -c a.cu";
+    for name in ["first_name", "other_name"] {
+        project.write("h.h", format!("int {name};"));
+        let outer = project.offcc(&format!("{line} --ptxas-path={}", ptxas.display()));
+        assert!(project.read_text("b.o").contains(name), "{}", outer.stderr());
+    }
+    assert_eq!(project.stats()["kinds"]["host pass"]["uncached"], 2);
 }

@@ -2,6 +2,7 @@
 //!
 //! A missing tool panics with the command that installs it, so no test skips silently.
 
+mod kernel;
 mod proxy;
 mod sandbox;
 mod server;
@@ -9,6 +10,7 @@ mod tier;
 mod toolchains;
 mod wait;
 
+pub use kernel::Kernel;
 pub use proxy::{Fault, Proxy};
 pub use sandbox::{Finished, Sandbox};
 pub use server::{Server, free_port};

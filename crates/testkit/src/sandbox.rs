@@ -5,13 +5,18 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
+use std::sync::Mutex;
 
 use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 use tempfile::TempDir;
 
+use crate::Kernel;
+
 /// A working folder, a `TMPDIR` and a runtime folder, all removed on drop.
 pub struct Sandbox {
     root: TempDir,
+    /// What its commands find in place of this machine's kernel.
+    kernel: Mutex<Option<Kernel>>,
 }
 
 impl Default for Sandbox {
@@ -26,11 +31,16 @@ impl Default for Sandbox {
         for folder in ["work", "tmp", "run"] {
             fs::create_dir(root.path().join(folder)).unwrap();
         }
-        Self { root }
+        Self { root, kernel: Kernel::from_environment().into() }
     }
 }
 
 impl Sandbox {
+    /// Puts later commands on `kernel`, or on the real one, whatever [`Kernel::VARIABLE`] says.
+    pub fn imitate(&self, kernel: Option<Kernel>) {
+        *self.kernel.lock().unwrap() = kernel;
+    }
+
     /// The path of `name` in the working folder.
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
         self.root.path().join("work").join(name)
@@ -110,6 +120,13 @@ impl Sandbox {
             // A preamble is then there for the next command, and no process outlives the test.
             .env("OFFCC_BACKGROUND", "off")
             .env("XDG_RUNTIME_DIR", self.root.path().join("run"));
+        // What `strace` traces, offcc cannot trace too.
+        let is_strace = Path::new(command.get_program()).ends_with("strace");
+        if let Some(kernel) = *self.kernel.lock().unwrap()
+            && !is_strace
+        {
+            kernel.impose_on(&mut command);
+        }
         command
     }
 

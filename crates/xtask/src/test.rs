@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use anyhow::Result;
-use offcc_testkit::Tier;
+use offcc_testkit::{Kernel, Tier};
 
 use crate::harness::cores;
 use crate::process::Run;
@@ -17,12 +17,13 @@ pub(crate) fn run(long: bool) -> Result<()> {
         let doc = ["doc", "--workspace", "--no-deps", "--document-private-items"];
         step(cargo().args(doc).env("RUSTDOCFLAGS", "-D warnings"))?;
         test(Tier::Long)?;
+        test_with_ptrace()?;
         dist::check::run("dev")
     } else {
         test(Tier::Quick)?;
         eprintln!(
             "==> The quick tier passed. `cargo xtask test --long` adds the skipped tests, \
-             more seeds, more of Clang 19, rustdoc and install-check"
+             more seeds, more of Clang 19, the cache under ptrace, rustdoc and install-check"
         );
         Ok(())
     }
@@ -55,6 +56,24 @@ fn test(tier: Tier) -> Result<()> {
     // One more than there are cores, because some tests mostly wait.
     nextest.arg("run").arg(format!("--test-threads={}", cores() + 1));
     run(nextest.args(EVERY_TEST).args(tier.pick(None, Some("--run-ignored=all"))))
+}
+
+/// Runs the quick tests that hold the cache to its promise again, on a kernel with no listener.
+fn test_with_ptrace() -> Result<()> {
+    let mut runner = match setup::nextest()? {
+        Some(mut nextest) => {
+            nextest.arg("run");
+            nextest
+        }
+        None => {
+            let mut cargo = cargo();
+            cargo.arg("test");
+            cargo
+        }
+    };
+    runner.args(["--workspace", "--no-fail-fast", "--test=cache", "--test=edits", "--test=nvcc"]);
+    runner.env(Tier::VARIABLE, Tier::Quick.name()).env(Kernel::VARIABLE, Kernel::Linux4_18.name());
+    step(&mut runner)
 }
 
 fn step(cargo: &mut Command) -> Result<()> {

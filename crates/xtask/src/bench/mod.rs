@@ -13,6 +13,7 @@ mod hit_time;
 mod inspect;
 mod machine;
 mod nvcc;
+mod observer;
 mod options;
 mod overhead;
 mod project;
@@ -110,6 +111,12 @@ const BENCHMARKS: &[Benchmark] = &[
         title: "A hit in a small and in a large cache",
         needs: &setup::CUDA,
         run: hit_time::run,
+    },
+    Benchmark {
+        names: &["observer"],
+        title: "The cost of each observer on a miss",
+        needs: &setup::EXAMPLES,
+        run: observer::run,
     },
     Benchmark {
         names: &["remote"],
