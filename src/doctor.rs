@@ -1,5 +1,6 @@
 //! `offcc doctor`: what was found and why, a test build of each language, and how to fix a failure.
 
+mod cache;
 mod cuda;
 mod findings;
 mod hip;
@@ -26,6 +27,7 @@ pub(crate) fn run(args: &[OsString]) -> Result<()> {
     if offcc_cli::is_help(args) {
         return offcc_cli::parse(offcc_cli::commands::doctor(), args, &mut io::stdout()).map(drop);
     }
+    writeln!(io::stdout(), "offcc {}", offcc_cli::VERSION)?;
     match args.split_first() {
         Some((first, flags)) if crate::nvcc::is_nvcc(first) => return check_nvcc(first, flags),
         None if Clang::find().is_err() && crate::nvcc::find("nvcc".as_ref()).is_ok() => {
@@ -42,6 +44,7 @@ pub(crate) fn run(args: &[OsString]) -> Result<()> {
         problems += findings.count(Kind::Problem);
         successes += findings.count(Kind::Ok);
     }
+    problems += check_cache()?;
     if let Some(config) = offcc_remote::RemoteConfig::from_environment()? {
         let mut findings = Findings::default();
         remote::check(&toolchain, config, &mut findings)?;
@@ -57,7 +60,15 @@ fn check_nvcc(name: &OsStr, flags: &[OsString]) -> Result<()> {
     let mut findings = Findings::default();
     nvcc::check(&crate::nvcc::find(name)?, flags, &mut findings)?;
     write!(io::stdout(), "nvcc\n{findings}")?;
-    ensure_no(findings.count(Kind::Problem))
+    ensure_no(findings.count(Kind::Problem) + check_cache()?)
+}
+
+/// Returns the number of problems.
+fn check_cache() -> Result<usize> {
+    let mut findings = Findings::default();
+    cache::check(&mut findings)?;
+    write!(io::stdout(), "Cache\n{findings}")?;
+    Ok(findings.count(Kind::Problem))
 }
 
 fn ensure_no(problems: usize) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use offcc_testkit::Llvm;
+use offcc_testkit::{Kernel, Llvm};
 
 use crate::machine::{Machine, assert_has, assert_lacks};
 
@@ -58,6 +58,7 @@ fn clang_19_with_cuda_13_is_a_problem_and_a_missing_toolkit_is_not() {
 fn it_names_a_mistyped_folder_or_architecture() {
     let args = "doctor clang-19 --cuda-path=cdua --rocm-path=rcom --offload-arch=sm80";
     let report = Machine::new().offcc(args).fails_with("2 problems found").stdout();
+    assert!(report.starts_with(&format!("offcc {}\nClang\n", offcc_cli::VERSION)), "{report}");
     for line in ["no folder cdua (from --cuda-path)", "no folder rcom", "no test uses 'sm80'"] {
         assert_has(&report, line);
     }
@@ -68,4 +69,42 @@ fn it_refuses_what_is_not_clang() {
     let machine = Machine::new();
     machine.offcc("doctor gcc").fails_with("is not Clang");
     machine.offcc("doctor a.cu").fails_with("'a.cu' is neither a compiler nor a flag");
+}
+
+/// Without headers, the test builds of the other sections end at once.
+fn cache_section(machine: &Machine) -> String {
+    let report = machine.offcc("doctor -nostdinc --cuda-path=none --rocm-path=none").stdout();
+    report.split_once("\nCache\n").unwrap_or_else(|| panic!("{report}")).1.into()
+}
+
+#[test]
+fn it_tries_the_cache_and_names_the_observer() {
+    let machine = Machine::new();
+    for (kernel, observer) in [
+        (None, "seccomp's listener"),
+        (Some(Kernel::ListenerTaken), "ptrace, because seccomp's listener is taken"),
+        (Some(Kernel::Linux5_4), "ptrace, because this kernel lacks seccomp's listener"),
+    ] {
+        machine.imitate(kernel);
+        let lines = format!("tools with {observer}\n  ok       stores and replays a result\n");
+        assert_has(&cache_section(&machine), &lines);
+    }
+    machine.assert_no_litter();
+}
+
+#[test]
+fn a_cache_that_cannot_work_is_a_problem_with_a_remedy() {
+    let mut machine = Machine::new();
+    machine.set("OFFCC_CACHE_DIR", "~/a.cu/cache");
+    let section = cache_section(&machine);
+    assert_has(&section, "problem  a test job ran, but its result could not be stored: Not a dir");
+    assert_has(&section, "fix      set OFFCC_CACHE_DIR");
+
+    machine.imitate(Some(Kernel::OldContainerOn4_18));
+    let section = cache_section(&machine);
+    assert_has(&section, "problem  tools cannot be observed: this kernel lacks seccomp's listener");
+    assert_has(
+        &section,
+        "ptrace fails: Operation not permitted (os error 1)\n  fix      allow ptrace",
+    );
 }
