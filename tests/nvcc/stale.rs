@@ -68,6 +68,11 @@ fn a_system_header_whose_real_path_becomes_shorter() {
         symlink(target, project.path("system/far")).unwrap();
         project.check(&line);
     }
+    // One header is entered by two spellings, of which only one has a shorter path.
+    project.write("system/name.h", format!("#ifndef GUARD\n#define GUARD\n{text}#endif\n"));
+    project.write("system/outer.h", "#include \"./name.h\"\n");
+    project.write("b.cu", "#include <outer.h>\n#include <name.h>\n");
+    project.check(&line.replace("a.cu", "b.cu"));
 }
 
 #[test]

@@ -6,6 +6,7 @@
 //! header that has a shorter path. The line markers show all of those.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::ffi::{OsStr, OsString};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -33,8 +34,8 @@ impl Strategy for PreprocessWithGcc {
         command.args(&job.args).arg(FLAG);
         let mut run = cache.observe_with(task, command, &mut |path| forecast.see(path))?;
         match system_headers(job, &run) {
-            Some(headers) if !headers.iter().any(|header| has_shorter_path(header)) => {
-                let links = cache.observe_links(task, headers.iter().map(PathBuf::as_path));
+            Some(headers) if !headers.iter().any(|header| has_shorter_path(header.as_ref())) => {
+                let links = cache.observe_links(task, headers.iter().map(Path::new));
                 run.observations.add(&links);
                 return Ok(Next::Finish(Done { took_shortcut: true, ..run.into() }));
             }
@@ -52,15 +53,18 @@ impl Strategy for PreprocessWithGcc {
 }
 
 /// The files that the preprocessor entered as system headers. `None` if they are not certain.
-fn system_headers(job: &ResolvedJob, run: &Run) -> Option<BTreeSet<PathBuf>> {
+/// They are text, because a `Path` equals one that has a `.` more.
+fn system_headers(job: &ResolvedJob, run: &Run) -> Option<BTreeSet<OsString>> {
     let output = job.outputs.first().filter(|_| run.output.status.success())?;
     let text = fs::read(output).ok()?;
-    let read: HashSet<_> = run.observations.data_files().map(|file| file.path()).collect();
+    let read: HashSet<&OsStr> =
+        run.observations.data_files().map(|file| file.path().as_os_str()).collect();
     let markers = text.find_iter("\n# ").filter_map(|at| text[at + 1..].lines().next());
     let markers = markers.filter_map(LineMarker::parse);
     let entered = markers.filter(|it| it.flags.contains(&b'1') && it.is_system_header());
     // A name with escapes is not among those that were read. A relative one depends on the folder.
-    let known = |path: &Path| (read.contains(path) && path.is_absolute()).then(|| path.into());
+    let known =
+        |path: &Path| (read.contains(path.as_os_str()) && path.is_absolute()).then(|| path.into());
     entered.map(|marker| known(as_path(marker.file))).collect()
 }
 
