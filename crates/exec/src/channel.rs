@@ -16,9 +16,10 @@ use std::os::unix::net::UnixStream;
 /// The worker's messages are one byte each. The runner answers `ACQUIRE` with the same byte.
 const RELEASE: u8 = b'L';
 const RELEASE_FOR_GOOD: u8 = b'D';
-const WRITTEN: u8 = b'W';
 const ACQUIRE: u8 = b'R';
 const REPLY: u8 = b'Y';
+/// A length and a first reply follow this one.
+const WRITTEN: u8 = b'W';
 
 /// The worker's end.
 pub struct WorkerChannel(File);
@@ -78,9 +79,10 @@ impl SlotLease {
     }
 
     /// Says that the job has succeeded and its outputs are whole. It needs no slot any more, and jobs
-    /// that read them may start while it stores its result.
-    pub fn announce_outputs(&mut self) {
-        let _ = self.runner.write_all(&[WRITTEN]);
+    /// that read them may start while it stores its result. `reply` counts if no other follows.
+    pub fn announce_outputs(&mut self, reply: &[u8]) {
+        let length = (reply.len() as u64).to_le_bytes();
+        let _ = self.runner.write_all(&[&[WRITTEN], &length[..], reply].concat());
     }
 
     /// Waits until the job has a slot again.
@@ -108,7 +110,10 @@ pub(crate) enum SlotState {
 pub(crate) struct RunnerChannel {
     worker: Option<File>,
     pub(crate) slot: SlotState,
-    pub(crate) has_written: bool,
+    /// The reply that came with the announcement of the outputs.
+    pub(crate) first_reply: Option<Vec<u8>>,
+    /// A message that has not come whole.
+    unread: Vec<u8>,
     /// What has been read of the reply, once that has begun.
     pub(crate) reply: Option<Vec<u8>>,
 }
@@ -136,7 +141,7 @@ impl RunnerChannel {
     /// Reads what the worker has sent so far, without waiting.
     pub(crate) fn receive(&mut self) {
         let Some(worker) = &mut self.worker else { return };
-        let mut bytes = Vec::new();
+        let mut bytes = mem::take(&mut self.unread);
         let result = worker.read_to_end(&mut bytes);
         if !result.is_err_and(|error| error.kind() == ErrorKind::WouldBlock) {
             self.worker = None;
@@ -148,10 +153,19 @@ impl RunnerChannel {
             match *message {
                 RELEASE => self.slot = SlotState::Released,
                 RELEASE_FOR_GOOD => self.slot = SlotState::Done,
-                WRITTEN if self.slot == SlotState::Held => {
-                    (self.slot, self.has_written) = (SlotState::Done, true);
+                WRITTEN => {
+                    let reply = rest.split_first_chunk().and_then(|(length, after)| {
+                        after.split_at_checked(u64::from_le_bytes(*length) as usize)
+                    });
+                    let Some((reply, after)) = reply else {
+                        self.unread = [&[WRITTEN], rest].concat();
+                        return;
+                    };
+                    (self.first_reply, rest) = (Some(reply.into()), after);
+                    if self.slot == SlotState::Held {
+                        self.slot = SlotState::Done;
+                    }
                 }
-                WRITTEN => self.has_written = true,
                 ACQUIRE => self.slot = SlotState::Requested,
                 _ => self.reply = Some(Vec::new()),
             }

@@ -73,7 +73,13 @@ impl Process {
     /// was killed, and its own output says how.
     pub(crate) fn job_output(&self, job: &Job, own: Output, dispatch: &dyn Dispatch) -> Output {
         let reply = self.channel.reply.as_deref().filter(|_| own.status.success());
-        reply.and_then(|reply| dispatch.finish(job, reply)).unwrap_or(own)
+        let output = reply.and_then(|reply| dispatch.finish(job, reply));
+        output.or_else(|| self.announced_output(job, dispatch)).unwrap_or(own)
+    }
+
+    /// The output of a worker that has only its result left to store.
+    pub(crate) fn announced_output(&self, job: &Job, dispatch: &dyn Dispatch) -> Option<Output> {
+        dispatch.finish(job, self.channel.first_reply.as_deref()?)
     }
 
     /// Grandchildren share the pipes, so those close when the last of them has ended.

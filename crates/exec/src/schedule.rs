@@ -61,6 +61,8 @@ struct Running {
     process: Process,
     started: Instant,
     is_retry: bool,
+    /// It started before its late input was written.
+    is_early: bool,
     must_give_way: bool,
 }
 
@@ -105,7 +107,7 @@ impl<'a> Schedule<'a> {
         let result = self.run_until_error(report);
         self.watch.running(&[]);
         let Err(error) = result else { return Ok(()) };
-        self.wait_for_stored_results();
+        self.finish_announced();
         self.stop();
         while let Some((index, finished)) = self.unreported.pop_first() {
             signals::check()?;
@@ -155,18 +157,6 @@ impl<'a> Schedule<'a> {
             .wait(pipes.chain(self.slots.wakeup_fds()), pause.or(Some(self.next_tick - now)))?)
     }
 
-    /// A job that only has its result to store has succeeded, and its diagnostics must not be lost.
-    fn wait_for_stored_results(&mut self) {
-        while self.running.values().any(|job| job.process.channel.has_written)
-            && signals::check().is_ok()
-        {
-            let pipes = self.running.values().flat_map(|job| job.process.open_pipes());
-            let _ = self.waiter.wait(pipes, Some(TICK));
-            // Only the first error is returned.
-            let _ = self.collect_finished();
-        }
-    }
-
     /// Deals with every job that has exited, and returns the earliest one's error.
     fn collect_finished(&mut self) -> Result<()> {
         let ran_in_parallel = self.running.len() > 1;
@@ -178,7 +168,7 @@ impl<'a> Schedule<'a> {
         }
         let mut first_error = Ok(());
         for (index, output) in exited {
-            let Running { process, started, is_retry, must_give_way } =
+            let Running { process, started, is_retry, must_give_way, .. } =
                 self.running.remove(&index).expect("it ran");
             let job = &self.plan.jobs()[index];
             let output = process.job_output(job, output, self.dispatch);
@@ -190,7 +180,6 @@ impl<'a> Schedule<'a> {
             let others_have_jobs =
                 || self.slots.machine_pool().is_some_and(|pool| pool.held_by_others().jobs > 0);
             if was_killed(output.status)
-                && !process.channel.has_written
                 && (must_give_way || !is_retry && (ran_in_parallel || others_have_jobs()))
             {
                 self.files.reset(job);
@@ -270,6 +259,23 @@ impl<'a> Schedule<'a> {
             succeeded: finished.succeeded && delivery.is_ok(),
         });
         delivery
+    }
+
+    /// A job that was only storing its result has succeeded, and keeps its outputs and diagnostics.
+    /// In a plan that fails in order it comes after the failure, and does not count.
+    fn finish_announced(&mut self) {
+        let is_announced = |job: &Running| job.process.channel.first_reply.is_some();
+        let announced =
+            self.running.iter().filter(|(_, job)| is_announced(job) && !self.plan.fails_in_order);
+        for index in Vec::from_iter(announced.map(|(&index, _)| index)) {
+            let Running { process, started, .. } = self.running.remove(&index).expect("it ran");
+            let output = process.announced_output(&self.plan.jobs()[index], self.dispatch);
+            // The worker must end before its files go, or it would store a result without them.
+            drop(process);
+            // Only the first error is returned.
+            let _ =
+                output.map(|output| self.finish(index, output, started, Some(Usage::default())));
+        }
     }
 
     fn stop(&mut self) {

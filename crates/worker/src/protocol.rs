@@ -6,6 +6,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitStatus, Output};
 
 use borsh::{BorshDeserialize, BorshSerialize};
+use offcc_cache::Cache;
 use offcc_cluster::{Event, RemoteStats};
 
 use crate::ResolvedJob;
@@ -25,9 +26,9 @@ pub struct Request {
 #[derive(BorshSerialize, BorshDeserialize)]
 pub struct Reply {
     /// As `wait` gives it.
-    pub(crate) wait_status: i32,
-    pub(crate) stdout: Vec<u8>,
-    pub(crate) stderr: Vec<u8>,
+    wait_status: i32,
+    stdout: Vec<u8>,
+    stderr: Vec<u8>,
     /// The time that shortcuts and fetched results saved.
     pub saved_ms: u64,
     /// Which shortcuts a compiler pass took, or why it took none.
@@ -51,6 +52,17 @@ pub struct RemoteReport {
 }
 
 impl Reply {
+    pub(crate) fn new(
+        output: Output,
+        cache: &Cache,
+        shortcuts: Option<String>,
+        remote: Option<RemoteReport>,
+    ) -> Self {
+        let Output { status, stdout, stderr } = output;
+        let saved_ms = cache.time_saved().as_millis() as u64;
+        Self { wait_status: status.into_raw(), stdout, stderr, saved_ms, shortcuts, remote }
+    }
+
     /// How the tool ended, and what it printed.
     pub fn into_output(self) -> Output {
         let status = ExitStatus::from_raw(self.wait_status);

@@ -1,7 +1,6 @@
 //! The worker's one request: look in the shared cache, run the strategy, verify, and store.
 
 use std::io;
-use std::os::unix::process::ExitStatusExt;
 use std::process::Output;
 
 use anyhow::{Context as _, Result};
@@ -45,14 +44,7 @@ pub fn serve(
         let stats = cluster.finish(cache, &task.label, task.kind, output.status.success());
         RemoteReport::new(stats, task.kind)
     });
-    Ok(Reply {
-        wait_status: output.status.into_raw(),
-        stdout: output.stdout,
-        stderr: output.stderr,
-        saved_ms: cache.time_saved().as_millis() as u64,
-        shortcuts,
-        remote,
-    })
+    Ok(Reply::new(output, cache, shortcuts, remote))
 }
 
 /// A stored result, and where it came from. The driver has already looked in the local cache,
@@ -81,7 +73,8 @@ fn run_and_store(
     if !done.output.status.success() {
         return Ok(done.output);
     }
-    context.lease.announce_outputs();
+    let reply = Reply::new(done.output.clone(), context.cache, context.shortcuts.clone(), None);
+    context.lease.announce_outputs(&borsh::to_vec(&reply)?);
     let Done { output, mut observations, time, is_portable, .. } = done;
     if let Some(reason) = &job.cache_policy().uncacheable {
         observations.uncacheable = Some(reason.clone());

@@ -36,8 +36,17 @@ struct TrackedJob<'a> {
     resident: u64,
     largest: u64,
     outgrew_estimate: bool,
-    /// Its tool has ended.
-    is_done: bool,
+    phase: Phase,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Phase {
+    /// It waits for another job. So it keeps its memory, but cannot be the one job that always runs.
+    Held,
+    #[default]
+    Running,
+    /// Its process lives on, but its tool has ended.
+    Done,
 }
 
 /// What [`Memory::monitor`] has found.
@@ -70,22 +79,21 @@ impl<'a> Memory<'a> {
     /// The running jobs, and the memory that they had yet to allocate when last measured.
     pub(crate) fn share(&self) -> Share {
         let outstanding = self.active().map(|it| it.expected.saturating_sub(it.resident));
-        let jobs = self.active().count() as u64;
+        let jobs = self.active().filter(|it| it.phase == Phase::Running).count() as u64;
         Share { jobs, bytes: outstanding.fold(0, u64::saturating_add), ..Share::default() }
     }
 
     pub(crate) fn track(&mut self, index: usize, job: &'a Job, pid: Pid, expected: u64) {
         if expected > 0 {
-            let (resident, largest, outgrew_estimate, is_done) = Default::default();
+            let (resident, largest, outgrew_estimate, phase) = Default::default();
             let tracked =
-                TrackedJob { job, pid, expected, resident, largest, outgrew_estimate, is_done };
+                TrackedJob { job, pid, expected, resident, largest, outgrew_estimate, phase };
             self.running.insert(index, tracked);
         }
     }
 
-    /// The job's process lives on, but allocates no more.
-    pub(crate) fn mark_done(&mut self, index: usize) {
-        self.running.entry(index).and_modify(|tracked| tracked.is_done = true);
+    pub(crate) fn set_phase(&mut self, index: usize, phase: Phase) {
+        self.running.entry(index).and_modify(|tracked| tracked.phase = phase);
     }
 
     /// Returns the job's peak, which is at least what the kernel has `reported`.
@@ -103,17 +111,22 @@ impl<'a> Memory<'a> {
     pub(crate) fn monitor(&mut self, pool: Option<&Pool>) -> Pressure {
         self.measure();
         let Some((&index, smallest)) =
-            (self.running.iter().filter(|(_, it)| !it.is_done)).min_by_key(|(_, it)| it.resident)
+            (self.running.iter().filter(|(_, it)| it.phase != Phase::Done))
+                .min_by_key(|(_, it)| (it.phase, it.resident))
         else {
             return Pressure::Low;
         };
-        let all = self.share().plus(pool.map(Pool::held_by_others).unwrap_or_default());
+        let own = Share { jobs: self.active().count() as u64, ..self.share() };
+        let all = own.plus(pool.map(Pool::held_by_others).unwrap_or_default());
         let (available, low) = (MACHINE.memory.available(), LOW_MEMORY.max(all.jobs * 64 * MIB));
         if all.jobs < 2 || available >= 2 * low {
             return Pressure::Low;
         }
         // A quarter of the jobs go at once, since many grow faster than one frees memory.
-        let is_chosen = || pool.map_or(0, Pool::younger_jobs) < (all.jobs / 4).max(1);
+        let is_chosen = || {
+            smallest.phase == Phase::Held
+                || pool.map_or(0, Pool::younger_jobs) < (all.jobs / 4).max(1)
+        };
         if available >= low.min(all.bytes / 2) || !is_chosen() {
             return Pressure::High;
         }
@@ -122,7 +135,7 @@ impl<'a> Memory<'a> {
     }
 
     pub(crate) fn measure(&mut self) {
-        for tracked in self.running.values_mut().filter(|it| !it.is_done) {
+        for tracked in self.running.values_mut().filter(|it| it.phase != Phase::Done) {
             tracked.resident = tree::resident_bytes(tracked.pid);
             let has_grown = tracked.resident > tracked.largest;
             tracked.largest = tracked.largest.max(tracked.resident);
@@ -136,6 +149,6 @@ impl<'a> Memory<'a> {
     }
 
     fn active(&self) -> impl Iterator<Item = &TrackedJob<'a>> {
-        self.running.values().filter(|it| !it.is_done)
+        self.running.values().filter(|it| it.phase != Phase::Done)
     }
 }

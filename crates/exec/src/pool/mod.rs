@@ -23,7 +23,7 @@ pub(crate) use table::{Share, now};
 /// A killed run wakes nobody, so waiting runs also look by themselves: the first in the queue this
 /// often, and the others less often with each place.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
-const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// How late a run may be in renewing its record.
 const GRACE: Duration = Duration::from_secs(5);
 

@@ -5,6 +5,7 @@ use offcc_job::Artifact;
 
 use super::Schedule;
 use crate::channel::SlotState;
+use crate::memory::Phase;
 use crate::pool::Share;
 
 impl Schedule<'_> {
@@ -34,7 +35,8 @@ impl Schedule<'_> {
         for (&index, running) in &self.running {
             match running.process.channel.slot {
                 SlotState::Held => {}
-                SlotState::Done => self.memory.mark_done(index),
+                SlotState::Done => self.memory.set_phase(index, Phase::Done),
+                _ if running.is_early => self.memory.set_phase(index, Phase::Held),
                 SlotState::Released | SlotState::Requested => {
                     self.memory.release(index, 0, false);
                 }
@@ -42,19 +44,26 @@ impl Schedule<'_> {
             // Its temporaries stay until it has stored them. Other outputs are published only then.
             let job = &self.plan.jobs()[index];
             let is_temporary = |id| matches!(self.plan.artifact(id), Artifact::Temporary { .. });
-            if running.process.channel.has_written && job.outputs().into_iter().all(is_temporary) {
+            if running.process.channel.first_reply.is_some()
+                && job.outputs().into_iter().all(is_temporary)
+            {
                 self.queue.mark_done(index);
             }
         }
         loop {
             let Some(index) = self.slot_requests().next() else { return true };
             let job = &self.plan.jobs()[index];
-            let bytes = self.memory.estimate(job);
+            // A job that was held has kept its reservation, and asks only whether that still fits.
+            let is_early = self.running[&index].is_early;
+            let bytes = if is_early { 1 } else { self.memory.estimate(job) };
             if !self.admit(bytes) {
                 return false;
             }
             let process = &mut self.running.get_mut(&index).expect("it runs").process;
-            self.memory.track(index, job, process.id(), bytes);
+            match is_early {
+                true => self.memory.set_phase(index, Phase::Running),
+                false => self.memory.track(index, job, process.id(), bytes),
+            }
             process.channel.grant_slot();
         }
     }

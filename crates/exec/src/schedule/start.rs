@@ -16,6 +16,7 @@ pub(super) struct Prepared {
     command: Command,
     /// `None` unless the command is a worker.
     request: Option<Vec<u8>>,
+    is_early: bool,
 }
 
 impl Schedule<'_> {
@@ -51,7 +52,8 @@ impl Schedule<'_> {
         }
         let index =
             self.retries.pop_front().or_else(|| self.queue.take_ready()).expect("one is ready");
-        if is_retry && self.queue.lacks_late_input(index) {
+        let was_killed = is_retry || self.gave_way.contains_key(&index);
+        if was_killed && self.queue.lacks_late_input(index) {
             self.queue.wait_for_late_input(index);
             return Ok(true);
         }
@@ -106,7 +108,8 @@ impl Schedule<'_> {
         }
         self.files.prepare(job)?;
         let call = self.files.call(job);
-        let start = match self.queue.lacks_late_input(index) {
+        let is_early = self.queue.lacks_late_input(index);
+        let start = match is_early {
             true => self.dispatch.start_early(call),
             false => Some(self.dispatch.start(call)),
         };
@@ -115,9 +118,9 @@ impl Schedule<'_> {
             return Ok(None);
         };
         match start {
-            Start::Run(command) => Ok(Some(Prepared { command, request: None })),
+            Start::Run(command) => Ok(Some(Prepared { command, request: None, is_early })),
             Start::Worker { command, request } => {
-                Ok(Some(Prepared { command, request: Some(request) }))
+                Ok(Some(Prepared { command, request: Some(request), is_early }))
             }
             Start::Done(output) => self.finish(index, output, started, None).map(|()| None),
         }
@@ -130,15 +133,17 @@ impl Schedule<'_> {
         bytes: u64,
         is_retry: bool,
     ) -> Result<()> {
-        let Prepared { command, request } = prepared;
+        let Prepared { command, request, is_early } = prepared;
         let (job, started) = (&self.plan.jobs()[index], Instant::now());
         let file = job.command.stdin.map(|id| self.files.path(id, Access::Read));
         let stdin = file.as_deref().map(Stdin::File).or(request.as_deref().map(Stdin::Request));
         match self.launcher.spawn(command, stdin.unwrap_or(Stdin::Nothing), self.folder) {
             Ok(process) => {
                 self.memory.track(index, job, process.id(), bytes);
-                self.running
-                    .insert(index, Running { process, started, is_retry, must_give_way: false });
+                self.running.insert(
+                    index,
+                    Running { process, started, is_retry, is_early, must_give_way: false },
+                );
                 Ok(())
             }
             Err(cause) => {

@@ -17,7 +17,7 @@ use std::collections::HashMap;
 use std::env;
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::process::{self, Command};
+use std::process::{self, Command, Output};
 
 use anyhow::Result;
 use offcc_exec::{Call, Dispatch, Interrupted, JobFailed, Report, Runner, Start};
@@ -76,12 +76,16 @@ fn drive(text: &str) -> Result<()> {
     Ok(())
 }
 
-/// Gives each script a worker's socket as its standard input.
+/// Gives each script a worker's socket as its standard input. A reply is standard error.
 struct Workers;
 
 impl Dispatch for Workers {
     fn start(&self, call: Call<'_>) -> Start {
         Start::Worker { command: call.command(), request: Vec::new() }
+    }
+
+    fn finish(&self, _: &Job, reply: &[u8]) -> Option<Output> {
+        Some(Output { status: Default::default(), stdout: Vec::new(), stderr: reply.into() })
     }
 }
 

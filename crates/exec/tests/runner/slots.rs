@@ -165,12 +165,19 @@ fn cargos_jobserver_comes_before_that_of_make() {
 }
 
 #[test]
-fn a_reader_starts_while_the_worker_stores_its_result_and_may_fail_meanwhile() {
-    let bench = Bench::new();
-    let plan = "a >tmp=t : echo kept > $1; printf W >&0; meet b; sleep 0.1; cat $1 >&2
-        b <t : meet a; exit 1";
-    let finished = bench.finish(bench.driver(plan).env("WORKERS", "1").env("OFFCC_JOBS", "1"));
-    assert_eq!(finished.stderr(), "kept\njob 1: b failed with exit code 1\n");
+fn a_worker_that_has_announced_its_outputs_frees_its_readers_and_has_succeeded() {
+    let announce = r"printf 'W\005\0\0\0\0\0\0\0ke' >&0; sleep 0.02; echo pt >&0";
+    for (reader, said) in [
+        ("exit 1", "kept\njob 1: b failed with exit code 1\n"),
+        ("kill -KILL $(cat a.pid); sleep 0.05; cat $1 >&2", "kept\ntext\n"),
+    ] {
+        let bench = Bench::new();
+        let plan = format!(
+            "a >tmp=t : echo text > $1; {announce}; hang\nb <t : await '[ -e a.pid ]'; {reader}"
+        );
+        let finished = bench.finish(bench.driver(&plan).env("WORKERS", "1").env("OFFCC_JOBS", "1"));
+        assert_eq!(finished.stderr(), said);
+    }
 }
 
 #[test]
