@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use offcc_testkit::{Kernel, Llvm};
+use offcc_testkit::{Kernel, Llvm, program};
 
-use crate::machine::{Machine, assert_has, assert_lacks};
+use crate::machine::{Machine, OFFCC, assert_has, assert_lacks};
 
 #[test]
 #[ignore = "long tier"]
@@ -72,8 +72,10 @@ fn it_refuses_what_is_not_clang() {
 }
 
 /// Without headers, the test builds of the other sections end at once.
+const QUICK_DOCTOR: &str = "doctor -nostdinc --cuda-path=none --rocm-path=none";
+
 fn cache_section(machine: &Machine) -> String {
-    let report = machine.offcc("doctor -nostdinc --cuda-path=none --rocm-path=none").stdout();
+    let report = machine.offcc(QUICK_DOCTOR).stdout();
     report.split_once("\nCache\n").unwrap_or_else(|| panic!("{report}")).1.into()
 }
 
@@ -107,4 +109,12 @@ fn a_cache_that_cannot_work_is_a_problem_with_a_remedy() {
         &section,
         "ptrace fails: Operation not permitted (os error 1)\n  fix      allow ptrace",
     );
+}
+
+#[test]
+fn the_proc_folder_of_another_namespace_is_not_read() {
+    let machine = Machine::new();
+    machine.imitate(Some(Kernel::OldContainer));
+    let report = machine.call(program("unshare"), &format!("--pid --fork {OFFCC} {QUICK_DOCTOR}"));
+    assert_has(&report.stdout(), "a tool's memory cannot be read: /proc is missing or another PID");
 }

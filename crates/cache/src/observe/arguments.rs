@@ -63,7 +63,10 @@ fn proc_folder(thread: pid_t) -> io::Result<PathBuf> {
         fs::read_link("/proc/self").is_ok_and(|it| *it.as_os_str() == *process::id().to_string())
     });
     if !*IS_OURS {
-        return Err(io::Error::new(ErrorKind::PermissionDenied, "/proc is not mounted here"));
+        return Err(io::Error::new(
+            ErrorKind::PermissionDenied,
+            "/proc is missing or another PID namespace's",
+        ));
     }
     Ok(format!("/proc/{thread}").into())
 }
