@@ -50,6 +50,7 @@ fn traced_runner(max_jobs: Option<NonZeroUsize>, trace: Option<Trace>) -> Result
             background: background()?,
             has_server,
             has_warned_of_server: AtomicBool::new(false),
+            has_met_unobserved: AtomicBool::new(false),
             trace,
         }));
     }
@@ -129,6 +130,7 @@ struct Cached {
     background: Option<Background>,
     has_server: bool,
     has_warned_of_server: AtomicBool,
+    has_met_unobserved: AtomicBool,
     trace: Option<Trace>,
 }
 
@@ -142,6 +144,18 @@ impl Cached {
         let (verifies, background) = (self.verifies, self.background.clone());
         let request = borsh::to_vec(&Request { job, late_input, verifies, background });
         Start::Worker { command, request: request.expect("writing to memory succeeds") }
+    }
+
+    /// Once a day, and in each command with `-v`.
+    fn warn_of_unobserved(&self, cause: &str) {
+        let is_verbose = || env::args_os().any(|arg| arg == "-v" || arg == "--verbose");
+        if !self.has_met_unobserved.swap(true, Ordering::Relaxed)
+            && (self.cache().claim_daily_warning() || is_verbose())
+        {
+            let warning = format!("nothing is cached, because tools cannot be observed: {cause}");
+            console::say("warning", warning);
+            console::say("note", Cache::OBSERVER_REMEDY);
+        }
     }
 
     fn cache(&self) -> MutexGuard<'_, Cache> {
@@ -187,6 +201,9 @@ impl Dispatch for Cached {
             && !self.has_warned_of_server.swap(true, Ordering::Relaxed)
         {
             console::say("warning", warning);
+        }
+        if let Some(cause) = &reply.unobserved {
+            self.warn_of_unobserved(cause);
         }
         if let Some(trace) = &self.trace {
             trace.note_reply(job, &reply);

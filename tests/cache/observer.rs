@@ -1,9 +1,12 @@
 //! Tools are observed on kernels that offer less. A job that cannot be watched runs all the same,
 //! and is not stored.
 
+use std::fs::{self, File};
 use std::process::Command;
+use std::thread;
+use std::time::{Duration, SystemTime};
 
-use offcc_testkit::{Kernel, program};
+use offcc_testkit::{Finished, Kernel, program};
 
 use crate::project::{HOST, OFFCC, PTX, Project};
 
@@ -78,6 +81,36 @@ fn on_linux_4_18() {
 #[test]
 fn on_linux_5_4() {
     caches_and_sees_a_new_header(Kernel::Linux5_4);
+}
+
+#[test]
+fn where_nothing_can_observe_the_build_says_so_once_a_day_and_with_v() {
+    let project = on(Kernel::OldContainerOn4_18);
+    project.source("a.cu", "__global__ void k() {}");
+    let line = format!("{HOST} {}", project.path("a.cu").display());
+    let warnings = |built: Finished| {
+        let stderr = built.ok().stderr();
+        let count = stderr.matches("warning: nothing is cached, because tools cannot be").count();
+        assert_eq!(stderr.matches("note: allow ptrace").count(), count, "{stderr}");
+        count
+    };
+    // CMake would hide the day's warning.
+    let trial = project.path("CMakeFiles");
+    fs::create_dir(&trial).unwrap();
+    let mut offcc = project.start(OFFCC);
+    assert_eq!(warnings(Finished::of(offcc.current_dir(trial).args(project.words(&line)))), 0);
+
+    let together: usize = thread::scope(|scope| {
+        let builds = [(); 3].map(|()| scope.spawn(|| warnings(project.offcc(&line))));
+        builds.into_iter().map(|build| build.join().unwrap()).sum()
+    });
+    assert_eq!(together, 1);
+    assert_eq!(warnings(project.offcc(&format!("{line} -v"))), 1);
+    assert!(project.check(&line).reasons().contains("its calls cannot be watched"));
+
+    let yesterday = SystemTime::now() - Duration::from_secs(25 * 60 * 60);
+    File::open(project.path("../run/offcc/unobserved")).unwrap().set_modified(yesterday).unwrap();
+    assert_eq!(warnings(project.offcc(&line)), 1);
 }
 
 /// The outer offcc's listener gets the inner tool's calls, which ptrace would then never see.

@@ -35,6 +35,8 @@ pub struct Reply {
     pub shortcuts: Option<String>,
     /// `None` if the job had no server.
     pub remote: Option<RemoteReport>,
+    /// Why the machine let no tool be observed, if it did not.
+    pub unobserved: Option<String>,
 }
 
 /// What a server did for the job. `docs/tracing.md` explains the fields.
@@ -60,7 +62,8 @@ impl Reply {
     ) -> Self {
         let Output { status, stdout, stderr } = output;
         let saved_ms = cache.time_saved().as_millis() as u64;
-        Self { wait_status: status.into_raw(), stdout, stderr, saved_ms, shortcuts, remote }
+        let (wait_status, unobserved) = (status.into_raw(), cache.why_unobserved().map(Into::into));
+        Self { wait_status, stdout, stderr, saved_ms, shortcuts, remote, unobserved }
     }
 
     /// How the tool ended, and what it printed.
