@@ -161,6 +161,12 @@ package:
 plain.o: no GPU code
 ";
     assert_eq!(bench.offcc("inspect package plain.o").ok().stdout(), expected);
+    let totals = &expected[expected.find("  ARCH    IMAGES").unwrap()..];
+    let summary = bench.offcc("inspect --summary package plain.o").ok().stdout();
+    assert_eq!(summary, format!("package:\n{totals}"));
+    let summary = bench.report("--summary package");
+    assert!(summary["images"].is_null() && summary["totals"] == bench.report("package")["totals"]);
+    bench.offcc("inspect --summary --kernels package").fails_with("cannot take --kernels");
     assert!(bench.offcc("inspect --kernels sm_80").ok().stdout().contains("none\n      k(int)\n"));
     let total = serde_json::json!({"arch": "sm_90", "images": 2, "stored_size": 500, "size": 500});
     assert_eq!(bench.report("package")["totals"][1], total);

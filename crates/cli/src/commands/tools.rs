@@ -8,6 +8,7 @@ pub fn inspect() -> Command {
     command("inspect", "List the GPU code in objects, libraries and programs").args([
         operand("FILE", "A file to read, or - for standard input").required(true).num_args(1..),
         switch("kernels", "List each image's kernels, demangled"),
+        switch("summary", "Print only the images and sizes of each architecture"),
         switch("json", "Print JSON"),
         list("require", "GPU,...", "Fail unless each file runs on each GPU, such as sm_90"),
     ])

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{Report, Row, demangled};
 
-pub(super) fn print(reports: &[Report], out: &mut dyn Write) -> io::Result<()> {
+pub(super) fn print(reports: &[Report], lists_images: bool, out: &mut dyn Write) -> io::Result<()> {
     write!(out, "{{\"files\":[")?;
     for (index, report) in reports.iter().enumerate() {
         let path = json!(report.path.to_string_lossy());
@@ -27,7 +27,9 @@ pub(super) fn print(reports: &[Report], out: &mut dyn Write) -> io::Result<()> {
                 "unlinked_kernels": requirement.unlinked(),
             })
         });
-        print_array("images", report.rows.iter().zip(1..).map(image), out)?;
+        if lists_images {
+            print_array("images", report.rows.iter().zip(1..).map(image), out)?;
+        }
         print_array("totals", totals, out)?;
         print_array("requirements", requirements, out)?;
         write!(out, "}}")?;

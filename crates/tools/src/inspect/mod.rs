@@ -26,15 +26,20 @@ pub fn inspect(args: &[OsString], out: &mut dyn Write) -> Result<()> {
     let gpus = flags.all("require").map(|text| text.to_string_lossy().parse());
     let gpus = gpus.collect::<Result<Vec<Gpu>, _>>()?;
     let (with_kernels, as_json) = (flags.switch("kernels")?, flags.switch("json")?);
+    let lists_images = !flags.switch("summary")?;
+    ensure!(
+        lists_images || !with_kernels,
+        "--summary lists no images, so it cannot take --kernels"
+    );
     let reports =
         flags.all("FILE").map(|path| Report::of(&Input::open(path)?, with_kernels, &gpus));
     let reports = reports.collect::<Result<Vec<_>>>()?;
 
     let mut out = BufWriter::new(out);
     if as_json {
-        json::print(&reports, &mut out)?;
+        json::print(&reports, lists_images, &mut out)?;
     } else {
-        table::print(&reports, &mut out)?;
+        table::print(&reports, lists_images, &mut out)?;
     }
     out.flush()?;
     let failures: Vec<_> = reports.iter().flat_map(Report::failures).collect();

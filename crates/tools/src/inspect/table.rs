@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use super::{Report, Row, Total, demangled, printable};
 
-pub(super) fn print(reports: &[Report], out: &mut dyn Write) -> io::Result<()> {
+pub(super) fn print(reports: &[Report], lists_images: bool, out: &mut dyn Write) -> io::Result<()> {
     for (index, report) in reports.iter().enumerate() {
         let gap = if index == 0 { "" } else { "\n" };
         let path = printable(&report.path.to_string_lossy());
@@ -13,8 +13,10 @@ pub(super) fn print(reports: &[Report], out: &mut dyn Write) -> io::Result<()> {
             continue;
         }
         writeln!(out, "{gap}{path}:")?;
-        print_images(report, out)?;
-        writeln!(out)?;
+        if lists_images {
+            print_images(report, out)?;
+            writeln!(out)?;
+        }
         print_totals(report, out)?;
         for requirement in &report.requirements {
             let answer = if requirement.is_met() { "yes" } else { "no" };
