@@ -177,3 +177,21 @@ fn a_pass_from_a_preamble_lists_clangs_files_however_they_are_spelled() {
         );
     }
 }
+
+#[test]
+fn device_libraries_that_flags_name_are_listed() {
+    let project = Project::new(Llvm::V22);
+    project.write("library.c", "int helper(int x) { return x; }\n");
+    project.clang("-target amdgcn-amd-amdhsa -c -emit-llvm library.c -o my#lib.bc").ok();
+    let depfile = |flags: &str| {
+        let mut command = project.command(OFFCC);
+        command.args(["-nogpuinc", "--offload-arch=gfx90a", "-c", "a.hip", "-MMD"]);
+        project.traced(command.args(flags.split(' '))).0.ok();
+        project.read_text("a.d")
+    };
+    let by_name = "--hip-device-lib-path=. --hip-device-lib=my#lib.bc";
+    assert_eq!(depfile(&format!("{by_name} -MP")), "a.o: a.hip my\\#lib.bc\nmy\\#lib.bc:\n");
+    assert_eq!(depfile(&format!("{by_name} -MV")), "a.o: a.hip \"my#lib.bc\"\n");
+    let by_folder = depfile(&project.llvm.hip_flags().join(" "));
+    assert!(by_folder.contains("/amdgcn/bitcode/ocml.bc"), "{by_folder}");
+}

@@ -75,6 +75,44 @@ pub fn extend(
     text
 }
 
+/// How Clang was told to write a depfile.
+#[derive(Clone, Copy, Default)]
+pub struct Style {
+    /// `-MP`.
+    pub has_phony_rules: bool,
+    /// `-MV`.
+    pub quotes_names: bool,
+}
+
+/// `depfile` with the files at `paths` too.
+pub fn add_files(depfile: &[u8], paths: &[&[u8]], style: Style) -> Vec<u8> {
+    if depfile.is_empty() || paths.is_empty() {
+        return depfile.into();
+    }
+    let (targets, own, rest) = split_rule(depfile);
+    let added = Vec::from_iter(paths.iter().map(|path| escape(&listed_name(path), style)));
+    let mut text = Vec::new();
+    write_rule(&mut text, targets, &Vec::from_iter(words(own).chain(added.iter().map(|it| &**it))));
+    text.extend(rest);
+    for word in added.iter().filter(|_| style.has_phony_rules) {
+        text.extend([word, &b":\n"[..]].concat());
+    }
+    text
+}
+
+fn escape(name: &[u8], style: Style) -> Vec<u8> {
+    if style.quotes_names {
+        let quoted = [b"\"", name, b"\""].concat();
+        return if in_quotes(&quoted).is_some() { quoted } else { name.into() };
+    }
+    let escaped = |&byte: &u8| match byte {
+        b' ' | b'#' => vec![b'\\', byte],
+        b'$' => vec![byte, byte],
+        _ => vec![byte],
+    };
+    name.iter().flat_map(escaped).collect()
+}
+
 /// What Clang lists for a file that it has read, before escaping. Even on Linux it turns
 /// backslashes into slashes, so any in a depfile are escapes.
 fn listed_name(path: &[u8]) -> Vec<u8> {

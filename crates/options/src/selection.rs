@@ -13,6 +13,11 @@ impl Invocation {
         has_count.then(|| self.select(|_, meaning| meaning != Meaning::Jobs))
     }
 
+    /// Every word of the command line.
+    pub fn words(&self) -> impl Iterator<Item = &OsStr> {
+        self.arguments.iter().flat_map(|argument| &argument.words).map(OsString::as_os_str)
+    }
+
     /// The command line with `flags` added after the user's own.
     pub fn with_flags(&self, flags: &[OsString]) -> Vec<OsString> {
         let is_flag = |argument: &Argument| argument.meaning != Meaning::RestAreFiles;

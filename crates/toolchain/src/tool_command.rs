@@ -91,6 +91,20 @@ pub struct ToolCommand {
     pub pass: Pass,
 }
 
+impl ToolCommand {
+    /// The word after each `flag`, with its position.
+    pub fn values_of(&self, flag: &str) -> impl Iterator<Item = (usize, &OsStr)> {
+        self.words.windows(2).zip(1..).filter_map(move |(pair, position)| match pair {
+            [Word::Text(name), Word::Text(value)] if name == flag => Some((position, &**value)),
+            _ => None,
+        })
+    }
+
+    pub fn has_flag(&self, flag: &str) -> bool {
+        self.words.iter().any(|word| matches!(word, Word::Text(text) if text == flag))
+    }
+}
+
 /// Remembers the files that earlier commands wrote, to tell them from the user's.
 #[derive(Default)]
 pub(crate) struct Extractor {

@@ -95,7 +95,7 @@ impl Planner<'_> {
     /// What a message calls a file that a pass writes.
     fn name_of(&self, id: ArtifactId) -> OsString {
         let mut depfiles = self.depfiles.iter();
-        let depfile = depfiles.find(|(_, parts)| parts.iter().any(|&(_, part)| part == id));
+        let depfile = depfiles.find(|(_, parts)| parts.iter().any(|part| part.file == id));
         match (depfile, self.plan.artifact(id)) {
             (Some((path, _)), _) | (None, Artifact::Output(path)) => path.into(),
             (None, Artifact::Temporary { name }) => name.clone(),
