@@ -5,6 +5,7 @@ mod concurrency;
 mod depfiles;
 mod diagnostics;
 mod failures;
+mod host_pch;
 mod memory;
 mod print_modes;
 mod project;

@@ -5,6 +5,7 @@ mod cuid;
 mod depfiles;
 mod embed;
 mod files;
+mod host_pch;
 mod link;
 mod matcher;
 mod tools;
@@ -74,6 +75,8 @@ pub fn plan_jobs(
     context: &PlanningContext,
     order: HostOrder,
 ) -> Result<Plan, Unplanned> {
+    let rewritten = host_pch::include_as_text(steps.actions.offloading.invocation, commands);
+    let commands = rewritten.as_deref().unwrap_or(commands);
     let mut matcher = CommandMatcher::new(commands);
     let mut host_matcher = host_commands.map(CommandMatcher::new);
     let mut planner = Planner::new(steps, context, order);

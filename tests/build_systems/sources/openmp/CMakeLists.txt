@@ -7,5 +7,6 @@ add_compile_options(-fopenmp-targets=x86_64-pc-linux-gnu "SHELL:-Xarch_device -D
 add_link_options(-fopenmp -fopenmp-targets=x86_64-pc-linux-gnu)
 
 add_library(region STATIC region.cpp)
+target_precompile_headers(region PRIVATE <cstddef>)
 add_executable(app main.cpp)
 target_link_libraries(app PRIVATE region)
