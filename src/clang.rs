@@ -70,6 +70,18 @@ impl ClangDriver {
         goal.hand_over(clang.path(), &invocation.without_job_counts().unwrap_or(args))
     }
 
+    /// Clang's arguments, if the command neither offloads nor links.
+    pub(crate) fn plain_compile(&self, args: &[OsString]) -> Option<Vec<OsString>> {
+        if args.iter().any(names_a_pipe) {
+            return None;
+        }
+        let args = [&self.mode, args].concat();
+        let expanded = expand_response_files(&args).ok()?;
+        let invocation = Invocation::parse(&expanded, self.clang.is_cxx()).ok()?;
+        let is_plain = !invocation.may_offload() && invocation.last_phase() != Phase::Link;
+        is_plain.then(|| invocation.without_job_counts().unwrap_or(args))
+    }
+
     /// Returns whether the command has device code to compile or link, and so has been run.
     fn run_if_it_offloads(&self, goal: Goal, invocation: &Invocation) -> Result<bool> {
         if invocation.is_info_request {
@@ -108,7 +120,8 @@ fn plan_and_run(goal: Goal, invocation: &Invocation, clang: &Clang) -> Result<()
     let runner = if builds { dispatch::runner } else { Runner::new }(invocation.max_jobs)?;
     let is_cached = builds && dispatch::is_enabled()?;
     let shared = if is_cached { ask_for_any_source(&runner, clang, invocation)? } else { None };
-    let answer = shared.map_or_else(|| ask(&runner, clang, invocation.command_query()), Ok)?;
+    let answer =
+        shared.map_or_else(|| ask(&runner, clang, invocation, invocation.command_query()), Ok)?;
     let offloading = Offloading::resolve(invocation, &answer)?;
     let actions = Actions::build(&offloading);
     let steps = Steps::bind(&actions);
@@ -120,7 +133,7 @@ fn plan_and_run(goal: Goal, invocation: &Invocation, clang: &Clang) -> Result<()
     let steps = steps?;
 
     let host_answer = offcc_plan::needs_host_commands(&offloading)
-        .then(|| ask(&runner, clang, invocation.host_command_query()))
+        .then(|| ask(&runner, clang, invocation, invocation.host_command_query()))
         .transpose()?;
     let host_commands = host_answer.as_ref().map(|answer| &answer.commands[..]);
     let uses_keys = is_cached || goal == Goal::Explain;

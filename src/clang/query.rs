@@ -15,7 +15,12 @@ use offcc_toolchain::{Clang, QueryOutput, jobs};
 use crate::console::{self, Reported};
 
 /// Clang also judges the flags here, so its errors about them reach the user once.
-pub(super) fn ask(runner: &Runner, clang: &Clang, args: Vec<OsString>) -> Result<QueryOutput> {
+pub(super) fn ask(
+    runner: &Runner,
+    clang: &Clang,
+    invocation: &Invocation,
+    args: Vec<OsString>,
+) -> Result<QueryOutput> {
     let (status, answer) = run_query(runner, clang, args)?;
     if status.success() {
         return Ok(answer);
@@ -25,6 +30,7 @@ pub(super) fn ask(runner: &Runner, clang: &Clang, args: Vec<OsString>) -> Result
         bail!("'{} -###' failed with {status}", clang.path().display());
     }
     super::suggest::architectures(runner, clang, &answer.diagnostics);
+    super::suggest::one_output(invocation, &answer.diagnostics);
     Err(Reported::FAILURE.into())
 }
 

@@ -1,8 +1,10 @@
-//! Suggests the nearest architecture for one that Clang refused.
+//! Suggests a way out of a command that Clang refused.
 
 use std::process::Command;
 
+use bstr::ByteSlice;
 use offcc_exec::Runner;
+use offcc_options::{ArchChange, Invocation, Sides};
 use offcc_toolchain::Clang;
 
 use crate::console;
@@ -16,6 +18,34 @@ const REFUSALS: [(&str, &str); 4] = [
 ];
 const FEATURES: [&str; 2] = ["xnack", "sramecc"];
 const MOST_EDITS: usize = 2;
+
+/// Prints a note if Clang's `diagnostics` refuse `-o` because each architecture has its own output.
+pub(super) fn one_output(invocation: &Invocation, diagnostics: &[u8]) {
+    let is_refused = diagnostics.contains_str("cannot specify -o when generating multiple output");
+    let sources = invocation.inputs.iter().filter(|input| input.is_file).count();
+    let mut archs = Vec::new();
+    for (_, change) in &invocation.arch_changes {
+        match change {
+            ArchChange::Add(arch) if !archs.contains(&&**arch) => archs.push(&**arch),
+            ArchChange::Remove(arch) => archs.retain(|it| it != arch && arch != "all"),
+            _ => {}
+        }
+    }
+    let Some((last, others @ [_, ..])) = archs.split_last() else { return };
+    if !is_refused || sources != 1 {
+        return;
+    }
+    let others = others.join(", ");
+    let way_out = match invocation.sides {
+        Sides::DeviceOnly if invocation.offloads_hip() => {
+            "name one architecture, or add --gpu-bundle-output"
+        }
+        Sides::DeviceOnly => "or name one architecture",
+        _ => "or add --offload-host-only",
+    };
+    let note = format!("{others} and {last} each get a file; leave out -o, {way_out}");
+    console::say("note", note);
+}
 
 /// Prints a note for each architecture that Clang's `diagnostics` refuse.
 pub(super) fn architectures(runner: &Runner, clang: &Clang, diagnostics: &[u8]) {

@@ -158,3 +158,19 @@ fn a_warning_about_a_flag_appears_once() {
         assert_eq!(counts, [1, 1], "{said}");
     }
 }
+
+#[test]
+fn one_output_for_several_architectures_names_them_and_the_way_out() {
+    let project = Project::new(Llvm::V22);
+    let cuda = "-S --offload-device-only --offload-arch=sm_75,sm_80,sm_90 a.cu";
+    let note = "sm_75, sm_80 and sm_90 each get a file; leave out -o, or name one architecture\n";
+    project.offcc(&format!("{cuda} -o a.s")).fails_with(note);
+    let hip = "-S --offload-device-only --offload-arch=gfx908,gfx90a a.hip -o a.s";
+    project.offcc(hip).fails_with(
+        "gfx908 and gfx90a each get a file; leave out -o, name one \
+                                   architecture, or add --gpu-bundle-output\n",
+    );
+    project.planned(&format!("{hip} --gpu-bundle-output")).ok();
+    let two_sources = project.offcc(&format!("{cuda} a.cu -o a.s")).fails_with("cannot specify -o");
+    assert!(!two_sources.stderr().contains("note"));
+}
