@@ -3,6 +3,8 @@
 //! A front end turns its compiler's command line into a plan of jobs. All that follows, from the
 //! scheduler to the cache and the worker, is the same for every compiler.
 
+mod driver;
+
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
@@ -14,49 +16,82 @@ use offcc_worker::{Context, Strategy};
 
 use crate::clang::ClangDriver;
 use crate::execute::Goal;
+use crate::launcher::Launcher;
 use crate::nvcc::{self, NvccDriver};
+use crate::outer_cache;
+use driver::Driver;
 
-pub(crate) enum FrontEnd {
-    Clang(ClangDriver),
-    Nvcc(NvccDriver),
-    /// A compiler whose command line offcc does not know, such as GCC. It runs unchanged.
-    Unknown(PathBuf),
+pub(crate) struct FrontEnd {
+    driver: Driver,
+    /// It gets the compiles that do not offload.
+    launcher: Option<Launcher>,
+    /// Whether the command line starts with the compiler's absolute path.
+    names_compiler: bool,
 }
 
 impl FrontEnd {
-    /// For the compiler that the first argument names, else the default one; and its arguments.
+    /// For the compiler that the first arguments name, else the default one; and its arguments.
     pub(crate) fn select<'a>(
         program: &str,
         args: &'a [OsString],
     ) -> Result<(Self, &'a [OsString])> {
-        let nvcc = |name| anyhow::Ok(Self::Nvcc(NvccDriver { nvcc: nvcc::find(name)? }));
-        match args.split_first() {
-            _ if program == "nvcc" => return Ok((nvcc(program.as_ref())?, args)),
-            Some((first, rest)) if !is_flag_or_input(first) && nvcc::is_nvcc(first) => {
-                return Ok((nvcc(first)?, rest));
+        let Some((launcher, rest)) = Launcher::split(args)? else {
+            let (mut driver, rest) = select_driver(program, args)?;
+            // A link may also be in front of a compiler that offcc knows by its target alone.
+            let launcher = Launcher::behind_link(driver.path());
+            if let Some(launcher) = &launcher {
+                driver = driver.replaced_by(launcher.find_compiler(driver.path().as_os_str())?)?;
             }
-            _ => {}
-        }
-        if let Some((first, rest)) = args.split_first()
-            && let Some(compiler) = launched(first)?
-        {
-            let front_end = match compiler.is_clang() {
-                true => Self::Clang(ClangDriver::new(compiler, false)),
-                false => Self::Unknown(compiler.path().into()),
-            };
-            return Ok((front_end, rest));
-        }
-        // What `OFFCC_CLANG` names takes Clang's command line, whatever its name.
-        Ok((Self::Clang(ClangDriver::new(Clang::find()?, program.contains("++"))), args))
+            let names_compiler = rest.len() < args.len() && Path::new(&args[0]).is_absolute();
+            return Ok((Self { driver, launcher, names_compiler }, rest));
+        };
+        let (driver, rest) = match rest.split_first() {
+            Some((name, rest)) if is_offcc(name) && file_name(name) != "hipcc" => {
+                let (front_end, rest) = Self::select(&file_name(name), rest)?;
+                (front_end.driver, rest)
+            }
+            Some((name, rest)) if !is_flag_or_input(name) && !is_offcc(name) => {
+                (Driver::at(launcher.find_compiler(name)?)?, rest)
+            }
+            _ => return Ok((Self::unchanged(launcher.program), &args[1..])),
+        };
+        Ok((Self { driver, launcher: Some(launcher), names_compiler: false }, rest))
+    }
+
+    fn unchanged(program: PathBuf) -> Self {
+        Self { driver: Driver::Unknown(program), launcher: None, names_compiler: false }
     }
 
     pub(crate) fn run(&self, goal: Goal, args: &[OsString]) -> Result<()> {
-        match self {
-            Self::Clang(driver) => driver.run(goal, args),
-            Self::Nvcc(driver) => driver.run(goal, args),
-            Self::Unknown(compiler) => goal.hand_over(compiler, args),
+        let offloads = || self.driver.plain_compile(args).is_none();
+        if outer_cache::intercept(args, self.names_compiler, offloads)? {
+            return Ok(());
         }
+        if let Some(launcher) = &self.launcher
+            && let Some(args) = self.driver.plain_compile(args)
+        {
+            return goal.hand_over(&launcher.program, &launcher.args(self.driver.path(), &args));
+        }
+        self.driver.run(goal, args)
     }
+}
+
+fn select_driver<'a>(program: &str, args: &'a [OsString]) -> Result<(Driver, &'a [OsString])> {
+    let nvcc = |name| anyhow::Ok(Driver::Nvcc(NvccDriver { nvcc: nvcc::find(name)? }));
+    match args.split_first() {
+        _ if program == "nvcc" => return Ok((nvcc(program.as_ref())?, args)),
+        Some((first, rest)) if !is_flag_or_input(first) && nvcc::is_nvcc(first) => {
+            return Ok((nvcc(first)?, rest));
+        }
+        _ => {}
+    }
+    if let Some((first, rest)) = args.split_first()
+        && let Some(compiler) = launched(first)?
+    {
+        return Ok((Driver::of(compiler), rest));
+    }
+    // What `OFFCC_CLANG` names takes Clang's command line, whatever its name.
+    Ok((Driver::Clang(ClangDriver::new(Clang::find()?, program.contains("++"))), args))
 }
 
 /// The strategy that a job names, from the front end that it belongs to.

@@ -1,5 +1,7 @@
 //! `offcc hipcc`: hipcc's command line and variables, in front of the same driver.
 
+mod installed;
+
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
@@ -11,6 +13,8 @@ use offcc_toolchain::{Clang, DeviceLibraries, Hip};
 
 use crate::clang::ClangDriver;
 use crate::execute::Goal;
+use crate::outer_cache;
+pub(crate) use installed::InstalledHipcc;
 
 /// The device of AMD's kernel driver, without which there is no GPU to ask about.
 const AMD_DRIVER: &str = "/dev/kfd";
@@ -40,6 +44,11 @@ Environment:
 pub(crate) fn run(args: &[OsString]) -> Result<()> {
     if matches!(args, [only] if only == "--help" || only == "-h") {
         return Ok(io::stdout().write_all(HELP.as_bytes())?);
+    }
+    // sccache learns what a compiler is by preprocessing a C file.
+    let offloads = || args.last().is_none_or(|last| !last.as_encoded_bytes().ends_with(b".c"));
+    if outer_cache::intercept(args, false, offloads)? {
+        return Ok(());
     }
     let variable = |name| env::var_os(name).filter(|value| !value.is_empty());
     ensure!(

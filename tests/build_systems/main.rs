@@ -1,5 +1,6 @@
 //! Real build systems drive offcc, on projects that know nothing of it.
 
+mod caches;
 mod cargo;
 mod cmake;
 mod launcher;

@@ -113,3 +113,41 @@ fn the_version_is_hips_and_then_clangs() {
     assert!(version.starts_with("HIP version: 6.0.1\n"), "{version}");
     assert_has(&version, "clang version 22");
 }
+
+/// A stand-in that prints and runs its command as AMD's hipcc does.
+fn add_hipcc(machine: &Machine, before: &str) {
+    let clang = Llvm::V22.tool("clang++");
+    machine.script("rocm/hipcc", &format!(
+        r#"{before}
+command="{} -DFROM_HIPCC=\"a b\" -O1 -x hip"
+for word; do case $word in -*#) command="$command '$word'";; *) command="$command $word";; esac; done
+[ "$HIPCC_VERBOSE" != 1 ] || printf '%s\n' "hipcc-cmd: $command" | sed "s/'-###'/-\\\\#\\\\#\\\\#/"
+eval "exec $command""#,
+        clang.display()
+    ));
+}
+
+#[test]
+fn an_installed_hipcc_gives_its_own_result() {
+    let machine = machine();
+    add_hipcc(&machine, "echo Note; echo 'Warning: old flag' >&2");
+    let args = format!("{BARE} --offload-arch=gfx908 -c b.cpp");
+    machine.call(machine.path("rocm/hipcc"), &format!("{args} -o theirs.o")).ok();
+    let ours = machine.build(&format!("~/rocm/hipcc {args} -o ours.o"));
+    assert_eq!((&*ours.stdout(), &*ours.stderr()), ("Note\n", "Warning: old flag\n"));
+    assert!(machine.read("ours.o") == machine.read("theirs.o"));
+    assert_has(
+        &machine.offcc(&format!("cache explain ~/rocm/hipcc {args} -o ours.o")).stdout(),
+        ": hit",
+    );
+}
+
+#[test]
+fn a_hipcc_that_sets_a_variable_for_clang_runs_itself() {
+    let machine = machine();
+    add_hipcc(&machine, "export CPATH=include");
+    machine.write("include/only_here.h", "");
+    machine.write("b.cpp", "#include <only_here.h>\n");
+    machine.offcc(&format!("~/rocm/hipcc {BARE} --offload-arch=gfx908 -c b.cpp")).ok();
+    assert_has(&machine.read_text("b.o"), "ELF");
+}

@@ -34,6 +34,7 @@ pub(crate) const TESTS: Needs = Needs {
         &OPENMP_19,
         &catalogue::BUILD_TOOLS,
         &catalogue::BUILDBOX,
+        &CACHES,
     ],
     cargo_tools: true,
 };
