@@ -23,7 +23,14 @@ pub(crate) fn intercept(
     offloads: impl Fn() -> bool,
 ) -> Result<bool> {
     let parent = format!("/proc/{}", parent_id());
-    match fs::read_link(format!("{parent}/exe")).ok().and_then(|program| Kind::of(&program)) {
+    let program = fs::read_link(format!("{parent}/exe")).unwrap_or_default();
+    // A script that ccache took for the compiler passes its `-E SOURCE` on.
+    let is_passed_on = program.as_os_str().as_encoded_bytes().ends_with(b"sh")
+        && matches!(args, [.., flag, _] if flag == "-E");
+    if is_passed_on && is_child_of_ccache(&parent) && offloads() {
+        return make_ccache_give_up(args);
+    }
+    match Kind::of(&program) {
         Some(Kind::Ccache) if !names_compiler || offloads() => make_ccache_give_up(args),
         Some(Kind::Sccache) if has(args, "-E") && offloads() => {
             // The client runs the user's own `-E`, and has that flag on its command line.
@@ -36,6 +43,13 @@ pub(crate) fn intercept(
         }
         _ => Ok(false),
     }
+}
+
+fn is_child_of_ccache(process: &str) -> bool {
+    let status = fs::read_to_string(format!("{process}/status")).unwrap_or_default();
+    let parent = status.lines().find_map(|line| line.strip_prefix("PPid:"));
+    let program = parent.and_then(|id| fs::read_link(format!("/proc/{}/exe", id.trim())).ok());
+    program.is_some_and(|program| Kind::of(&program) == Some(Kind::Ccache))
 }
 
 /// When ccache gives up, it replaces itself with the original command, and so is not our parent.

@@ -153,6 +153,8 @@ fn ccache_in_front_stores_nothing_in_any_mode() {
         let mut command = mixed.command(&format!("ccache offc++ {CUDA} -MD"));
         mixed.assert_follows("device.h", command.env(mode, "1"));
     }
+    mixed.0.script("bin/wrapper", "offc++ \"$@\"; exit $?");
+    mixed.assert_follows("device.h", &mut mixed.command(&format!("ccache wrapper {CUDA}")));
     // Its key would not have the Clang behind `offc++`.
     mixed.run("ccache offc++ -c plain.cpp");
     assert!(mixed.0.file("plain.o").exists());
@@ -161,6 +163,7 @@ fn ccache_in_front_stores_nothing_in_any_mode() {
 }
 
 #[test]
+#[ignore = "long tier"]
 fn as_ccaches_prefix_offcc_takes_only_what_offloads() {
     let mixed = Mixed::new();
     mixed.run("ccache --set-config prefix_command=offcc");
@@ -188,6 +191,7 @@ fn nvcc_with_ccache_in_either_order() {
 }
 
 #[test]
+#[ignore = "long tier"]
 fn sccache_in_either_order() {
     struct Server<'a>(&'a Mixed);
 
