@@ -193,5 +193,5 @@ fn device_libraries_that_flags_name_are_listed() {
     assert_eq!(depfile(&format!("{by_name} -MP")), "a.o: a.hip my\\#lib.bc\nmy\\#lib.bc:\n");
     assert_eq!(depfile(&format!("{by_name} -MV")), "a.o: a.hip \"my#lib.bc\"\n");
     let by_folder = depfile(&project.llvm.hip_flags().join(" "));
-    assert!(by_folder.contains("/amdgcn/bitcode/ocml.bc"), "{by_folder}");
+    assert_eq!(by_folder, "a.o: a.hip\n");
 }

@@ -36,15 +36,15 @@ impl Planner<'_> {
         Some(own)
     }
 
-    /// Clang lists no bitcode that it links in. This adds the files that a flag names, or whose
-    /// folder it names; the others belong to the toolchain, as the compiler does.
+    /// Clang lists no bitcode that it links in. This adds the files that a flag names; the others
+    /// belong to the toolchain, as the compiler does.
     fn named_libraries(&self, command: &ToolCommand) -> Vec<Arg> {
         let is_named = |library: &&Path| {
             self.offloading.invocation.words().any(|word| {
                 let after_flag = word.as_bytes().splitn(2, |&byte| byte == b'=').last();
                 let values = [word, OsStr::from_bytes(after_flag.unwrap_or_default())];
                 let mut values = values.into_iter().filter(|it| !it.is_empty()).map(Path::new);
-                values.any(|value| library.ends_with(value) || library.parent() == Some(value))
+                values.any(|value| library.ends_with(value))
             })
         };
         let linked = ["-mlink-builtin-bitcode", "-mlink-bitcode-file"];
