@@ -80,7 +80,7 @@ impl Paused<'_> {
     fn wait(mut self, cache: &mut Cache) -> io::Result<Run> {
         match self.tool.finish(cache, self.supervisor, &mut go_on)? {
             Some(run) => Ok(run),
-            None => self.tool.run_to_end(cache, &mut go_on),
+            None => self.tool.run_to_end(cache),
         }
     }
 }
@@ -89,18 +89,18 @@ impl Cache {
     /// Runs `command`, which does the work of `task` or a part of it. Where its calls cannot be
     /// watched, it runs all the same, and its result is uncacheable.
     pub fn observe(&mut self, task: &Task, command: Command) -> io::Result<Run> {
-        self.observe_with(task, command, &mut go_on)
+        ObservedTool::new(task, command).run_to_end(self)
     }
 
     /// Like [`Self::observe`], but shows `hook` each path that the tool is about to open or probe. The
-    /// tool waits for the hook, and is killed if that breaks. A tool that cannot be watched shows none.
+    /// tool waits for the hook, and is killed if that breaks. `None` if it cannot be watched, and has not run.
     pub fn observe_with(
         &mut self,
         task: &Task,
         command: Command,
         hook: &mut dyn FnMut(&Path) -> ControlFlow<()>,
-    ) -> io::Result<Run> {
-        ObservedTool::new(task, command).run_to_end(self, hook)
+    ) -> io::Result<Option<Run>> {
+        Ok(ObservedTool::new(task, command).run_watched(self, hook)?.ok())
     }
 
     /// Like [`Self::observe`], but pauses the tool as soon as it has written a file in `folder`.
@@ -195,14 +195,19 @@ impl<'t> ObservedTool<'t> {
         Self { task, command: Arc::new(Mutex::new(command)), user_zone, uncacheable }
     }
 
-    fn run_to_end(&mut self, cache: &mut Cache, hook: Hook) -> io::Result<Run> {
+    fn run_to_end(&mut self, cache: &mut Cache) -> io::Result<Run> {
+        self.run_watched(cache, &mut go_on)?.or_else(|reason| self.run_unwatched(reason))
+    }
+
+    /// The inner error is that of [`Self::start`].
+    fn run_watched(&mut self, cache: &mut Cache, hook: Hook) -> io::Result<Result<Run, String>> {
         loop {
             let supervisor = match self.start(cache, None) {
                 Ok(supervisor) => supervisor,
-                Err(reason) => return self.run_unwatched(reason),
+                Err(reason) => return Ok(Err(reason)),
             };
             if let Some(run) = self.finish(cache, supervisor, hook)? {
-                return Ok(run);
+                return Ok(Ok(run));
             }
         }
     }

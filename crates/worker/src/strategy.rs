@@ -83,14 +83,14 @@ impl Strategy for LocalTool {
             started.elapsed()
         };
         let mut waited = None;
-        let mut run = context.cache.observe_with(task, command, &mut |path| {
+        let run = context.cache.observe_with(task, command, &mut |path| {
             if path == input {
                 waited.get_or_insert_with(&mut wait);
             }
             ControlFlow::Continue(())
         })?;
-        let Some(waited) = waited else {
-            // The tool failed before that file, or could not be held there.
+        let (Some(mut run), Some(waited)) = (run, waited) else {
+            // The tool failed before that file, or cannot be held and has not run.
             wait();
             return Ok(Next::TryAgain);
         };

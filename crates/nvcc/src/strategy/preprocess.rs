@@ -32,7 +32,10 @@ impl Strategy for PreprocessWithGcc {
         }
         let (mut command, mut forecast) = (job.tuned_program(), Forecast::new(job));
         command.args(&job.args).arg(FLAG);
-        let mut run = cache.observe_with(task, command, &mut |path| forecast.see(path))?;
+        let Some(mut run) = cache.observe_with(task, command, &mut |path| forecast.see(path))?
+        else {
+            return ReadSources.attempt(context);
+        };
         match system_headers(job, &run) {
             Some(headers) if !headers.iter().any(|header| has_shorter_path(header.as_ref())) => {
                 let links = cache.observe_links(task, headers.iter().map(Path::new));
