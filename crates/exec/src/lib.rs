@@ -7,6 +7,7 @@ mod channel;
 mod destination;
 mod dispatch;
 mod error;
+mod fifo;
 mod files;
 mod folder;
 mod group;

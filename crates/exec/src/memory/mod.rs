@@ -1,7 +1,6 @@
 //! How much memory this run's jobs take, and are expected to. It opens no file until a job needs a
 //! process, so cache hits cost nothing here.
 
-mod available;
 mod history;
 mod spare;
 mod tree;
@@ -13,12 +12,9 @@ use offcc_job::Job;
 use rustix::process::Pid;
 
 use crate::pool::{MACHINE, Pool, Share};
-pub(crate) use available::MemoryLimits;
 use history::History;
 pub use spare::use_spare_memory;
 
-/// More than any machine has. A job that reserves it runs alone.
-pub(crate) const ALL_MEMORY: u64 = 1 << 60;
 const MIB: u64 = 1 << 20;
 /// About how much a few compilers can allocate between two calls of [`Memory::monitor`].
 const LOW_MEMORY: u64 = 256 * MIB;

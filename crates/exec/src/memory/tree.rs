@@ -4,7 +4,7 @@ use std::fs;
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::available::field;
+use crate::pool::field;
 
 pub(super) fn resident_bytes(root: Pid) -> u64 {
     let resident = |pid: Pid| {

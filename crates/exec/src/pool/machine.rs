@@ -7,8 +7,8 @@ use std::{env, fs};
 
 use rustix::thread::sched_getaffinity;
 
+use super::available::MemoryLimits;
 use super::table::{Table, now};
-use crate::memory::MemoryLimits;
 
 pub(crate) static MACHINE: LazyLock<Machine> = LazyLock::new(Machine::new);
 

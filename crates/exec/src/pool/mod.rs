@@ -4,6 +4,7 @@
 //! others' records, and steps back if the sum does not fit. One that frees something wakes only the
 //! first in the queue, so a waiting run costs nothing, however many there are.
 
+mod available;
 mod machine;
 mod table;
 
@@ -15,6 +16,7 @@ use std::{mem, process};
 
 use libc::off_t;
 
+pub(crate) use available::{ALL_MEMORY, field};
 pub use machine::Load;
 pub(crate) use machine::{MACHINE, pool_named};
 use table::{Record, Table};

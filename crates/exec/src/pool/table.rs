@@ -12,7 +12,7 @@ use offcc_locks::{self as locks, ALL_BYTES, ensure_private, runtime_folders};
 use rustix::fs::{CWD, Mode, mkfifoat};
 use rustix::process::{Resource, getrlimit};
 
-use crate::slots::open_fifo;
+use crate::fifo::open_fifo;
 
 const FIELDS: usize = 11;
 const RECORD_SIZE: usize = FIELDS * 8;

@@ -8,7 +8,7 @@ use offcc_job::{Access, Artifact};
 
 use super::{Finished, Running, Schedule};
 use crate::launcher::Stdin;
-use crate::memory::ALL_MEMORY;
+use crate::pool::ALL_MEMORY;
 use crate::{JobFailed, Start, signals};
 
 /// A job that has a command, and no process yet.

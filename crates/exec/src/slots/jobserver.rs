@@ -8,9 +8,11 @@ use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::os::fd::{AsFd, BorrowedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 use std::{env, str};
+
+use crate::fifo::open_fifo;
 
 pub(super) struct Jobserver {
     pipe: File,
@@ -56,12 +58,6 @@ impl Drop for Jobserver {
     fn drop(&mut self) {
         self.return_beyond(0);
     }
-}
-
-/// Opens a fifo so that neither opening, reading nor writing blocks, and reading never ends.
-pub(crate) fn open_fifo(path: &Path) -> Option<File> {
-    fs::metadata(path).ok().filter(|metadata| metadata.file_type().is_fifo())?;
-    File::options().read(true).write(true).custom_flags(libc::O_NONBLOCK).open(path).ok()
 }
 
 /// The last address counts. After `--` come the variables set on make's command line.

@@ -14,7 +14,6 @@ use rustix::process::{Resource, getrlimit};
 
 use crate::pool::{Limits, MACHINE, Pool, Share, now, pool_named};
 use jobserver::Jobserver;
-pub(crate) use jobserver::open_fifo;
 
 const CAP_VARIABLE: &str = "OFFCC_JOBS";
 /// Tells a nested offcc that its parent holds its first slot. The value names the pool that enforces

@@ -7,8 +7,10 @@ use std::{env, fs};
 /// For tests: a folder that stands in for `/`.
 const ROOT_VARIABLE: &str = "OFFCC_INTERNAL_MEMORY_ROOT";
 
+/// More than any machine has. A job that reserves it runs alone.
+pub(crate) const ALL_MEMORY: u64 = 1 << 60;
 /// What is available if the system does not say.
-const UNLIMITED: u64 = super::ALL_MEMORY / 2;
+const UNLIMITED: u64 = ALL_MEMORY / 2;
 
 /// The file and field names of one version of cgroups.
 struct Version {
@@ -123,7 +125,7 @@ fn read(folder: &Path, name: &str) -> String {
 }
 
 /// The number after `name` at the start of a line.
-pub(super) fn field(text: &str, name: &str) -> Option<u64> {
+pub(crate) fn field(text: &str, name: &str) -> Option<u64> {
     text.lines().find_map(|line| {
         let mut words = line.split_whitespace();
         words.next().filter(|first| *first == name).and(words.next())?.parse().ok()
