@@ -1,9 +1,11 @@
 //! The server's answer to `GetCapabilities`, checked against what this client needs.
 
-use crate::{Error, Result, proto};
+use crate::{Digest, Error, Result, proto};
 
 /// gRPC's usual limit of 4 MiB for a message, less room for a batch request's other fields.
 pub(crate) const MESSAGE_LIMIT: u64 = (4 << 20) - (64 << 10);
+/// For a server that states no limit. Buildbarn states none, and is usually set to enforce 2 MiB.
+const UNSTATED_BATCH_LIMIT: u64 = 1 << 20;
 /// How many batch calls, and how many ByteStream calls, run at once for one upload or download.
 pub(crate) const PARALLEL_TRANSFERS: usize = 4;
 
@@ -16,6 +18,7 @@ pub struct Capabilities {
     pub api_version: String,
     pub(crate) batch_limit: u64,
     pub(crate) blob_limit: u64,
+    assumes_blake3: bool,
 }
 
 impl Capabilities {
@@ -37,14 +40,22 @@ impl Capabilities {
         let execution = server.execution_capabilities.unwrap_or_default();
         let executes_sha256 = execution.digest_function == proto::SHA256
             || execution.digest_functions.contains(&proto::SHA256);
-        let limit = |stated: i64| stated.try_into().ok().filter(|&it| it != 0).unwrap_or(u64::MAX);
+        let limit = |stated: i64| stated.try_into().ok().filter(|&it: &u64| it != 0);
         Ok(Self {
             can_execute: execution.exec_enabled && executes_sha256,
             can_store: cache.action_cache_update_capabilities.is_some_and(|it| it.update_enabled),
             api_version,
-            batch_limit: limit(cache.max_batch_total_size_bytes).min(MESSAGE_LIMIT),
-            blob_limit: limit(cache.max_cas_blob_size_bytes),
+            batch_limit: limit(cache.max_batch_total_size_bytes)
+                .map_or(UNSTATED_BATCH_LIMIT, |it| it.min(MESSAGE_LIMIT)),
+            blob_limit: limit(cache.max_cas_blob_size_bytes).unwrap_or(u64::MAX),
+            assumes_blake3: execution.digest_function == proto::BLAKE3,
         })
+    }
+
+    /// The end of a blob's name in the ByteStream API. The specification says to leave `sha256`
+    /// out, but NativeLink then assumes its own default.
+    pub(crate) fn blob_name(&self, digest: Digest) -> String {
+        format!("blobs/{}{digest}", if self.assumes_blake3 { "sha256/" } else { "" })
     }
 
     /// Splits `items` into batches. Also returns the items that are too large for any batch.

@@ -18,9 +18,11 @@ pub(crate) async fn all(
 ) -> Result<Option<Vec<Vec<u8>>>> {
     let empty = Digest::of(&[]);
     let wanted: BTreeSet<_> = digests.iter().copied().filter(|&it| it != empty).collect();
-    let (batches, large) = connection.capabilities().await?.batches(wanted, |digest| digest.size);
+    let capabilities = connection.capabilities().await?;
+    let (batches, large) = capabilities.batches(wanted, |digest| digest.size);
     let batches = stream::iter(batches).map(|batch| read_batch(connection, batch));
-    let large = stream::iter(large).map(|digest| read_large(connection, digest));
+    let large = stream::iter(large)
+        .map(|digest| read_large(connection, capabilities.blob_name(digest), digest));
     let fetched = tokio::try_join!(
         batches.buffer_unordered(PARALLEL_TRANSFERS).try_concat(),
         large.buffer_unordered(PARALLEL_TRANSFERS).try_collect::<Fetched>(),
@@ -43,9 +45,10 @@ pub(crate) async fn all(
 async fn read_batch(connection: &Connection, digests: Vec<Digest>) -> Result<Fetched, Status> {
     let (mut wanted, mut fetched) = (BTreeSet::from_iter(digests), Fetched::new());
     let attempt = async || {
-        let request = proto::DigestsRequest {
+        let request = proto::BatchReadBlobsRequest {
             instance_name: connection.config.instance.clone(),
             digests: wanted.iter().map(|digest| digest.to_proto()).collect(),
+            digest_function: proto::SHA256,
         };
         let size = wanted.iter().map(|digest| digest.size).sum();
         let reply: proto::BatchReadBlobsResponse =
@@ -66,14 +69,18 @@ async fn read_batch(connection: &Connection, digests: Vec<Digest>) -> Result<Fet
     Ok(fetched)
 }
 
-async fn read_large(connection: &Connection, digest: Digest) -> Result<(Digest, Vec<u8>), Status> {
+async fn read_large(
+    connection: &Connection,
+    name: String,
+    digest: Digest,
+) -> Result<(Digest, Vec<u8>), Status> {
     let mut contents = Vec::new();
     if contents.try_reserve_exact(digest.size.try_into().unwrap_or(usize::MAX)).is_err() {
         return Err(Status::out_of_range(format!("{} bytes do not fit in memory", digest.size)));
     }
     let attempt = async || {
         let time = connection.transfer_timeout(digest.size);
-        with_timeout(time, read_rest(connection, digest, &mut contents)).await?;
+        with_timeout(time, read_rest(connection, &name, digest, &mut contents)).await?;
         if Digest::of(&contents) != digest {
             contents.clear();
             return Err(mismatch());
@@ -88,6 +95,7 @@ async fn read_large(connection: &Connection, digest: Digest) -> Result<(Digest, 
 /// sends too much.
 async fn read_rest(
     connection: &Connection,
+    name: &str,
     digest: Digest,
     contents: &mut Vec<u8>,
 ) -> Result<(), Status> {
@@ -95,7 +103,7 @@ async fn read_rest(
         return Ok(());
     }
     let request = proto::ReadRequest {
-        resource_name: connection.config.resource(&format!("blobs/{digest}")),
+        resource_name: connection.config.resource(name),
         read_offset: contents.len() as i64,
     };
     let idle_timeout = connection.transfer_timeout(digest.size.min(MESSAGE_LIMIT));

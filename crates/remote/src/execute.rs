@@ -41,6 +41,7 @@ pub(crate) async fn get_action_result(
     let request = proto::GetActionResultRequest {
         instance_name: connection.config.instance.clone(),
         action_digest: Some(action.to_proto()),
+        digest_function: proto::SHA256,
     };
     match connection.call(proto::GET_ACTION_RESULT, &request).await {
         Ok(result) => Ok(Some(result)),
@@ -64,6 +65,7 @@ async fn cached_or_execute(
         instance_name: connection.config.instance.clone(),
         skip_cache_lookup: action.is_uncached || cached.is_some(),
         action_digest: Some(digest.to_proto()),
+        digest_function: proto::SHA256,
     };
     if let Some(result) = cached.filter(|result| result.exit_code == 0)
         && let Some(outcome) = outcome::fetch(connection, action, result).await?
@@ -114,6 +116,10 @@ async fn execute_with_retries(
         }
         missing = evicted(connection, blobs, &failure).await?;
         if missing.is_empty() {
+            // With no input missing, this is how Buildbarn and BuildGrid say that no worker fits.
+            if failure.code() == Code::FailedPrecondition {
+                return Err(Error::server(connection.describe("running a job", &failure)));
+            }
             backoff.pause_after(failure).await.map_err(give_up)?;
         }
     }

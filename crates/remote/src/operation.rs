@@ -30,7 +30,7 @@ impl<'a> Operation<'a> {
     pub(crate) async fn run(&mut self, request: &proto::ExecuteRequest) -> Result<ExecutionResult> {
         let connection = self.connection;
         let mut backoff = Backoff::new(connection.config.timeout);
-        // The action counts as queued until an update gives another stage.
+        // The action counts as queued until an update says otherwise.
         self.queued_since = Some(Instant::now());
         loop {
             let mut was_updated = false;
@@ -78,12 +78,14 @@ impl<'a> Operation<'a> {
             }
             *was_updated = true;
             self.name = update.name;
-            let stage = update.metadata.and_then(|it| it.unpack("ExecuteOperationMetadata"));
-            self.queued_since = match stage {
-                Some(proto::ExecuteOperationMetadata { stage: proto::QUEUED }) => {
-                    self.queued_since.or_else(|| Some(Instant::now()))
-                }
-                _ => None,
+            let metadata: Option<proto::ExecuteOperationMetadata> =
+                update.metadata.and_then(|it| it.unpack("ExecuteOperationMetadata"));
+            self.queued_since = match metadata.map(|it| it.stage) {
+                // `buildbox-casd` reports no stage, and starts every action at once.
+                Some(proto::EXECUTING | proto::COMPLETED) | None => None,
+                Some(proto::QUEUED) => self.queued_since.or_else(|| Some(Instant::now())),
+                // BuildBuddy may report `UNKNOWN` until a worker has the action.
+                Some(_) => self.queued_since,
             };
         }
         Err(Status::unavailable("the updates ended before the job"))

@@ -23,10 +23,13 @@ pub(crate) const CANCEL_OPERATION: &str = "/google.longrunning.Operations/Cancel
 
 pub(crate) const REQUEST_METADATA: &str = "build.bazel.remote.execution.v2.requestmetadata-bin";
 
-/// A `DigestFunction`.
+/// A `DigestFunction`. Every request states it, or NativeLink would assume its own default.
 pub(crate) const SHA256: i32 = 1;
+pub(crate) const BLAKE3: i32 = 9;
 /// An `ExecutionStage`.
 pub(crate) const QUEUED: i32 = 2;
+pub(crate) const EXECUTING: i32 = 3;
+pub(crate) const COMPLETED: i32 = 4;
 
 macro_rules! messages {
     ($($name:ident { $($field:ident: $type:ty = $tag:tt ($($kind:tt)*),)* })*) => {$(
@@ -137,17 +140,20 @@ messages! {
     GetActionResultRequest {
         instance_name: String = 1 (string),
         action_digest: Option<Digest> = 2 (message),
+        digest_function: i32 = 6 (int32),
     }
     UpdateActionResultRequest {
         instance_name: String = 1 (string),
         action_digest: Option<Digest> = 2 (message),
         action_result: Option<ActionResult> = 3 (message),
+        digest_function: i32 = 5 (int32),
     }
 
     ExecuteRequest {
         instance_name: String = 1 (string),
         skip_cache_lookup: bool = 3 (bool),
         action_digest: Option<Digest> = 6 (message),
+        digest_function: i32 = 9 (int32),
     }
     ExecuteResponse {
         result: Option<ActionResult> = 1 (message),
@@ -169,10 +175,10 @@ messages! {
         name: String = 1 (string),
     }
 
-    // A `FindMissingBlobsRequest` or a `BatchReadBlobsRequest`.
-    DigestsRequest {
+    FindMissingBlobsRequest {
         instance_name: String = 1 (string),
-        digests: Vec<Digest> = 2 (message, repeated),
+        blob_digests: Vec<Digest> = 2 (message, repeated),
+        digest_function: i32 = 3 (int32),
     }
     FindMissingBlobsResponse {
         missing_blob_digests: Vec<Digest> = 2 (message, repeated),
@@ -180,6 +186,7 @@ messages! {
     BatchUpdateBlobsRequest {
         instance_name: String = 1 (string),
         requests: Vec<BlobToStore> = 2 (message, repeated),
+        digest_function: i32 = 5 (int32),
     }
     BlobToStore {
         digest: Option<Digest> = 1 (message),
@@ -191,6 +198,11 @@ messages! {
     StoredBlob {
         digest: Option<Digest> = 1 (message),
         status: Option<Status> = 2 (message),
+    }
+    BatchReadBlobsRequest {
+        instance_name: String = 1 (string),
+        digests: Vec<Digest> = 2 (message, repeated),
+        digest_function: i32 = 4 (int32),
     }
     BatchReadBlobsResponse {
         responses: Vec<ReadBlob> = 1 (message, repeated),

@@ -51,6 +51,7 @@ pub(crate) async fn put(
             execution_metadata,
             ..Default::default()
         }),
+        digest_function: proto::SHA256,
     };
     match connection.call::<proto::ActionResult>(proto::UPDATE_ACTION_RESULT, &request).await {
         Ok(_) => Ok(()),

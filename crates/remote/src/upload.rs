@@ -25,7 +25,11 @@ pub(crate) async fn find_missing(connection: &Connection, blobs: &[Blob]) -> Res
     let mut missing = Vec::new();
     for digests in digests.chunks(DIGESTS_PER_CALL) {
         let instance_name = connection.config.instance.clone();
-        let request = proto::DigestsRequest { instance_name, digests: digests.into() };
+        let request = proto::FindMissingBlobsRequest {
+            instance_name,
+            blob_digests: digests.into(),
+            digest_function: proto::SHA256,
+        };
         let reply: proto::FindMissingBlobsResponse =
             (connection.call(proto::FIND_MISSING_BLOBS, &request).await)
                 .map_err(|status| connection.error("asking what to send", &status))?;
@@ -56,7 +60,11 @@ pub(crate) async fn send(connection: &Connection, blobs: &[Blob]) -> Result<()> 
 
 async fn send_batch(connection: &Connection, blobs: &[&Blob]) -> Result<()> {
     let instance_name = connection.config.instance.clone();
-    let mut request = proto::BatchUpdateBlobsRequest { instance_name, requests: Vec::new() };
+    let mut request = proto::BatchUpdateBlobsRequest {
+        instance_name,
+        requests: Vec::new(),
+        digest_function: proto::SHA256,
+    };
     for blob in blobs {
         let (digest, data) = (Some(blob.digest().to_proto()), blob.open()?.read(u64::MAX)?);
         request.requests.push(proto::BlobToStore { digest, data });
@@ -80,8 +88,9 @@ async fn send_batch(connection: &Connection, blobs: &[&Blob]) -> Result<()> {
 }
 
 async fn send_large(connection: &Connection, blob: &Blob) -> Result<()> {
+    let name = connection.capabilities().await?.blob_name(blob.digest());
     let attempt = async || match blob.open() {
-        Ok(reader) => write(connection, blob.digest(), reader).await,
+        Ok(reader) => write(connection, &name, blob.digest(), reader).await,
         Err(error) => Ok(Err(error)),
     };
     connection.retry(attempt).await.map_err(|status| connection.error("sending a file", &status))?
@@ -91,10 +100,11 @@ async fn send_large(connection: &Connection, blob: &Blob) -> Result<()> {
 /// outer one a failure of the call.
 async fn write(
     connection: &Connection,
+    name: &str,
     digest: Digest,
     mut reader: Reader,
 ) -> Result<Result<()>, Status> {
-    let mut name = connection.config.resource(&format!("uploads/{}/blobs/{digest}", uuid()));
+    let mut name = connection.config.resource(&format!("uploads/{}/{name}", uuid()));
     let (report, mut progress) = watch::channel(Ok(()));
     let chunks = std::iter::from_fn(move || {
         if reader.is_finished() {

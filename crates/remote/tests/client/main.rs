@@ -1,6 +1,7 @@
 //! The client against a real server on loopback, alone or behind something of ours that misbehaves.
 
 mod actions;
+mod deployments;
 mod faults;
 mod gateway;
 mod records;

@@ -27,16 +27,21 @@ fn digest(contents: &[u8]) -> Vec<u8> {
 }
 
 fn queued() -> Vec<u8> {
-    let metadata = any(2, "build.bazel.remote.execution.v2.ExecuteOperationMetadata", number(1, 2));
+    at_stage(2)
+}
+
+pub(crate) fn at_stage(stage: u64) -> Vec<u8> {
+    let metadata =
+        any(2, "build.bazel.remote.execution.v2.ExecuteOperationMetadata", number(1, stage));
     [field(1, "operations/1"), metadata].concat()
 }
 
-fn ended(response: Vec<u8>) -> Reply {
+pub(crate) fn ended(response: Vec<u8>) -> Reply {
     let response = any(5, "build.bazel.remote.execution.v2.ExecuteResponse", response);
     Reply::Messages(vec![[field(1, "operations/1"), number(3, 1), response].concat()])
 }
 
-fn is(call: &Call) -> (&str, usize) {
+pub(crate) fn is(call: &Call) -> (&str, usize) {
     (&call.method, call.index)
 }
 
@@ -294,7 +299,8 @@ fn a_command_is_in_canonical_form_for_old_and_new_servers() {
     command.extend([pair(2, "PATH", "/usr/bin"), field(3, "out")].concat());
     command.extend([field(5, &platform), field(7, "out")].concat());
     let action = [field(1, digest(&command)), field(2, &digest(b"")[..66]), field(10, platform)];
-    assert_eq!(gateway.calls("Execute")[0].message, field(6, digest(&action.concat())));
+    let request = [field(6, digest(&action.concat())), number(9, 1)].concat();
+    assert_eq!(gateway.calls("Execute")[0].message, request);
 }
 
 #[test]
