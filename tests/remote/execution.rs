@@ -42,7 +42,7 @@ fn cuda_hip_and_rdc_run_there_and_an_empty_cache_then_runs_no_back_end() {
         assert!(first.results().contains(&"device link: executed".into()), "{args}");
     }
     let stats = first.stats();
-    assert_eq!(stats["remote"]["kinds"]["device back end"]["executed"], 6);
+    assert_eq!(stats["remote"]["kinds"]["device pass"]["executed"], 6);
     assert_eq!(stats["remote"]["kinds"]["ptxas"]["executed"], 3);
     let table = first.run(OFFCC, ["cache", "stats"]).ok().stdout();
     assert!(
@@ -136,35 +136,99 @@ fn the_tool_is_part_of_the_job_and_an_error_is_shown_as_here() {
 }
 
 #[test]
-fn new_jobs_go_out_with_no_slot_and_short_ones_then_stay() {
+fn a_pass_that_may_see_more_than_its_preprocessor_sends_its_back_end_at_most() {
+    let server = shared_server();
+    let project = Project::new("parts", &server.url());
+    let device = "--offload-arch=sm_80 --offload-device-only -S -MD a.cu";
+    let executed = |kind| project.stats()["remote"]["kinds"][kind]["executed"].as_u64();
+    let counts = || ["device pass", "device back end"].map(|kind| executed(kind).unwrap_or(0));
+    project.build(device);
+    assert_eq!(counts(), [1, 0]);
+    project.write_kernel("a.cu", "// The worker's back end serves the early cut-off.");
+    project.build_without_server(device);
+    assert_eq!(project.stats()["kinds"]["device back end"]["hits"], 1);
+
+    // The parser reads a file that a flag names.
+    project.set_factor(3);
+    project.write("layout", "");
+    project.build(&format!("{device} -Xclang -foverride-record-layout=layout -Xclang -w"));
+    assert_eq!(counts()[0], 1);
+
+    let before = counts()[1];
+    project.write_kernel("a.cu", "__device__ int other;");
+    project.build(&format!("{device} -fdiagnostics-absolute-paths"));
+    assert_eq!(counts(), [1, before + 1]);
+}
+
+#[test]
+#[ignore = "long tier"]
+fn a_whole_pass_counts_only_if_the_worker_had_all_that_it_needs() {
+    let server = shared_server();
+    let project = Project::new("whole", &server.url());
+    let host = "--offload-arch=sm_80 --offload-host-only -MD -c a.cu";
+    let falls_back = |args: &str, reason: &str| {
+        let warnings = project.build_with_warnings(args);
+        assert!(matches!(&warnings[..], [only] if only.contains(reason)), "{warnings:?}");
+        assert_eq!(project.results(), ["host pass: fell_back"]);
+    };
+    // The worker has this file too, but nothing shows that it is the same.
+    project.write_kernel("a.cu", r#"asm(".inc" "bin \"/usr/include/stdio.h\"");"#);
+    falls_back(host, "more than the files");
+    project.write_kernel("a.cu", r#"asm(".incbin \"factor.h\"");"#);
+    project.build(host);
+    assert_eq!(project.results(), ["host pass: unused"]);
+
+    // Its name holds the source's inode.
+    project.write_kernel("a.cu", "void f() { [[omp::directive(target)]] {} }");
+    falls_back(&format!("{host} -fopenmp"), "more than the files");
+
+    // Here the second folder is dropped as a duplicate, so the header is read once.
+    project.write("real/next.h", "#if __has_include_next(<next.h>)\nasm(\"nop\");\n#endif\n");
+    symlink("real", project.path("alias")).unwrap();
+    project.write_kernel("a.cu", "#include <next.h>\n#include \"alias/next.h\"");
+    falls_back(&format!("{host} -w -Ireal -Ialias"), "front end gave another result");
+
+    // A worker that makes one inode of equal files would read only the first.
+    for name in ["one.h", "two.h"] {
+        project.write(name, "#pragma once\nint NAME;\n");
+    }
+    let twins = "#define NAME a\n#include \"one.h\"\n#undef NAME\n#include \"two.h\"";
+    project.write_kernel("a.cu", twins);
+    project.build_with_warnings(host);
+
+    // The worker lists the system's headers too.
+    project.write_kernel("a.cu", "#include <stddef.h>");
+    project.build(&host.replace("-MD", "-MMD"));
+    assert_eq!(project.results(), ["host pass: executed"]);
+
+    // A header that is only probed, and one that appears later.
+    let probe = "#if __has_include(\"extra.h\")\nint extra;\n#endif\n#warning probed";
+    project.write_kernel("a.cu", probe);
+    for _ in 0..2 {
+        project.build(host);
+        assert_eq!(project.results(), ["host pass: executed"]);
+        project.write("extra.h", "");
+    }
+
+    project.write_kernel("a.cu", "const char* day = __DATE__;");
+    project.build(host);
+    assert_eq!(project.results(), ["host pass: unused"]);
+}
+
+#[test]
+fn jobs_go_out_with_no_slot_and_a_local_hit_connects_to_nothing() {
     let server = shared_server();
     let proxy = Proxy::start(server.port());
-    let project = Project::new("slots", &proxy.url()).with("OFFCC_REMOTE_FORCE", "0");
-    let project = project.with("OFFCC_JOBS", "1");
+    let project = Project::new("slots", &proxy.url()).with("OFFCC_JOBS", "1");
     proxy.set(Fault::Delay(Duration::from_millis(20)));
     let args = "--offload-arch=gfx90a,gfx908 --offload-device-only -c a.hip";
     project.build(args);
-    let (link, pass) = ("device link: unused", "device pass: executed");
-    assert_eq!(project.results(), [link, link, pass, pass]);
+    assert_eq!(project.results()[2..], ["device pass: executed"; 2]);
     let passes = project.jobs().into_iter().filter(|job| job["cat"] == "device pass");
     let spans = Vec::from_iter(passes.map(|job| ["ts", "dur"].map(|it| job[it].as_u64().unwrap())));
     assert!(spans[1][0] < spans[0][0] + spans[0][1], "the second waited for the first");
 
-    // Whether a job is sent depends on the times that the first build recorded.
-    let is_short = |job: &serde_json::Value| {
-        let time = |name| job["args"]["remote"][name].as_u64();
-        match time("run_us") {
-            Some(there) => there < 1_000_000,
-            None => job["dur"].as_u64().unwrap() < 300_000 + time("total_us").unwrap(),
-        }
-    };
-    let all_were_short = project.jobs().iter().all(is_short);
-    proxy.set(Fault::None);
-    project.set_factor(3);
-    project.build(args);
-    assert!(!all_were_short || project.results().iter().all(|it| it.ends_with("unused")));
-
     let connections = proxy.connections();
     project.build(args);
-    assert_eq!(proxy.connections(), connections, "a local hit connects to nothing");
+    assert_eq!(proxy.connections(), connections);
 }

@@ -2,5 +2,6 @@
 
 mod execution;
 mod faults;
+mod placement;
 mod project;
 mod sharing;

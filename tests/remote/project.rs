@@ -102,6 +102,11 @@ impl Project {
         Finished::of(self.compiler(args).env("OFFCC_CACHE", "off"))
     }
 
+    /// With the cache.
+    pub(crate) fn build_without_server(&self, args: &str) {
+        Finished::of(&mut self.compiler(args)).ok();
+    }
+
     /// Asserts that the files are those of a local build, and so is all that is printed.
     #[track_caller]
     pub(crate) fn build(&self, args: &str) {

@@ -38,6 +38,8 @@ pub enum Meaning {
     DepfilePhonyTargets,
     /// It names a further output, which the plan tracks.
     SideOutput,
+    /// The start of the names of side files, which writes none by itself.
+    DumpFolder,
     StatsFile,
     AppendsStats,
     /// It names code from the other side's passes: a fat binary, a package, or the host's IR.
@@ -51,8 +53,12 @@ pub enum Meaning {
     SystemFolder,
     /// A folder that Clang searches without being told to.
     BuiltinFolder,
+    /// Any other folder in which only the preprocessor looks.
+    OtherHeaderFolder,
 
     // Code generation.
+    /// It names bitcode that the front end links in, such as a device library.
+    LinkedBitcode,
     OptimizationLevel,
     LlvmOption,
     Lto,
@@ -99,6 +105,8 @@ pub enum Meaning {
     /// The compiler has more state for a precompiled header to lose, saves it in another way, or
     /// hides which file a diagnostic comes from.
     NoPreamble,
+    /// The parser looks for files that the preprocessor does not.
+    ParserUsesFiles,
     /// It differs from source to source, and does not affect a precompiled header.
     PerSource,
     /// It acts only before there is IR, and so affects the back end only through the IR.

@@ -8,20 +8,23 @@ mod blobs;
 mod execute;
 mod health;
 mod history;
+mod placement;
 mod shared;
 mod stats;
 mod tool;
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
+use std::time::Duration;
 
 use offcc_cache::{Cache, Digest, Task};
-use offcc_exec::SlotLease;
+use offcc_exec::{Semaphore, SlotLease};
 use offcc_remote::{Client, RemoteConfig};
 
 pub use blobs::blob_of;
 pub use execute::RemoteAction;
 pub use history::Workload;
+pub use placement::Turn;
 pub use stats::{Event, RemoteRun, RemoteStats, Usage};
 pub use tool::Tool;
 
@@ -37,6 +40,11 @@ pub struct Cluster {
     to_publish: RefCell<Vec<Task>>,
     /// Whether the job has given up on remote execution.
     is_local_only: Cell<bool>,
+    /// Held from the decision to take the job back until it has a slot.
+    take_back_permit: RefCell<Option<Semaphore>>,
+    was_taken_back: Cell<bool>,
+    /// The name of the workload whose remote result was accepted, and all the time that it took.
+    round_trip: Cell<Option<(Digest, Option<Duration>)>>,
     /// Why the server's result was not used. It is a warning if the job then succeeds locally.
     rejection: RefCell<Option<String>>,
     stats: RefCell<RemoteStats>,
@@ -53,6 +61,9 @@ impl Cluster {
             variants: RefCell::default(),
             to_publish: RefCell::default(),
             is_local_only: Cell::new(false),
+            take_back_permit: RefCell::default(),
+            was_taken_back: Cell::default(),
+            round_trip: Cell::default(),
             rejection: RefCell::default(),
             stats: RefCell::default(),
         }
@@ -61,6 +72,13 @@ impl Cluster {
     /// Waits for a local slot, if the job has released its own, and rules out remote execution.
     pub fn fall_back_to_local(&self) {
         self.is_local_only.set(true);
+        self.wait_for_slot();
+        self.was_taken_back
+            .set(self.take_back_permit.take().is_some() || self.was_taken_back.get());
+    }
+
+    /// Waits for a local slot, if the job has released its own. A part of it may still be sent.
+    pub fn wait_for_slot(&self) {
         self.lease.borrow_mut().as_mut().map(SlotLease::acquire);
     }
 
@@ -86,6 +104,7 @@ impl Cluster {
         if let Some(reason) = self.rejection.into_inner().filter(|_| is_ok) {
             stats.warning.get_or_insert(format!("{job} ran here, because {reason}"));
         }
+        stats.events.extend(self.was_taken_back.get().then_some((kind, Event::TakenBack)));
         let has_failed = stats.warning.is_some() || self.health.get() == Health::Down;
         if has_failed && stats.events.iter().all(|(_, event)| *event == Event::Published) {
             stats.events.push((kind, Event::FellBack));

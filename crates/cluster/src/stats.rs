@@ -15,6 +15,8 @@ pub enum Event {
     Published,
     /// The job ran locally because the server failed.
     FellBack,
+    /// The job was cancelled on the server, because a local core had fallen idle.
+    TakenBack,
 }
 
 /// What one job asked of the server.
@@ -47,6 +49,7 @@ pub struct Usage {
 }
 
 impl Event {
+    /// Those that the statistics show.
     pub const ALL: [Self; 4] = [Self::Executed, Self::Fetched, Self::Published, Self::FellBack];
 
     pub fn name(self) -> &'static str {
@@ -55,6 +58,7 @@ impl Event {
             Self::Fetched => "fetched",
             Self::Published => "published",
             Self::FellBack => "fell_back",
+            Self::TakenBack => "taken_back",
         }
     }
 }

@@ -16,6 +16,10 @@ pub struct Action {
     pub working_dir: String,
     /// The files to bring back, relative to `working_dir`. The worker makes their folders.
     pub outputs: BTreeSet<String>,
+    /// Folders whose files to bring back, for names that are not known. Subfolders are left out.
+    pub output_folders: BTreeSet<String>,
+    /// Those of `outputs` of which only the digest is wanted.
+    pub hashed_outputs: BTreeSet<String>,
     /// Skip the server's action cache, for both the look-up and the result.
     pub is_uncached: bool,
 }

@@ -1,5 +1,6 @@
 //! The client, whose blocking methods wrap the crate's asynchronous code.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::future::pending;
 use std::sync::OnceLock;
@@ -32,14 +33,28 @@ impl Client {
     /// Takes the result from the server's cache, or else sends what the server lacks and runs the
     /// action. A cached run that failed counts as a miss.
     pub fn execute(&self, action: &Action) -> Result<Outcome> {
-        self.block_on(async |connection| execute::run(connection, action, pending()).await)
+        let has_started = &Cell::default();
+        self.block_on(async |connection| {
+            execute::run(connection, action, has_started, pending()).await
+        })
     }
 
     /// Like [`execute`](Self::execute), but SIGINT, SIGTERM and SIGHUP first cancel the action,
     /// within 0.4 s, and then have their usual effect. Only one thread may call this at a time.
     pub fn execute_until_signal(&self, action: &Action) -> Result<Outcome> {
-        let signals = SignalGuard::catch();
-        self.block_on(async |connection| execute::run(connection, action, signals.received()).await)
+        self.execute_until(action, |_| false)
+    }
+
+    /// Like [`execute_until_signal`](Self::execute_until_signal), but also cancels the action when
+    /// `is_unwanted` says so. That is asked 20 times a second, and told whether a worker has started it.
+    pub fn execute_until(
+        &self,
+        action: &Action,
+        mut is_unwanted: impl FnMut(bool) -> bool,
+    ) -> Result<Outcome> {
+        let (signals, has_started) = (SignalGuard::catch(), &Cell::default());
+        let end = signals.received_or(|| is_unwanted(has_started.get()));
+        self.block_on(async |connection| execute::run(connection, action, has_started, end).await)
     }
 
     /// The record last stored under `key`, without its contents.

@@ -19,7 +19,7 @@ pub enum ErrorKind {
     /// This request failed, but others may succeed. A command that exits with an error gives an
     /// `Outcome`, not this.
     Request,
-    /// A signal cancelled the action, and its handler did not end the process.
+    /// The caller cancelled the action, or a signal did whose handler did not end the process.
     Interrupted,
 }
 

@@ -1,5 +1,6 @@
 //! From an action to its outcome: look in the cache, send the inputs, run, fetch the outputs.
 
+use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use tonic::{Code, Status};
@@ -18,10 +19,11 @@ const ATTEMPTS: usize = 3;
 pub(crate) async fn run(
     connection: &Connection,
     action: &Action,
+    has_started: &Cell<bool>,
     interrupt: impl Future<Output = ()>,
 ) -> Result<Outcome> {
     let limit = connection.config.run_timeout;
-    let mut operation = Operation::new(connection);
+    let mut operation = Operation::new(connection, has_started);
     let outcome = tokio::select! {
         biased;
         () = interrupt => Err(Error::new(ErrorKind::Interrupted, "interrupted")),
@@ -146,7 +148,8 @@ async fn evicted(connection: &Connection, blobs: &[Blob], failure: &Status) -> R
 
 /// The action's digest, and every blob that a server needs to run it.
 fn encode(action: &Action, config: &RemoteConfig) -> Result<(Digest, Vec<Blob>)> {
-    action.outputs.iter().try_for_each(|path| tree::check_path(path))?;
+    let output_paths = Vec::from_iter(action.outputs.union(&action.output_folders).cloned());
+    output_paths.iter().try_for_each(|path| tree::check_path(path))?;
     let mut blobs = Vec::new();
     let root = tree::build(action, &mut blobs)?;
     let property = |(name, value): (&String, &String)| proto::Property {
@@ -163,7 +166,8 @@ fn encode(action: &Action, config: &RemoteConfig) -> Result<(Digest, Vec<Blob>)>
         output_files: action.outputs.iter().cloned().collect(),
         platform: platform.clone(),
         working_directory: action.working_dir.clone(),
-        output_paths: action.outputs.iter().cloned().collect(),
+        output_directories: action.output_folders.iter().cloned().collect(),
+        output_paths,
     });
     // `timeout` is left unset: a server refuses one above its own limit, and it would be part of
     // the action's digest, so clients with different limits would not share results.

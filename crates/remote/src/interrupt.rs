@@ -36,9 +36,13 @@ impl SignalGuard {
         Self { previous: [libc::SIGINT, libc::SIGTERM, libc::SIGHUP].map(replace).into() }
     }
 
-    pub(crate) async fn received(&self) {
-        while RECEIVED.load(SeqCst) == 0 {
+    /// Completes when a signal has arrived, or else `is_unwanted` says so.
+    pub(crate) async fn received_or(&self, mut is_unwanted: impl FnMut() -> bool) {
+        loop {
             tokio::time::sleep(POLL_INTERVAL).await;
+            if RECEIVED.load(SeqCst) != 0 || is_unwanted() {
+                return;
+            }
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Calls `Execute` and follows the operation to its end, with `WaitExecution` if the stream breaks.
 
+use std::cell::Cell;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep, sleep_until};
@@ -20,11 +21,13 @@ pub(crate) struct Operation<'a> {
     /// Empty unless the server has named an operation that has not ended.
     name: String,
     queued_since: Option<Instant>,
+    /// Set to whether a worker has the action, or has finished it.
+    has_started: &'a Cell<bool>,
 }
 
 impl<'a> Operation<'a> {
-    pub(crate) fn new(connection: &'a Connection) -> Self {
-        Self { connection, name: String::new(), queued_since: None }
+    pub(crate) fn new(connection: &'a Connection, has_started: &'a Cell<bool>) -> Self {
+        Self { connection, name: String::new(), queued_since: None, has_started }
     }
 
     pub(crate) async fn run(&mut self, request: &proto::ExecuteRequest) -> Result<ExecutionResult> {
@@ -32,6 +35,7 @@ impl<'a> Operation<'a> {
         let mut backoff = Backoff::new(connection.config.timeout);
         // The action counts as queued until an update says otherwise.
         self.queued_since = Some(Instant::now());
+        self.has_started.set(false);
         loop {
             let mut was_updated = false;
             let failure = match self.follow(request, &mut was_updated).await {
@@ -74,6 +78,7 @@ impl<'a> Operation<'a> {
         };
         while let Some(update) = self.wait(updates.next::<proto::Operation>()).await? {
             if update.done {
+                self.has_started.set(true);
                 return Ok(result_of(update));
             }
             *was_updated = true;
@@ -87,6 +92,7 @@ impl<'a> Operation<'a> {
                 // BuildBuddy may report `UNKNOWN` until a worker has the action.
                 Some(_) => self.queued_since,
             };
+            self.has_started.set(self.queued_since.is_none());
         }
         Err(Status::unavailable("the updates ended before the job"))
     }

@@ -92,6 +92,7 @@ messages! {
         arguments: Vec<String> = 1 (string, repeated),
         environment_variables: Vec<Property> = 2 (message, repeated),
         output_files: Vec<String> = 3 (string, repeated),
+        output_directories: Vec<String> = 4 (string, repeated),
         platform: Option<Platform> = 5 (message),
         working_directory: String = 6 (string),
         output_paths: Vec<String> = 7 (string, repeated),
@@ -120,6 +121,7 @@ messages! {
 
     ActionResult {
         output_files: Vec<OutputFile> = 2 (message, repeated),
+        output_directories: Vec<OutputDirectory> = 3 (message, repeated),
         exit_code: i32 = 4 (int32),
         stdout_raw: Vec<u8> = 5 (bytes),
         stdout_digest: Option<Digest> = 6 (message),
@@ -131,6 +133,13 @@ messages! {
         path: String = 1 (string),
         digest: Option<Digest> = 2 (message),
         is_executable: bool = 4 (bool),
+    }
+    OutputDirectory {
+        path: String = 1 (string),
+        tree_digest: Option<Digest> = 3 (message),
+    }
+    Tree {
+        root: Option<Directory> = 1 (message),
     }
     ExecutedActionMetadata {
         worker: String = 1 (string),

@@ -5,13 +5,21 @@ use std::fs;
 use std::path::Path;
 
 use bstr::ByteSlice;
-use offcc_cache::Observations;
+use offcc_cache::{Cache, Observations};
 use offcc_cc1::Meaning;
 
+use crate::ir::Ir;
 use crate::pass::Pass;
 
 /// A program can take these apart as it compiles, so that no trace of the path is left to find.
 const GIVE_PATHS: [&str; 4] = ["__FILE__", "__BASE_FILE__", "__builtin_FILE", "source_location"];
+
+/// Whether `ir` is free of the checkout's path. NVPTX names constructors after a hash of the source's.
+pub(crate) fn is_absent_from(ir: &Ir, pass: &Pass, cache: &Cache) -> bool {
+    let checkout = cache.config().base_dir.as_deref();
+    !(pass.is_device() && ir.has_constructors())
+        && checkout.is_some_and(|path| !ir.holds(path.as_os_str().as_encoded_bytes()))
+}
 
 /// Whether the path `checkout` may have changed the result of `pass` without showing in its IR.
 pub(crate) fn may_hide_in_result(

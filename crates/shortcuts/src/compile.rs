@@ -1,7 +1,8 @@
-//! Runs one compiler pass by the cheapest way that gives the plain pass's result: from a preamble
-//! if there is one, else from the source with the early cut-off, else plainly.
+//! Runs one compiler pass by the cheapest way that gives the plain pass's result: on a cluster if
+//! this machine is busy, else from a preamble, else from the source with the early cut-off, else plainly.
 
 mod attempt;
+mod whole;
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -19,6 +20,7 @@ use crate::pass::Pass;
 use crate::preamble::{Backoff, Decline, Finder};
 use crate::workspace::Workspace;
 use attempt::{Attempt, Outcome};
+use whole::Place;
 
 pub(crate) struct Compile<'a> {
     pass: Pass<'a>,
@@ -35,6 +37,7 @@ pub(crate) struct Compile<'a> {
     /// Whether the IR of the run that gave the result was seen, and did not hold the checkout's path.
     ir_omits_checkout: bool,
     error_lock: Option<File>,
+    place: Place,
 }
 
 impl<'a> Compile<'a> {
@@ -73,6 +76,7 @@ impl<'a> Compile<'a> {
             undefined,
             ir_omits_checkout: false,
             error_lock: None,
+            place: Place::Undecided,
         })
     }
 
@@ -125,6 +129,11 @@ impl<'a> Compile<'a> {
 
 impl Strategy for Compile<'_> {
     fn attempt(&mut self, context: &mut Context) -> io::Result<Next> {
+        if self.place == Place::Undecided
+            && let Some(done) = self.send_whole(context)
+        {
+            return Ok(Next::Finish(done));
+        }
         let started = Instant::now();
         let (preamble, undefined) = match &mut self.choice {
             Choice::Use(preamble) => (Some(&mut **preamble), None),
@@ -139,6 +148,7 @@ impl Strategy for Compile<'_> {
             undefined,
             cache: context.cache,
             cluster: context.cluster,
+            may_send_back_end: self.place == Place::LocalFrontEnd,
         };
         Ok(match attempt.run().unwrap_or(Outcome::MayDiffer(Decline::Unchecked)) {
             Outcome::Done { done, ir_omits_checkout } => {
@@ -169,11 +179,19 @@ impl Strategy for Compile<'_> {
         if !done.output.status.success() {
             return;
         }
-        context.shortcuts = Some(self.choice.to_string());
-        if let Choice::Use(preamble) = &self.choice {
-            context.cache.count_hit("preamble", preamble.time_saved);
+        self.note_time(context, done);
+        match &self.choice {
+            Choice::Use(_) if self.place == Place::Remote => {
+                context.shortcuts = Some(Choice::None("it ran remotely".into()).to_string());
+            }
+            choice => {
+                context.shortcuts = Some(choice.to_string());
+                if let Choice::Use(preamble) = choice {
+                    context.cache.count_hit("preamble", preamble.time_saved);
+                }
+                self.record_success(context.cache, done);
+            }
         }
-        self.record_success(context.cache, done);
         if let Some(base) = &context.cache.config().base_dir
             && self.ir_omits_checkout
             && context.job.may_depend_on_checkout(context.cache, &done.observations)

@@ -1,7 +1,7 @@
 //! The strategies for the jobs of Clang's front end.
 //!
 //! A compiler pass may start from a precompiled preamble, and may stop early if its back end has
-//! seen the same code before. Back ends, `ptxas` and device links may run on a cluster.
+//! seen the same code before. Passes, back ends, `ptxas` and device links may run on a cluster.
 //!
 //! A shortcut gives the outputs and diagnostics of the plain job, or the plain job runs.
 //! `docs/shortcuts.md` and `docs/remote.md` have the rules.
@@ -17,6 +17,8 @@ pub mod pch;
 mod preamble;
 mod query;
 mod remote_back_end;
+mod remote_compiler;
+mod remote_pass;
 mod remote_tool;
 mod workspace;
 

@@ -4,41 +4,29 @@
 //! the whole plain pass, on the files that the front end read here, and dumps its own unoptimised
 //! IR. Its result counts only if that IR is the same as ours.
 
-use std::collections::{BTreeMap, HashMap};
-use std::ffi::OsString;
-use std::fs;
-use std::os::unix::fs::MetadataExt;
-use std::path::Component;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bstr::ByteSlice;
-use offcc_cache::{Cache, Digest, Observations, Paused, Run, Task};
-use offcc_cc1::Meaning;
-use offcc_cluster::{Cluster, RemoteAction, Tool, Workload, blob_of};
-use offcc_remote::Blob;
-use offcc_worker::{Done, REMOTE_FOLDER, RemoteLayout, time_taken};
-use serde_json::json;
+use offcc_cache::{Cache, Digest, Paused, Run, Task};
+use offcc_cluster::{Cluster, Tool, Turn, Workload};
+use offcc_worker::{Done, RemoteLayout, time_taken};
 
-use crate::cutoff::{self, Depfile, IrDump};
+use crate::cutoff::{self, Depfile};
 use crate::ir::{Ir, declarations};
-use crate::pass::{Pass, words};
+use crate::pass::Pass;
 use crate::preamble::Preamble;
-use crate::remote_tool::names_a_file;
+use crate::remote_compiler;
 
 /// More than for a tool, since the worker repeats the front end.
 const LEAST_TIME: Duration = Duration::from_secs(1);
 
-const OVERLAY: &str = ".overlay";
-
 /// A back end that is to run on the cluster.
 pub(crate) struct RemoteBackEnd {
-    /// The name that the compiler gives the file of unoptimised IR.
-    code_file: String,
     /// The IR of our own front end.
     code: Ir,
     /// The front end's diagnostics.
     printed: Vec<u8>,
-    started: Instant,
+    turn: Turn,
 }
 
 impl RemoteBackEnd {
@@ -49,22 +37,22 @@ impl RemoteBackEnd {
         pass: &Pass,
         ir: Ir,
         paused: &Paused,
+        front_end_time: Duration,
     ) -> Option<Self> {
-        let started = Instant::now();
-        let is_remote = cluster.should_execute(cache, &workload(pass))
-            && !pass.job.cache_policy().uses_inodes
-            && !pass.has(Meaning::BackEndUsesFiles)
-            && !pass.options.values(Meaning::LlvmOption).any(names_a_file)
-            && !ir.has_assembler_includes()
-            // To learn this once the compiler is killed would cost a second front end.
-            && RemoteLayout::of(pass.job).is_some();
-        let code_file = paused.file.file_name().filter(|_| is_remote)?.to_str()?.into();
-        Some(Self { code_file, code: ir, printed: paused.stderr.clone(), started })
+        // To learn this once the compiler is killed would cost a second front end.
+        if !cluster.executes() || !remote_compiler::is_possible(pass) || ir.has_assembler_includes()
+        {
+            return None;
+        }
+        // If the job is taken back, its front end runs again here. So there must be more to gain.
+        let work = Workload { least_time: LEAST_TIME.max(front_end_time), ..workload(pass) };
+        let turn = cluster.turn(cache, work)?;
+        Some(Self { code: ir, printed: paused.stderr.clone(), turn })
     }
 
     /// Finishes the pass that `front_end` began, and stores its `back_end`.
     pub(crate) fn execute(
-        self,
+        mut self,
         cache: &mut Cache,
         cluster: &Cluster,
         pass: &Pass,
@@ -76,23 +64,14 @@ impl RemoteBackEnd {
         if let Some(preamble) = preamble {
             preamble.add_observations(&mut observations);
         }
-        let mut tools = observations.conditions.iter().filter(|it| it.is_tool());
-        if observations.uncacheable.is_some() || !tools.all(|condition| cache.holds(condition)) {
+        if !remote_compiler::can_reproduce(cache, &observations) {
             return None;
         }
-        let (layout, code_folder) = (RemoteLayout::of(pass.job)?, format!("{REMOTE_FOLDER}/code"));
-        let code_file = format!("{code_folder}/{}", self.code_file);
-        let mut args = Vec::from_iter(pass.options.words().map(OsString::from));
-        args.extend(IrDump::of(pass, code_folder.as_ref())?.flags);
-        let ending = words!["-ivfsoverlay", OVERLAY, "-o", pass.output, "-x", pass.language];
-        args.extend(ending.into_iter().chain([pass.source.as_os_str()]).map(OsString::from));
-        let mut action = layout.action(cache, &args)?;
-        add_sources(cache, &mut action, &observations)?;
-        action.outputs.insert(code_file.clone());
-
+        let layout = RemoteLayout::of(pass.job)?;
+        let action = remote_compiler::action(cache, pass, &layout, &observations, &[])?;
         let tool = Tool::of(cache, &pass.job.program, &pass.job.private)?;
-        let mut outcome = cluster.run(cache, &tool, action)?;
-        let code = outcome.outputs.remove(&code_file).map(|file| Ir(file.contents));
+        let mut outcome = cluster.run(cache, &mut self.turn, &tool, action)?;
+        let code = remote_compiler::take_ir(&mut outcome);
         let printed = match preamble {
             Some(preamble) => preamble.plain_warnings(pass, &self.printed).ok()?,
             None => self.printed,
@@ -110,6 +89,9 @@ impl RemoteBackEnd {
             cluster.reject_result("the server's front end gave another result than ours".into());
             return None;
         }
+        if remote_compiler::may_misplace_warnings(pass, &observations, &outcome.stderr) {
+            return None;
+        }
         let output = layout.deliver(cluster, &outcome)?;
 
         let skipped = preamble.map_or(Duration::ZERO, |preamble| preamble.time_saved);
@@ -119,11 +101,11 @@ impl RemoteBackEnd {
         if cutoff::is_possible(pass) && !cutoff::may_have_pragmas(pass, &observations) {
             cutoff::store(cache, pass, back_end, &whole, printed.len());
         }
+        cluster.accept(back_end.kind, &outcome, self.turn);
         note_run(cache, cluster, pass, back_end, &whole);
         if let Some(depfile) = Depfile::of(cache, pass, &observations) {
             depfile.remember(cache);
         }
-        cluster.accept(back_end.kind, &outcome, self.started);
         Some(Done { observations, took_shortcut: true, ..whole.into() })
     }
 }
@@ -139,49 +121,10 @@ pub(crate) fn note_run(cache: &Cache, cluster: &Cluster, pass: &Pass, task: &Tas
 fn workload(pass: &Pass) -> Workload {
     Workload {
         name: Digest::of_value(&pass.job.subject),
+        kind: Some(Digest::of_value(&("back end", pass.is_device()))),
         least_time: LEAST_TIME,
         is_remote_at_first: true,
     }
-}
-
-/// Adds the files in `observations`, and an overlay through which the compiler sees those and no
-/// others, each under the path that it has here.
-fn add_sources(
-    cache: &mut Cache,
-    action: &mut RemoteAction,
-    observations: &Observations,
-) -> Option<()> {
-    let files = observations.data_files().filter_map(|file| Some((file.path(), file.data()?.0)));
-    let files =
-        BTreeMap::from_iter(files.map(|(path, digest)| ((path.as_os_str(), digest.0), path)));
-    // With the overlay itself among them, the working folder exists too.
-    let own = action.inputs.keys().map(String::as_str).chain([OVERLAY]);
-    let mut routes = Vec::from_iter(own.map(|place| (place.to_owned(), place.to_owned())));
-    // Paths that lead to one file must do so there too, for `#pragma once`.
-    let mut places = HashMap::new();
-    for ((_, digest), path) in files {
-        let file = fs::metadata(path).ok()?;
-        let next = format!("{REMOTE_FOLDER}/sources/{}", places.len());
-        let place = places.entry((file.dev(), file.ino(), digest)).or_insert(next);
-        if !action.inputs.contains_key(place) {
-            action.inputs.insert(place.clone(), blob_of(cache, path, Digest(digest))?);
-        }
-        routes.push((path.to_str()?.into(), place.clone()));
-        // A relative path must not climb to where an absolute one leads.
-        let climbs = path.components().filter(|part| *part == Component::ParentDir).count();
-        action.depth = action.depth.max(if path.is_relative() { climbs + 1 } else { 1 });
-    }
-    let route = |(name, place)| json!({"type": "file", "name": name, "external-contents": place});
-    let text = json!({
-        "version": 0,
-        "redirecting-with": "redirect-only",
-        // Only then does the compiler resolve `..` in a relative name.
-        "root-relative": "overlay-dir",
-        "use-external-names": false,
-        "roots": Vec::from_iter(routes.into_iter().map(route)),
-    });
-    action.inputs.insert(OVERLAY.into(), Blob::bytes(text.to_string()));
-    Some(())
 }
 
 /// The whole lines of diagnostics, without a last one that counts them.

@@ -77,6 +77,7 @@ impl RemoteTool {
         let magnitude = sizes.sum::<u64>().checked_ilog2().filter(|_| job.subject.source.is_none());
         Workload {
             name: Digest::of_value(&(&job.subject, magnitude)),
+            kind: (self == Self::Ptxas).then(|| Digest::of("ptxas")),
             least_time: LEAST_TIME,
             // A link without bitcode only copies code.
             is_remote_at_first: self == Self::Ptxas || job.inputs.iter().any(starts_as_bitcode),

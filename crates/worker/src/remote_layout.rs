@@ -65,8 +65,13 @@ impl<'a> RemoteLayout<'a> {
             }
         }
         action.outputs.extend(self.job.outputs.iter().map(|path| self.place(path).into()));
-        action.args = args.iter().map(|arg| self.word(arg.to_str()?)).collect::<Option<_>>()?;
+        action.args = self.words(args)?;
         Some(action)
+    }
+
+    /// `args` with the remote paths of private files.
+    pub fn words(&self, args: &[OsString]) -> Option<Vec<String>> {
+        args.iter().map(|arg| self.word(arg.to_str()?)).collect()
     }
 
     /// `None` if it names a private file that is not the job's.

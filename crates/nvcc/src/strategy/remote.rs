@@ -54,7 +54,8 @@ fn has_only_known_flags(args: &[OsString]) -> bool {
 
 fn workload(job: &ResolvedJob) -> Workload {
     let name = Digest::of_value(&job.subject);
-    Workload { name, least_time: LEAST_TIME, is_remote_at_first: true }
+    let kind = Some(Digest::of(job.program.as_os_str().as_encoded_bytes()));
+    Workload { name, kind, least_time: LEAST_TIME, is_remote_at_first: true }
 }
 
 /// The files that nothing reads stay on the worker.

@@ -27,7 +27,7 @@ fn an_action_sees_its_whole_tree_and_brings_back_only_its_outputs() {
         inputs: inputs.map(|(path, input)| (path.into(), input)).into(),
         working_dir: "work".into(),
         outputs: ["new/a b", "nothing", "unwritten"].map(String::from).into(),
-        is_uncached: false,
+        ..Action::default()
     };
     let server = Server::start();
     let outcome = client(&server.url(), &[]).execute(&action).unwrap();
@@ -148,4 +148,16 @@ fn a_signal_stops_the_action_and_then_reaches_its_own_handler() {
     });
     assert!(was_handled.load(Ordering::SeqCst));
     slow.wait_until_running(false);
+}
+
+#[test]
+fn an_output_may_be_a_folder_or_only_a_digest() {
+    let server = Server::start();
+    let mut action = shell("echo a >out; mkdir -p d/deeper; echo b >d/any; echo c >d/deeper/c");
+    action.hashed_outputs.insert("out".into());
+    action.output_folders.insert("d".into());
+    let outcome = client(&server.url(), &[]).execute(&action).unwrap();
+    assert_eq!(outcome.digests, [("out".into(), Digest::of(b"a\n"))].into());
+    let files = outcome.outputs.iter().map(|(path, file)| (&**path, &*file.contents));
+    assert_eq!(Vec::from_iter(files), [("d/any", &b"b\n"[..])]);
 }

@@ -15,6 +15,7 @@ use offcc_cache::{Cache, Paused, Progress, Run, Task};
 use offcc_cluster::Cluster;
 use offcc_worker::Done;
 
+use crate::checkout;
 use crate::cutoff::{self, Depfile, IrDump, Replayed, WarningCount};
 use crate::ir::Ir;
 use crate::pass::{Pass, words};
@@ -33,6 +34,7 @@ pub(super) struct Attempt<'a> {
     pub(super) undefined: Option<&'a mut BTreeSet<Vec<u8>>>,
     pub(super) cache: &'a mut Cache,
     pub(super) cluster: Option<&'a Cluster>,
+    pub(super) may_send_back_end: bool,
 }
 
 pub(super) enum Outcome {
@@ -111,22 +113,20 @@ impl Attempt<'_> {
             let symbols = ir.undefined_functions().chain(ir.undefined_variables());
             **undefined = symbols.map(Vec::from).collect();
         }
-        let checkout = self.cache.config().base_dir.as_deref();
         let front_end = FrontEnd {
             back_end: cutoff::back_end(self.pass, self.task, &ir),
             printed: paused.stderr.len(),
             warning_count: WarningCount::of(self.pass, &paused.stderr),
-            // NVPTX names constructors after a hash of the source's path.
-            ir_omits_checkout: !(self.pass.is_device() && ir.has_constructors())
-                && checkout.is_some_and(|path| !ir.holds(path.as_os_str().as_encoded_bytes())),
+            ir_omits_checkout: checkout::is_absent_from(&ir, self.pass, self.cache),
         };
         // New warnings can be counted only by running the back end, or the front end again.
         let is_counted = front_end.warning_count.recall(self.cache).is_some();
         let cost = if is_counted { Duration::ZERO } else { front_end_time };
         let back_end = if let Some(replayed) = self.replay(&front_end.back_end, cost) {
             BackEnd::Replayed(replayed)
-        } else if let Some(cluster) = self.cluster
-            && let Some(remote) = RemoteBackEnd::of(self.cache, cluster, self.pass, ir, paused)
+        } else if let Some(cluster) = self.cluster.filter(|_| self.may_send_back_end)
+            && let Some(remote) =
+                RemoteBackEnd::of(self.cache, cluster, self.pass, ir, paused, front_end_time)
         {
             BackEnd::Remote(remote)
         } else {

@@ -1,7 +1,7 @@
-//! Measures offcc's overhead per remote job against a server on loopback, and estimates what a
-//! cluster would gain for a large build.
+//! Measures offcc's overhead per remote job against a server on loopback, and what a build gains
+//! from that server.
 
-mod projection;
+mod scaling;
 
 use std::fs;
 use std::path::Path;
@@ -9,6 +9,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use offcc_testkit::{Finished, Server};
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use serde_json::Value;
 
 use super::BenchOptions;
@@ -22,7 +23,7 @@ use crate::table::Table;
 
 /// The first file sends the tools and headers, and the second builds the preamble.
 const WARM_UP: usize = 2;
-const FILES_PER_RUN: usize = 3;
+const FILES_PER_RUN: usize = 2;
 
 /// Each file's jobs run in sequence, so that no two compete for a core.
 const CASES: [(Language, &str); 3] = [
@@ -32,7 +33,7 @@ const CASES: [(Language, &str); 3] = [
 ];
 
 pub(super) fn run(harness: &Harness, options: &BenchOptions, report: &mut Report) -> Result<()> {
-    let server = Server::start();
+    let server = on_core(1, Server::start)?;
     let header =
         ["Job", "Ours: median (range)", "The server's", "Sent", "Received", "Sent at first"];
     let mut table = Table::new(&header);
@@ -58,7 +59,7 @@ pub(super) fn run(harness: &Harness, options: &BenchOptions, report: &mut Report
         }
         for (position, first) in compiles[0].iter().enumerate() {
             let jobs = Vec::from_iter(compiles[WARM_UP..].iter().map(|jobs| &jobs[position]));
-            let kind = first["cat"].as_str().unwrap_or_default().replace("pass", "back end");
+            let kind = first["cat"].as_str().unwrap_or_default();
             let name = format!("{} {kind}", language.name());
             let [ours, servers, sent, received] = measure(&jobs).context(name.clone())?;
             let first = size(number(&first["args"]["remote"]["sent"]));
@@ -69,7 +70,22 @@ pub(super) fn run(harness: &Harness, options: &BenchOptions, report: &mut Report
         }
     }
     println!("{table}");
-    projection::run(harness, options, &server)
+    scaling::shares(harness, options, &server, report)?;
+    if options.includes("templates") {
+        scaling::project(harness, &server, report)?;
+    }
+    Ok(())
+}
+
+/// Does `work`, and runs the processes that it starts, on one of the cores that this thread may use.
+fn on_core<T>(position: usize, work: impl FnOnce() -> T) -> Result<T> {
+    let (all, mut one) = (sched_getaffinity(None)?, CpuSet::new());
+    let core = (0..CpuSet::MAX_CPU).filter(|&core| all.is_set(core)).nth(position);
+    one.set(core.context("this benchmark needs two cores")?);
+    sched_setaffinity(None, &one)?;
+    let result = work();
+    sched_setaffinity(None, &all)?;
+    Ok(result)
 }
 
 /// Local and server time in seconds, and the bytes sent and received.
@@ -78,7 +94,7 @@ fn measure(jobs: &[&Value]) -> Result<[Samples; 4]> {
     for job in jobs {
         let remote = &job["args"]["remote"];
         ensure!(remote["result"] == "executed", "a job did not run on the server: {remote}");
-        // A pass runs its front end locally in any case. For other jobs, all local time is overhead.
+        // A pass runs its preprocessor or front end locally in any case. For other jobs, all local time is overhead.
         let is_pass = job["cat"].as_str().is_some_and(|kind| kind.ends_with("pass"));
         let all = number(if is_pass { &remote["total_us"] } else { &job["dur"] });
         let [wait, sent, received] = ["wait_us", "sent", "received"].map(|it| number(&remote[it]));
