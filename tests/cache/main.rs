@@ -2,12 +2,15 @@
 
 mod background;
 mod cases;
+mod ci;
 mod clang_query;
 mod clock;
 mod commands;
 mod cutoff;
 mod file_systems;
+mod folder_stamps;
 mod generated;
+mod no_locks;
 mod observer;
 mod preamble_debug_info;
 mod preamble_deferred;

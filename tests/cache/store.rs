@@ -11,7 +11,7 @@ use offcc_testkit::{Finished, program};
 use crate::cases::padded;
 use crate::project::{CUDA, HIP, HOST, OFFCC, PTX, Project};
 
-fn stored(project: &Project, extension: &str) -> Vec<PathBuf> {
+pub(crate) fn stored(project: &Project, extension: &str) -> Vec<PathBuf> {
     let list =
         |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().map(|it| it.unwrap().path());
     let files = list(project.path("../cache/v2")).flat_map(list);

@@ -9,6 +9,7 @@ use std::time::Duration;
 use foldhash::{HashMap, HashSet};
 
 use crate::entry::remove_files;
+use crate::folder_stamps::SeenFolders;
 use crate::store::RecordKind;
 use crate::{Cache, Digest, Entry, Task};
 
@@ -18,10 +19,11 @@ impl Cache {
     pub fn replay_chain(&mut self, tasks: &[Task]) -> Option<Vec<(Output, Duration)>> {
         let read: HashSet<&Path> = tasks.iter().flat_map(|it| &it.inputs).map(|it| &**it).collect();
         let (mut intermediates, mut entries) = (HashMap::default(), Vec::new());
+        let mut folders = SeenFolders::default();
         for task in tasks {
             let key = self.key_given(task, |path| intermediates.get(path).copied()).ok()?;
             let is_whole = |entry: &Entry| entry.result.outputs.len() == task.outputs.len();
-            let entry = self.find_by(&key, task).ok().filter(is_whole)?;
+            let entry = self.find_by(&key, task, &mut folders).ok().filter(is_whole)?;
             for (path, stored) in outputs(task, &entry).filter(|(path, _)| read.contains(path)) {
                 intermediates.insert(path, self.digest_as_restored(task, path, stored?.0)?);
             }

@@ -22,15 +22,19 @@ pub struct CacheConfig {
     pub base_dir: Option<PathBuf>,
     /// Work that outlives a command must not bring back a folder that the user has deleted.
     pub creates_folder: bool,
+    /// Results are used and counted, but none is added.
+    pub is_read_only: bool,
 }
 
 impl CacheConfig {
     /// Whether `OFFCC_CACHE` leaves the cache on.
     pub fn is_enabled() -> Result<bool> {
         match variable("OFFCC_CACHE").as_deref().map(OsStr::to_string_lossy).as_deref() {
-            None | Some("on" | "1") => Ok(true),
+            None | Some("on" | "1" | "read") => Ok(true),
             Some("off" | "0") => Ok(false),
-            Some(other) => bail!("invalid value '{other}' in OFFCC_CACHE; expected on or off"),
+            Some(other) => {
+                bail!("invalid value '{other}' in OFFCC_CACHE; expected on, read or off")
+            }
         }
     }
 
@@ -56,6 +60,7 @@ impl CacheConfig {
             logical_dir,
             base_dir,
             creates_folder: true,
+            is_read_only: variable("OFFCC_CACHE").is_some_and(|it| it == "read"),
         }))
     }
 
@@ -68,6 +73,7 @@ impl CacheConfig {
             logical_dir: working_dir.into(),
             base_dir: None,
             creates_folder: true,
+            is_read_only: false,
         }
     }
 }

@@ -1,20 +1,14 @@
-//! The cache's counters: hits and misses, its callers' own counts, and the total of its size.
-//!
-//! They are in one file, behind a checksum, which is rewritten in place under a lock.
+//! The cache's counters: hits and misses, its callers' own counts, and how much it has grown.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::{self, Read};
-use std::mem;
-use std::os::unix::fs::FileExt;
 use std::time::Duration;
+use std::{io, mem};
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use crate::{Cache, Digest};
+use crate::Cache;
+use crate::shards::{Shards, Sum};
 
-const FILE: &str = "counters";
-const LOCK_TIMEOUT: Duration = Duration::from_millis(200);
 /// Reasons contain file names, so their number needs a limit.
 const MAX_REASONS: usize = 50;
 
@@ -36,8 +30,9 @@ pub struct Stats {
     /// How many tasks ran uncached for each reason.
     pub reasons: BTreeMap<String, u64>,
     pub counters: Counters,
-    /// `None` until the folder has been listed.
-    size: Option<u64>,
+    /// How many bytes were ever added to the folder. Earlier releases keep the folder's size here,
+    /// which grows alike.
+    pub(crate) growth: Option<u64>,
 }
 
 impl Counts {
@@ -50,16 +45,18 @@ impl Counts {
 }
 
 impl Stats {
-    /// With the size unknown.
     pub(crate) fn new(
         kinds: BTreeMap<String, Counts>,
         reasons: BTreeMap<String, u64>,
         counters: Counters,
     ) -> Self {
-        Self { kinds, reasons, counters, size: None }
+        Self { kinds, reasons, counters, growth: None }
     }
+}
 
-    pub(crate) fn add(&mut self, other: Self) {
+impl Sum for Stats {
+    fn add(&mut self, other: Self) {
+        self.growth = Some(self.growth.unwrap_or(0).saturating_add(other.growth.unwrap_or(0)));
         for (kind, counts) in other.kinds {
             self.kinds.entry(kind).or_default().add(&counts);
         }
@@ -109,88 +106,40 @@ impl Cache {
         Duration::from_millis(saved.try_into().unwrap_or(0))
     }
 
-    /// Adds `counters` to the counters file immediately.
+    /// Adds `counters` to the stored ones immediately.
     pub fn add_counters(&self, counters: Counters) {
-        self.update(|stats| stats.add(Stats { counters, ..Stats::default() }));
+        let _ = self.shards().add(Stats { counters, ..Stats::default() });
     }
 
-    /// All that has been counted since the cache was made or cleaned.
+    /// All that has been counted since the cache was made, cleaned or zeroed.
     pub fn stats(&self) -> Stats {
-        let file = File::open(self.store.root.join(FILE)).ok();
-        let mut stats: Stats = file.and_then(|file| decode(&read(&file)?)).unwrap_or_default();
+        let mut stats: Stats = self.shards().sum();
         stats.add(self.old_stats());
         stats
     }
 
-    /// `growth` is how many bytes this process has added to the folder.
-    pub(crate) fn save_counts(&mut self, growth: u64) {
-        let counted = mem::take(&mut self.counted);
-        if counted == Stats::default() && growth == 0 {
-            return;
-        }
-        let size = self.update(|stats| {
-            stats.add(counted);
-            stats.size = stats.size.map(|size| size + growth);
-            stats.size
-        });
-        // If the lock timed out, skip eviction. Listing the folder in every waiting process would
-        // slow a busy build further.
-        let Some(size) = size else { return };
-        if growth > 0
-            && size.is_none_or(|size| size > self.config.size_limit)
-            && let Some(left) = self.evict()
-        {
-            self.update(|stats| {
-                let added_meanwhile = stats.size.unwrap_or(0).saturating_sub(size.unwrap_or(0));
-                stats.size = Some(left + added_meanwhile);
-            });
-        }
+    /// Starts the counts again. What is used from now on survives a [trim](Self::trim).
+    pub fn zero_stats(&self) -> io::Result<()> {
+        self.migrate();
+        self.shards().restart(|old: Stats| Stats { growth: old.growth, ..Stats::default() })
     }
 
-    /// Applies `change` to the counters file and returns its result, or `None` if the file cannot
-    /// be opened or stays locked. A damaged file is reset to zero.
-    pub(crate) fn update<T>(&self, change: impl FnOnce(&mut Stats) -> T) -> Option<T> {
-        self.store.create().ok()?;
-        let mut options = File::options();
-        options.read(true).write(true).create(true).truncate(false);
-        let file = options.open(self.store.root.join(FILE)).ok()?;
-        offcc_locks::lock_file(&file, LOCK_TIMEOUT).ok()?;
-        let mut stats = decode(&read(&file)?).unwrap_or_default();
-        let result = change(&mut stats);
-        // On a full disk, the caller must still get to evict.
-        let _ = write(&file, &stats);
-        Some(result)
+    pub(crate) fn shards(&self) -> Shards<'_> {
+        Shards::of(&self.store)
     }
-}
 
-/// Reads `file` under a lock that lasts until it is closed, or without one if locking times out.
-pub(crate) fn read(mut file: &File) -> Option<Vec<u8>> {
-    let _ = offcc_locks::lock_file(file, LOCK_TIMEOUT);
-    let mut bytes = Vec::new();
-    file.read_to_end(&mut bytes).ok().map(|_| bytes)
-}
-
-/// `None` if the checksum is wrong.
-pub(crate) fn decode<T: BorshDeserialize>(bytes: &[u8]) -> Option<T> {
-    let (sum, bytes) = bytes.split_first_chunk()?;
-    if Digest::of(bytes) == Digest(*sum) { borsh::from_slice(bytes).ok() } else { None }
-}
-
-/// Replaces the contents of `file` with a checksum and `value`.
-pub(crate) fn write(file: &File, value: &impl BorshSerialize) -> io::Result<()> {
-    let bytes = borsh::to_vec(value)?;
-    let bytes = [&Digest::of(&bytes).0[..], &bytes].concat();
-    file.write_all_at(&bytes, 0)?;
-    if file.metadata()?.len() > bytes.len() as u64 {
-        file.set_len(bytes.len() as u64)?;
+    /// `growth` is how many bytes this process has added to the folder. Returns whether it is saved.
+    pub(crate) fn save_counts(&mut self, growth: u64) -> bool {
+        let counted =
+            Stats { growth: Some(growth).filter(|it| *it > 0), ..mem::take(&mut self.counted) };
+        counted == Stats::default() || self.shards().add(counted).is_ok()
     }
-    Ok(())
 }
 
 #[cfg(test)]
 mod tests {
-    use std::fs;
     use std::path::Path;
+    use std::{fs, thread};
 
     use super::*;
     use crate::CacheConfig;
@@ -199,40 +148,44 @@ mod tests {
         Cache::new(CacheConfig::for_test(folder, Path::new("/project")))
     }
 
-    #[test]
-    fn a_lock_that_times_out_starts_no_eviction() {
-        let folder = tempfile::tempdir().unwrap();
-        open(folder.path()).remember(Digest::of("old"), &1);
-        let overfill = |name: &str| {
-            let mut cache = open(folder.path());
-            cache.config.size_limit = 1;
-            cache.remember(Digest::of(name), &1);
-        };
-        let has_old = || open(folder.path()).recall::<i32>(Digest::of("old")).is_some();
+    /// Adds one, and returns the total.
+    fn count(cache: &Cache) -> u64 {
+        cache.add_counters([("ptxas".into(), [("fetched".into(), 1)].into())].into());
+        cache.stats().counters.get("ptxas").map_or(0, |counts| counts["fetched"])
+    }
 
-        let holder = File::open(folder.path().join("v2").join(FILE)).unwrap();
-        holder.lock().unwrap();
-        overfill("while locked");
-        assert!(has_old());
-        holder.unlock().unwrap();
-        overfill("afterwards");
-        assert!(!has_old());
+    #[test]
+    fn no_count_is_lost_among_many_writers() {
+        let folder = tempfile::tempdir().unwrap();
+        thread::scope(|scope| {
+            for _ in 0..16 {
+                scope.spawn(|| (0..50).map(|_| count(&open(folder.path()))).max());
+            }
+        });
+        assert_eq!(count(&open(folder.path())), 16 * 50 + 1);
+    }
+
+    #[test]
+    fn a_killed_writer_stops_nobody_and_its_shard_still_counts() {
+        let folder = tempfile::tempdir().unwrap();
+        let (cache, lock) = (open(folder.path()), folder.path().join("v2/statistics/0.lock"));
+        count(&cache);
+        fs::write(&lock, "").unwrap();
+        assert_eq!([count(&cache), count(&cache)], [2, 3]);
+        cache.zero_stats().unwrap();
+        assert_eq!((count(&cache), lock.exists()), (1, false));
     }
 
     #[test]
     fn damaged_counters_start_again() {
         let folder = tempfile::tempdir().unwrap();
         let cache = open(folder.path());
-        let add = || {
-            cache.add_counters([("ptxas".into(), [("fetched".into(), 1)].into())].into());
-            cache.stats().counters["ptxas"]["fetched"]
-        };
-        assert_eq!([add(), add()], [1, 2]);
-        let path = folder.path().join("v2").join(FILE);
+        assert_eq!([count(&cache), count(&cache)], [1, 2]);
+        let path = folder.path().join("v2/statistics/0.shard");
         let mut bytes = fs::read(&path).unwrap();
-        // The count's highest byte, which only the unknown size follows.
-        *bytes.iter_mut().nth_back(1).unwrap() = 1;
+        // The count's highest byte, which only the growth follows.
+        *bytes.iter_mut().nth_back(9).unwrap() = 1;
         fs::write(path, bytes).unwrap();
-        assert_eq!(add(), 1);
+        assert_eq!(count(&cache), 1);
     }
 }

@@ -11,8 +11,9 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use bstr::ByteSlice;
 
 use crate::files::Status;
+use crate::folder_stamps::{FolderStamps, SeenFolders};
 use crate::key::Key;
-use crate::manifest::Manifest;
+use crate::manifest::{Manifest, ValidManifest};
 use crate::placeholders::{BasePlaceholder, PathPlaceholders, bytes_of};
 use crate::store::RecordKind;
 use crate::{Cache, CacheConfig, Digest, Miss, Observations, Task};
@@ -25,9 +26,17 @@ const MAX_RENEWALS: usize = 64;
 /// Marking a blob as used changes its stamp, and it must then be hashed again.
 const MARK_USED_INTERVAL: Duration = Duration::from_secs(60);
 
-#[derive(Clone, BorshSerialize, BorshDeserialize)]
+/// A result whose conditions hold.
+#[derive(Clone)]
 pub struct Entry {
-    pub(crate) manifest: Arc<Manifest>,
+    manifest: Arc<ValidManifest>,
+    pub(crate) result: ActionResult,
+}
+
+/// An entry as a server has it. In the cache's folder, its [`FolderStamps`] come first.
+#[derive(BorshSerialize, BorshDeserialize)]
+pub(crate) struct StoredEntry {
+    pub(crate) manifest: Manifest,
     pub(crate) result: ActionResult,
 }
 
@@ -44,7 +53,7 @@ pub(crate) struct ActionResult {
 
 impl Entry {
     pub fn observations(&self) -> Observations {
-        Observations { conditions: self.manifest.conditions.clone(), uncacheable: None }
+        Observations { conditions: self.manifest.conditions(), uncacheable: None }
     }
 
     /// How long the work took.
@@ -58,11 +67,13 @@ impl Entry {
         let [stdout, stderr] = [stdout, stderr].map(|text| placeholders.expand(text));
         Output { status: ExitStatus::default(), stdout, stderr }
     }
+}
 
+impl ActionResult {
     fn check_names(&self, task: &Task) -> Result<(), Miss> {
         let has_other_names =
             |names| names != Digest::of_parts(PathPlaceholders::new(task).names());
-        if self.result.names.is_some_and(has_other_names) { Err(Miss::Names) } else { Ok(()) }
+        if self.names.is_some_and(has_other_names) { Err(Miss::Names) } else { Ok(()) }
     }
 }
 
@@ -70,20 +81,28 @@ impl Cache {
     /// The stored result of `task` whose conditions hold now.
     pub fn find(&mut self, task: &Task) -> Result<Entry, Miss> {
         let key = self.key(task).map_err(|input| Miss::Unreadable(input.into()))?;
-        self.find_by(&key, task)
+        self.find_by(&key, task, &mut SeenFolders::default())
     }
 
-    pub(crate) fn find_by(&mut self, key: &Key, task: &Task) -> Result<Entry, Miss> {
+    pub(crate) fn find_by(
+        &mut self,
+        key: &Key,
+        task: &Task,
+        folders: &mut SeenFolders,
+    ) -> Result<Entry, Miss> {
         let shared_name = key.shared_name();
         let names = [shared_name, self.local_name(shared_name)];
         let mut miss = None;
         for (variant, name) in (0..VARIANTS).flat_map(|variant| names.map(|name| (variant, name))) {
             let kind = RecordKind::Entry(variant);
-            match self.store.peek(name, kind).and_then(|record| self.decode_and_check(task, record))
+            match self
+                .store
+                .peek(name, kind)
+                .and_then(|record| self.decode_and_check(task, record, folders))
             {
                 None => {}
                 Some(Ok(entry)) => {
-                    if entry.manifest.has_old_stamps {
+                    if entry.manifest.has_old_stamps && !self.config.is_read_only {
                         self.renew_entry(name, variant);
                     }
                     self.store.mark_used(name, kind);
@@ -104,9 +123,11 @@ impl Cache {
     /// Rewrites the entry with the current stamps, unless it was given the same ones recently. That
     /// means two containers share the entry, and they would otherwise rewrite it on every hit.
     fn renew_entry(&mut self, name: Digest, variant: u8) -> Option<()> {
-        let mut stored: Entry = self.store.peek_record(name, RecordKind::Entry(variant))?;
-        self.renew_stamps(Arc::make_mut(&mut stored.manifest));
-        let renewal = Digest::of_value(&stored.manifest);
+        let mut entry = self.peek_entry(name, RecordKind::Entry(variant))?;
+        self.renew_stamps(&mut entry.manifest);
+        let folders = FolderStamps::take(&entry.manifest.conditions, &self.config);
+        let renewal =
+            Digest::of_value(&(&entry.manifest, Vec::from_iter(folders.outside_checkout())));
         let note = Digest::of_value(&("renewals", name, variant));
         let age = self.store.last_use(note, RecordKind::Note).and_then(|date| date.elapsed().ok());
         let recent = age.filter(|age| *age < RENEWAL_PAUSE);
@@ -118,7 +139,14 @@ impl Cache {
         renewals.truncate(MAX_RENEWALS - 1);
         renewals.insert(0, renewal);
         self.remember(note, &renewals);
-        self.store.write_record(name, RecordKind::Entry(variant), &stored).ok()
+        self.store.write_record(name, RecordKind::Entry(variant), &(folders, entry)).ok()
+    }
+
+    pub(crate) fn peek_entry(&self, name: Digest, kind: RecordKind) -> Option<StoredEntry> {
+        let record = self.store.peek(name, kind)?;
+        let mut rest = &record[..];
+        FolderStamps::read(&mut rest)?;
+        borsh::from_slice(rest).ok()
     }
 
     /// Decodes an entry and checks that it is valid for `task`. `None` if `record` is malformed.
@@ -126,18 +154,19 @@ impl Cache {
         &mut self,
         task: &Task,
         mut record: Vec<u8>,
+        folders: &mut SeenFolders,
     ) -> Option<Result<Entry, Miss>> {
-        let manifest = match self.take_manifest(&mut record)? {
+        let manifest = match self.take_manifest(&mut record, folders)? {
             Ok(manifest) => manifest,
             Err(miss) => return Some(Err(miss)),
         };
         let entry = Entry { manifest, result: borsh::from_slice(&record).ok()? };
-        Some(entry.check_names(task).map(|()| entry))
+        Some(entry.result.check_names(task).map(|()| entry))
     }
 
-    pub(crate) fn check(&mut self, task: &Task, entry: &Entry) -> Result<(), Miss> {
-        self.check_manifest(&mut Manifest::clone(&entry.manifest))?;
-        entry.check_names(task)
+    pub(crate) fn check(&mut self, task: &Task, entry: &StoredEntry) -> Result<(), Miss> {
+        self.check_manifest(&entry.manifest)?;
+        entry.result.check_names(task)
     }
 
     /// Restores the outputs of `task`. If one is missing or damaged, removes them all.
@@ -169,15 +198,17 @@ impl Cache {
         Some(BasePlaceholder::new(&self.config).expand(&self.store.read_blob(blob)?).into_owned())
     }
 
-    /// The path of an output's blob, after checking its digest. It may be evicted at any time.
+    /// The path of a preamble's output, after checking its digest. It may be evicted at any time.
     pub fn stored_output(&self, entry: &Entry, number: usize) -> Option<PathBuf> {
         let (digest, _) = (*entry.result.outputs.get(number)?)?;
         let path = self.store.path(digest, RecordKind::Blob);
         // Hashing fails if another process marks the blob as used meanwhile, so try twice.
         let hash = || Status::of(&path)?.digest(&path, &self.store);
         let found = hash().or_else(hash)?;
-        let age = self.store.last_use(digest, RecordKind::Blob)?.elapsed();
-        if age.is_ok_and(|age| age > MARK_USED_INTERVAL) {
+        let last_use = self.store.last_use(digest, RecordKind::Blob)?;
+        if last_use.elapsed().is_ok_and(|age| age > MARK_USED_INTERVAL)
+            || self.shards().restarted().is_some_and(|zeroed| last_use < zeroed)
+        {
             self.store.mark_used(digest, RecordKind::Blob);
         }
         (found == digest).then_some(path)
@@ -195,7 +226,10 @@ impl Cache {
         time: Duration,
         is_local: bool,
     ) {
-        let uncacheable = self.store_uncounted(task, output, observations, time, is_local);
+        let uncacheable = match self.config.is_read_only {
+            true => observations.uncacheable.clone(),
+            false => self.store_uncounted(task, output, observations, time, is_local),
+        };
         self.record_last_run(task, uncacheable.as_deref());
         match uncacheable {
             Some(reason) => self.count_uncached(task.kind, &reason),
@@ -203,7 +237,8 @@ impl Cache {
         }
     }
 
-    /// The same for a by-product of other work. Returns why it was not stored, if it was not.
+    /// The same for a by-product of other work. Returns why it was not stored, if it was not. A
+    /// read-only cache keeps it for this process.
     pub fn store_uncounted(
         &mut self,
         task: &Task,
@@ -261,20 +296,21 @@ impl Cache {
                 result.names = Some(Digest::of_parts(&names));
             }
             let is_executable = metadata.permissions().mode() & 0o100 != 0;
-            result.outputs.push(Some((self.store.write_blob(&bytes)?, is_executable)));
+            result.outputs.push(Some((self.store.write_blob(&bytes, task)?, is_executable)));
         }
         for condition in &mut manifest.conditions {
             is_local |= base.substitute_text(&mut condition.path);
         }
         let name = if is_local { self.local_name(key.shared_name()) } else { key.shared_name() };
-        self.write_entry(name, &Entry { manifest: manifest.into(), result })
+        self.write_entry(name, &StoredEntry { manifest, result })
     }
 
     /// Stores `entry` in place of the variant that was used least recently.
-    pub(crate) fn write_entry(&self, name: Digest, entry: &Entry) -> io::Result<()> {
+    pub(crate) fn write_entry(&self, name: Digest, entry: &StoredEntry) -> io::Result<()> {
+        let folders = FolderStamps::take(&entry.manifest.conditions, &self.config);
         let variants = (0..VARIANTS).map(RecordKind::Entry);
         let stalest = variants.min_by_key(|&kind| self.store.last_use(name, kind));
-        self.store.write_record(name, stalest.expect("there are variants"), entry)
+        self.store.write_record(name, stalest.expect("there are variants"), &(folders, entry))
     }
 }
 

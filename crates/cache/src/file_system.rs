@@ -5,7 +5,8 @@
 //! so stamps on an image also identify the mount.
 
 use std::cell::RefCell;
-use std::fs;
+use std::fs::{self, File};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -193,7 +194,10 @@ struct Process {
 impl Process {
     /// See `proc_pid_stat(5)`. Fields are counted after the program's name, which may hold spaces.
     fn of(id: u64) -> Option<Self> {
-        let line = fs::read_to_string(format!("/proc/{id}/stat")).ok()?;
+        // One call reads it all, where `fs::read` takes seven for a file that states no size.
+        let mut line = [0; 1024];
+        let length = File::open(format!("/proc/{id}/stat")).ok()?.read(&mut line).ok()?;
+        let line = String::from_utf8_lossy(&line[..length]);
         let field = |at| line.rsplit_once(") ")?.1.split(' ').nth(at)?.parse().ok();
         Some(Self { id, parent: field(1)?, start: field(19)? })
     }

@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
+use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -14,9 +15,7 @@ use rustix::fs::{
 use rustix::io::Errno;
 
 use crate::Digest;
-
 use crate::file_system::FileSystem;
-
 use crate::placeholders::bytes_of;
 use crate::store::{RecordKind, Store};
 
@@ -55,6 +54,11 @@ pub(crate) struct Status {
 impl Status {
     pub(crate) fn of(path: &Path) -> Option<Self> {
         Self::confirmed(path, stat(path).ok()?)
+    }
+
+    /// The status of `path`, which is open as `file`. `None` where attributes are cached.
+    pub(crate) fn of_local(path: &Path, file: impl AsFd) -> Option<Self> {
+        Some(Self::new(path, fstat(file).ok()?)).filter(|it| !it.caches_attributes)
     }
 
     /// `file` is the result of `stat`. On file systems that cache attributes it may be stale, so
@@ -190,6 +194,14 @@ fn recheck_absent(folder: &[u8], members: &[usize], paths: &[&Path], found: &mut
     }
 }
 
+#[derive(PartialEq, Eq)]
+pub(crate) enum Refreshed {
+    Same,
+    Changed,
+    /// Its folder's stamp may have stood for it.
+    Unseen,
+}
+
 /// Caches what was seen of each path, since the passes of one command read the same headers.
 #[derive(Default)]
 pub(crate) struct Files {
@@ -209,16 +221,18 @@ impl Files {
         *self.statuses.entry(bytes_of(path).to_vec()).or_insert(Status::of(path))
     }
 
-    /// Reads the status again, since a job may have written `path`. Returns whether it changed.
-    pub(crate) fn refresh(&mut self, path: &Path) -> bool {
+    /// Reads the status again, since a job may have written `path`.
+    pub(crate) fn refresh(&mut self, path: &Path) -> Refreshed {
         let now = Status::of(path);
         self.possible_links.insert(bytes_of(path).to_vec());
-        let before = self.statuses.insert(bytes_of(path).to_vec(), now);
-        let has_changed = before.is_some_and(|before| before != now);
-        if has_changed {
-            self.digests.remove(bytes_of(path));
+        match self.statuses.insert(bytes_of(path).to_vec(), now) {
+            None => Refreshed::Unseen,
+            Some(before) if before == now => Refreshed::Same,
+            Some(_) => {
+                self.digests.remove(bytes_of(path));
+                Refreshed::Changed
+            }
         }
-        has_changed
     }
 
     /// The status of each path. Paths in the same folder share one lookup of that folder.

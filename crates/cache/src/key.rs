@@ -44,7 +44,7 @@ impl Cache {
             |word: &[u8]| base.substitute(&placeholders.substitute(word)).into_owned();
         let mut inputs = Vec::new();
         for path in &task.inputs {
-            let digest = known(path).or_else(|| self.fresh_digest_of(path));
+            let digest = known(path).or_else(|| self.digest_of_input(task, path));
             inputs.push((abstract_paths(bytes_of(path)), digest.ok_or(path.as_path())?));
         }
         let words =
@@ -55,6 +55,15 @@ impl Cache {
             variables.push([b"OFFCC_BASE_DIR=", &base.expand(BASE)[..]].concat());
         }
         Ok(Key { words, variables, inputs })
+    }
+
+    fn digest_of_input(&mut self, task: &Task, path: &Path) -> Option<Digest> {
+        if !path.starts_with(&task.private) {
+            return self.fresh_digest_of(path);
+        }
+        // No manifest names a private file.
+        self.files.refresh(path);
+        self.digest_of(path)
     }
 
     /// A variant of `name` that is specific to this checkout and working folder.

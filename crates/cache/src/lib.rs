@@ -4,6 +4,7 @@
 //! not find. It is replayed only while all of those are unchanged. This crate knows nothing of GPUs
 //! or flags. A damaged or unwritable cache causes misses, never errors. See `docs/cache.md`.
 
+mod blob;
 mod chain;
 mod condition;
 mod config;
@@ -13,13 +14,16 @@ mod entry;
 mod evict;
 mod file_system;
 mod files;
+mod folder_stamps;
 mod key;
 mod loader;
+mod lock;
 mod manifest;
 mod migration;
 mod miss;
 mod observe;
 mod placeholders;
+mod shards;
 mod share;
 mod store;
 mod task;
@@ -29,10 +33,11 @@ pub use config::CacheConfig;
 pub use counters::{Counters, Counts, Stats};
 pub use digest::Digest;
 pub use entry::Entry;
+pub use evict::Trimmed;
+pub use lock::Lock;
 pub use miss::Miss;
 pub use observe::{Checkpoint, Paused, Progress, Run};
 pub use share::SharedResult;
-pub use store::Lock;
 pub use task::{Rules, Task, variables_where};
 
 use std::mem;
@@ -41,7 +46,7 @@ use std::time::SystemTime;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use files::Files;
+use files::{Files, Refreshed};
 use manifest::ValidManifests;
 use store::{RecordKind, Store};
 
@@ -87,21 +92,6 @@ impl Cache {
         self.store.read_record(name, RecordKind::Note)
     }
 
-    /// A lock shared by all processes that use the cache. `None` if it is taken or locking fails.
-    pub fn try_lock(&self, name: Digest) -> Option<Lock> {
-        self.store.try_lock(name)
-    }
-
-    /// A lock that any number of processes can hold at once.
-    pub fn lock_shared(&self, name: Digest) -> Option<Lock> {
-        self.store.lock_shared(name)
-    }
-
-    /// Whether any process holds the lock, in either way.
-    pub fn is_locked(&self, name: Digest) -> bool {
-        self.store.is_locked(name)
-    }
-
     /// The digest of the file at `path`, or of a folder's names, as this process first saw it.
     pub fn digest_of(&mut self, path: &Path) -> Option<Digest> {
         self.files.digest(path, &self.store)
@@ -109,7 +99,7 @@ impl Cache {
 
     /// Like [`Self::digest_of`], but notices changes since this process first saw the path.
     pub fn fresh_digest_of(&mut self, path: &Path) -> Option<Digest> {
-        if self.files.refresh(path) {
+        if self.files.refresh(path) != Refreshed::Same {
             self.valid_manifests.clear();
         }
         self.digest_of(path)
@@ -119,8 +109,9 @@ impl Cache {
 impl Drop for Cache {
     fn drop(&mut self) {
         let growth = self.store.take_growth();
-        self.save_counts(growth);
+        let is_saved = self.save_counts(growth);
         if growth > 0 {
+            self.keep_within_limit(if is_saved { 0 } else { growth });
             self.migrate();
         }
         // The process ends next, and freeing each path would add 3% to a hit.

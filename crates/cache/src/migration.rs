@@ -6,10 +6,11 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use borsh::BorshDeserialize;
 
-use crate::counters::{decode, read, write};
+use crate::shards::{decode, write};
 use crate::store::TAG;
 use crate::{Cache, Counters, Counts, Digest, Stats};
 
@@ -27,22 +28,21 @@ impl Cache {
     pub(crate) fn old_folder(&self) -> Option<PathBuf> {
         let folder = Some(self.config.folder.join(OLD_FORMAT)).filter(|it| it.is_dir())?;
         let is_tagged = fs::read(folder.join("CACHEDIR.TAG")).is_ok_and(|it| it == TAG.as_bytes());
-        let has_stats = || decode::<OldStats>(&read(&File::open(folder.join(OLD_STATS)).ok()?)?);
+        let has_stats = || decode::<OldStats>(&fs::read(folder.join(OLD_STATS)).ok()?);
         (is_tagged || has_stats().is_some()).then_some(folder)
     }
 
     /// What has been counted in the older format, and not yet taken over.
     pub(crate) fn old_stats(&self) -> Stats {
-        let Some(folder) = self.old_folder() else { return Stats::default() };
-        read_old(&[OLD_STATS, OLD_COUNTERS].map(|name| File::open(folder.join(name)).ok()))
+        self.old_folder().map(|folder| read_old(&folder)).unwrap_or_default()
     }
 
     /// Moves the old counts into the current format and removes the old folder. Does nothing if
     /// another process is already migrating.
     pub(crate) fn migrate(&self) -> Option<()> {
         let folder = self.old_folder()?;
-        let _lock = self.try_lock(Digest::of("migration"))?;
-        self.update(|stats| stats.add(take_old(&folder)))?;
+        let _lock = self.store.try_lock(Digest::of("migration"))?;
+        self.shards().add_with(|| take_old(&folder)).ok()?;
         // Remove the files that identify the folder as a cache last. If this process is killed,
         // another one can then finish the work.
         for shard in 0..=u8::MAX {
@@ -53,9 +53,9 @@ impl Cache {
     }
 }
 
-fn read_old(files: &[Option<File>; 2]) -> Stats {
+fn read_old(folder: &Path) -> Stats {
     let [stats, counters] =
-        files.each_ref().map(|it| it.as_ref().and_then(read).unwrap_or_default());
+        [OLD_STATS, OLD_COUNTERS].map(|name| fs::read(folder.join(name)).unwrap_or_default());
     let (kinds, reasons, _): OldStats = decode(&stats).unwrap_or_default();
     Stats::new(kinds, reasons, Counters::deserialize(&mut &counters[..]).unwrap_or_default())
 }
@@ -64,7 +64,11 @@ fn read_old(files: &[Option<File>; 2]) -> Stats {
 fn take_old(folder: &Path) -> Stats {
     let open = |name| File::options().read(true).write(true).open(folder.join(name)).ok();
     let files = [OLD_STATS, OLD_COUNTERS].map(open);
-    let taken = read_old(&files);
+    // That release rewrites each file under a lock.
+    for file in files.iter().flatten() {
+        let _ = offcc_locks::lock_file(file, Duration::from_millis(200));
+    }
+    let taken = read_old(folder);
     let [stats, counters] = files;
     if let Some(file) = stats {
         let _ = write(&file, &OldStats::default());
@@ -78,7 +82,6 @@ fn take_old(folder: &Path) -> Stats {
 #[cfg(test)]
 mod tests {
     use std::process::{Command, Output};
-    use std::time::Duration;
 
     use super::*;
     use crate::{CacheConfig, Observations, Task};

@@ -32,6 +32,7 @@ struct LastRun {
 impl Cache {
     pub(crate) fn record_last_run(&mut self, task: &Task, uncacheable: Option<&str>) {
         if !task.label.is_empty()
+            && !self.config.is_read_only
             && let Ok(key) = self.key(task)
         {
             self.remember(

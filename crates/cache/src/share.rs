@@ -1,12 +1,10 @@
 //! Converts entries to and from the form in which a remote cache shares them.
 
-use std::sync::Arc;
-
 use crate::condition::State;
-use crate::entry::VARIANTS;
+use crate::entry::{StoredEntry, VARIANTS};
 use crate::placeholders::BasePlaceholder;
 use crate::store::RecordKind;
-use crate::{Cache, Digest, Entry, Task};
+use crate::{Cache, Digest, Task};
 
 /// Part of every shared name. Change it with the store's `FORMAT`, since releases share a server.
 const SHARED_FORMAT: &str = "parcel 2";
@@ -25,13 +23,13 @@ impl Cache {
         Some(self.entry_names(task)?.map(remote_name))
     }
 
-    /// The stored result of `task`, unless it depends on inode numbers.
+    /// The stored result of `task`, unless it depends on inode numbers or the cache is read-only.
     pub fn pack(&mut self, task: &Task) -> Option<SharedResult> {
-        let names = self.entry_names(task)?;
+        let names = self.entry_names(task).filter(|_| !self.config.is_read_only)?;
         let mut places =
             (0..VARIANTS).flat_map(|it| names.map(|name| (name, RecordKind::Entry(it))));
         let (name, mut entry) = places.find_map(|(name, kind)| {
-            let entry: Entry = self.store.peek_record(name, kind)?;
+            let entry = self.peek_entry(name, kind)?;
             self.check(task, &entry).ok().map(|()| (name, entry))
         })?;
         strip_stamps(&mut entry)?;
@@ -42,7 +40,7 @@ impl Cache {
     }
 
     /// Stores a shared result for `task`, if its manifest is valid on this machine. `outputs` is
-    /// called only then, since it may download them.
+    /// called only then, since it may download them. A read-only cache keeps it for this process.
     pub fn unpack(
         &mut self,
         task: &Task,
@@ -51,7 +49,7 @@ impl Cache {
         outputs: impl FnOnce() -> Option<Vec<Vec<u8>>>,
     ) -> Option<()> {
         let name = self.entry_names(task)?.into_iter().find(|&it| remote_name(it) == name)?;
-        let mut entry: Entry = borsh::from_slice(entry).ok()?;
+        let mut entry: StoredEntry = borsh::from_slice(entry).ok()?;
         strip_stamps(&mut entry)?;
         let is_known = |(_, path): &(u32, u32)| (*path as usize) < entry.manifest.conditions.len();
         if !entry.manifest.aliases.iter().all(is_known) {
@@ -60,7 +58,7 @@ impl Cache {
         self.check(task, &entry).ok()?;
         // With this machine's stamps, later hits need not hash the files.
         let base = BasePlaceholder::new(&self.config);
-        for condition in &mut Arc::make_mut(&mut entry.manifest).conditions {
+        for condition in &mut entry.manifest.conditions {
             let mut filled = condition.clone();
             filled.path = base.expand(&condition.path).into_owned();
             if let Some(stamp) = condition.state.stamp_mut() {
@@ -73,7 +71,7 @@ impl Cache {
             return None;
         }
         for bytes in &outputs {
-            self.store.write_blob(bytes).ok()?;
+            self.store.write_blob(bytes, task).ok()?;
         }
         self.write_entry(name, &entry).ok()
     }
@@ -90,8 +88,8 @@ fn remote_name(entry_name: Digest) -> Digest {
 }
 
 /// Removes the stamps. `None` if the result depends on inode numbers, so it cannot be shared.
-fn strip_stamps(entry: &mut Entry) -> Option<()> {
-    for condition in &mut Arc::make_mut(&mut entry.manifest).conditions {
+fn strip_stamps(entry: &mut StoredEntry) -> Option<()> {
+    for condition in &mut entry.manifest.conditions {
         if matches!(&condition.state, State::Contents(file) if file.inode.is_some()) {
             return None;
         }

@@ -1,15 +1,18 @@
 //! The cache's folder. Files appear in it by rename, and are checked against a digest when read.
 
-use std::fs::{self, DirBuilder, File};
-use std::io::{self, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::fs::{self, DirBuilder};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
 use borsh::{BorshDeserialize, BorshSerialize};
+use offcc_locks::{ensure_private, runtime_folders};
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_NOW, utimensat};
 
+use crate::placeholders::bytes_of;
 use crate::{CacheConfig, Digest};
 
 /// The layout of the folder and of its records. Another layout gets another folder, and so does a
@@ -32,13 +35,11 @@ pub(crate) enum RecordKind {
 pub(crate) struct Store {
     pub(crate) root: PathBuf,
     creates_folder: bool,
+    pub(crate) is_read_only: bool,
+    /// What would have been written to a read-only folder, such as results from a server.
+    in_memory: Mutex<Vec<(PathBuf, Vec<u8>)>>,
     /// What this process has added.
     growth: AtomicU64,
-}
-
-/// Held until it is dropped or the process ends.
-pub struct Lock {
-    _file: File,
 }
 
 pub(crate) fn size_on_disk(length: u64) -> u64 {
@@ -47,10 +48,12 @@ pub(crate) fn size_on_disk(length: u64) -> u64 {
 
 impl Store {
     pub(crate) fn new(config: &CacheConfig) -> Self {
-        let CacheConfig { folder, creates_folder, .. } = config;
+        let CacheConfig { folder, creates_folder, is_read_only, .. } = config;
         Self {
             root: folder.join(FORMAT),
-            creates_folder: *creates_folder,
+            creates_folder: *creates_folder && !is_read_only,
+            is_read_only: *is_read_only,
+            in_memory: Mutex::default(),
             growth: AtomicU64::new(0),
         }
     }
@@ -87,22 +90,26 @@ impl Store {
         fs::write(self.root.join("CACHEDIR.TAG"), TAG)
     }
 
-    fn write(&self, path: &Path, parts: &[&[u8]]) -> io::Result<()> {
-        let folder = path.parent().expect("files are in folders");
-        self.create()?;
-        fs::create_dir_all(folder)?;
-        let mut temporary = tempfile::Builder::new();
-        let mut temporary =
-            temporary.permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder)?;
-        for part in parts {
-            // Write through the `File`, so that error messages omit the temporary's random name.
-            temporary.as_file_mut().write_all(part)?;
+    pub(crate) fn write(&self, path: &Path, parts: &[&[u8]]) -> io::Result<()> {
+        if self.is_read_only {
+            self.in_memory().push((path.into(), parts.concat()));
+            return Ok(());
         }
+        self.create()?;
         let replaced = fs::metadata(path).map_or(0, |file| size_on_disk(file.len()));
-        temporary.persist(path)?;
+        replace_file(path, parts)?;
         let size = size_on_disk(parts.iter().map(|part| part.len() as u64).sum());
         self.grow(size.saturating_sub(replaced));
         Ok(())
+    }
+
+    /// The contents of `path`, if [`Self::write`] has kept them from a read-only folder.
+    pub(crate) fn read_from_memory(&self, path: &Path) -> Option<Vec<u8>> {
+        self.in_memory().iter().rfind(|(name, _)| name == path).map(|(_, bytes)| bytes.clone())
+    }
+
+    fn in_memory(&self) -> MutexGuard<'_, Vec<(PathBuf, Vec<u8>)>> {
+        self.in_memory.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(crate) fn write_record(
@@ -112,15 +119,45 @@ impl Store {
         value: &impl BorshSerialize,
     ) -> io::Result<()> {
         let bytes = borsh::to_vec(value)?;
+        if self.is_read_only && matches!(kind, RecordKind::Note) {
+            let (path, name) = self.runtime_note(name).ok_or(io::ErrorKind::NotFound)?;
+            let is_small = bytes.len() + size_of::<Digest>() <= BLOCK_SIZE as usize;
+            let parts = [&checksum(name, &bytes).0[..], &bytes];
+            return if is_small { replace_file(&path, &parts) } else { Ok(()) };
+        }
         self.write(&self.path(name, kind), &[&checksum(name, &bytes).0, &bytes])
+    }
+
+    /// Where a note goes while the folder is read-only, and its name there. Without notes, each job
+    /// would hash its tool again and wait for a server that is down. Names share 4,096 places, so
+    /// nothing needs evicting.
+    fn runtime_note(&self, name: Digest) -> Option<(PathBuf, Digest)> {
+        let name = self.name_on_this_machine(name);
+        Some((runtime_folder()?.join("notes").join(&name.to_string()[..3]), name))
+    }
+
+    /// Tells `name` from the same name in another cache.
+    pub(crate) fn name_on_this_machine(&self, name: Digest) -> Digest {
+        Digest::of_value(&(name, bytes_of(&self.root)))
     }
 
     /// Reads a record without marking it as used.
     pub(crate) fn peek(&self, name: Digest, kind: RecordKind) -> Option<Vec<u8>> {
-        let (mut file, mut sum) = (File::open(self.path(name, kind)).ok()?, Digest([0; 32]));
-        let mut bytes = Vec::new();
-        file.read_exact(&mut sum.0).and_then(|()| file.read_to_end(&mut bytes)).ok()?;
-        (checksum(name, &bytes) == sum).then_some(bytes)
+        let read = |path: &Path, name| {
+            let mut bytes = self.read_from_memory(path).or_else(|| fs::read(path).ok())?;
+            let (sum, rest) = bytes.split_first_chunk()?;
+            (checksum(name, rest).0 == *sum).then_some(())?;
+            bytes.drain(..size_of::<Digest>());
+            Some(bytes)
+        };
+        if self.is_read_only
+            && matches!(kind, RecordKind::Note)
+            && let Some((path, name)) = self.runtime_note(name)
+            && let Some(note) = read(&path, name)
+        {
+            return Some(note);
+        }
+        read(&self.path(name, kind), name)
     }
 
     pub(crate) fn peek_record<T: BorshDeserialize>(
@@ -141,33 +178,6 @@ impl Store {
         Some(record)
     }
 
-    /// Overwrites an existing blob, which repairs it if it was damaged.
-    pub(crate) fn write_blob(&self, bytes: &[u8]) -> io::Result<Digest> {
-        let digest = Digest::of(bytes);
-        self.write(&self.path(digest, RecordKind::Blob), &[bytes]).map(|()| digest)
-    }
-
-    pub(crate) fn read_blob(&self, digest: Digest) -> Option<Vec<u8>> {
-        self.mark_used(digest, RecordKind::Blob);
-        fs::read(self.path(digest, RecordKind::Blob))
-            .ok()
-            .filter(|bytes| Digest::of(bytes) == digest)
-    }
-
-    pub(crate) fn copy_blob(&self, digest: Digest, destination: &Path, mode: u32) -> Option<()> {
-        self.mark_used(digest, RecordKind::Blob);
-        let mut blob = File::open(self.path(digest, RecordKind::Blob)).ok()?;
-        let mut copy = File::options();
-        let mut copy =
-            copy.write(true).create(true).truncate(true).mode(mode).open(destination).ok()?;
-        let (mut hasher, mut buffer) = (blake3::Hasher::new(), [0; 64 << 10]);
-        while let count @ 1.. = blob.read(&mut buffer).ok()? {
-            hasher.update(&buffer[..count]);
-            copy.write_all(&buffer[..count]).ok()?;
-        }
-        (hasher.finalize() == digest.0).then_some(())
-    }
-
     /// Sets the modification time, which eviction treats as the time of last use.
     pub(crate) fn mark_used(&self, name: Digest, kind: RecordKind) {
         let now = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
@@ -178,33 +188,30 @@ impl Store {
     pub(crate) fn last_use(&self, name: Digest, kind: RecordKind) -> Option<SystemTime> {
         fs::metadata(self.path(name, kind)).ok()?.modified().ok()
     }
+}
 
-    pub(crate) fn try_lock(&self, name: Digest) -> Option<Lock> {
-        let (file, byte) = self.lock_byte(name)?;
-        offcc_locks::lock_first_free_byte(&file, [byte].into_iter()).ok()?;
-        Some(Lock { _file: file })
+/// Makes the file at `path` appear whole, and its folder if need be.
+pub(crate) fn replace_file(path: &Path, parts: &[&[u8]]) -> io::Result<()> {
+    let folder = path.parent().expect("files are in folders");
+    match fs::create_dir(folder) {
+        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
+        _ => {}
     }
+    let mut temporary = tempfile::Builder::new();
+    let mut temporary =
+        temporary.permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder)?;
+    for part in parts {
+        // Write through the `File`, so that error messages omit the temporary's random name.
+        temporary.as_file_mut().write_all(part)?;
+    }
+    temporary.persist(path)?;
+    Ok(())
+}
 
-    pub(crate) fn lock_shared(&self, name: Digest) -> Option<Lock> {
-        let (file, byte) = self.lock_byte(name)?;
-        offcc_locks::share_byte(&file, byte).ok()?;
-        Some(Lock { _file: file })
-    }
-
-    pub(crate) fn is_locked(&self, name: Digest) -> bool {
-        self.lock_byte(name).is_some_and(|(file, byte)| {
-            offcc_locks::held_by_others(&file, byte..byte + 1).is_ok_and(|held| !held.is_empty())
-        })
-    }
-
-    /// Each name stands for one byte of the `locks` file, so that no lock files accumulate.
-    fn lock_byte(&self, name: Digest) -> Option<(File, libc::off_t)> {
-        self.create().ok()?;
-        let mut options = File::options();
-        let file =
-            options.read(true).append(true).create(true).open(self.root.join("locks")).ok()?;
-        Some((file, (u64::from_le_bytes(*name.0.first_chunk()?) >> 2) as _))
-    }
+pub(crate) fn runtime_folder() -> Option<&'static Path> {
+    static FOLDER: LazyLock<Option<PathBuf>> =
+        LazyLock::new(|| runtime_folders().find(|folder| ensure_private(folder).is_ok()));
+    FOLDER.as_deref()
 }
 
 /// Includes the name, so that a record stored under the wrong name counts as damaged.

@@ -52,6 +52,12 @@ impl Task {
     pub fn part(&self, kind: &'static str) -> Self {
         Self::new(kind, &self.private, self.variables.clone())
     }
+
+    /// Whether its outputs are read through [`Cache::stored_output`](crate::Cache::stored_output),
+    /// and so must not be compressed.
+    pub(crate) fn is_used_in_place(&self) -> bool {
+        self.kind == "preamble"
+    }
 }
 
 /// The variables of this process whose names are wanted, in the form of [`Task::variables`].

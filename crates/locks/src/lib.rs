@@ -1,6 +1,7 @@
 //! Locks on a whole file (`flock`) or on single bytes (`fcntl`). The kernel releases them when
-//! their process ends, even after a crash.
+//! their process ends, even after a crash. A [`LockFile`] is for file systems that have neither.
 
+mod lock_file;
 mod runtime_folder;
 
 use std::ffi::{c_int, c_short};
@@ -12,11 +13,18 @@ use std::{io, mem, thread};
 
 use libc::{F_OFD_GETLK, F_OFD_SETLK, F_RDLCK, F_UNLCK, F_WRLCK, off_t};
 
+pub use lock_file::LockFile;
 pub use runtime_folder::{check_private, ensure_private, runtime_folders};
 
 /// The range of byte locks. Each locked byte stands for one job slot or one running offcc.
 pub const ALL_BYTES: Range<off_t> = 0..1 << 16;
 const LONGEST_PAUSE: Duration = Duration::from_millis(2);
+
+/// Whether a lock failed because the file system has none, as Lustre without `flock` and NFS without
+/// its lock manager. Then nobody holds it, and waiting is in vain.
+pub fn is_unsupported(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::ENOSYS | libc::ENOLCK | libc::EOPNOTSUPP))
+}
 
 /// Locks the whole file. It gives up after `timeout`, because the holder may be a build that
 /// someone has paused. This lock is independent of the byte locks.
