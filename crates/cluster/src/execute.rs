@@ -119,9 +119,7 @@ impl Cluster {
         let result = self.client.execute_until(action, |has_started| {
             started = (has_started && purpose == Purpose::Work)
                 .then(|| started.unwrap_or_else(Instant::now));
-            if started.is_some() {
-                turn.queue_permit = None;
-            }
+            self.follow_queue(cache, turn, started.is_some());
             self.takes_back(cache, turn, started.map(|it| it.elapsed()))
         });
         let is_cancelled = result.as_ref().is_err_and(|it| it.kind() == ErrorKind::Interrupted);

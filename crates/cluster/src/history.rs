@@ -9,7 +9,7 @@ use crate::Cluster;
 use crate::health::now;
 
 /// A server that is too slow gets no work, and so is not measured again until this has passed.
-const SLOWDOWN_LASTS: Duration = Duration::from_secs(30);
+const MEASUREMENTS_LAST: Duration = Duration::from_secs(30);
 /// Added to both times of a comparison, so that the fixed cost of a short action counts for little.
 const FIXED_COST: Duration = Duration::from_millis(200);
 
@@ -81,15 +81,27 @@ impl Cluster {
     /// Notes the times of one command that has just run both here and on a worker.
     pub fn compare_speeds(&self, cache: &Cache, local: Duration, remote: Duration) {
         let slowdown = (remote + FIXED_COST).div_duration_f32(local + FIXED_COST);
-        cache.remember(self.note_name(Digest::of("slowdown")), &(slowdown, now()));
+        self.remember_recent(cache, "slowdown", slowdown);
     }
 
     /// How many times longer a tool takes on a worker than here. It is never under 1, because only
     /// a work's own times can show that it is quicker there.
     pub(crate) fn slowdown(&self, cache: &Cache) -> f32 {
-        let note = cache.recall::<(f32, u64)>(self.note_name(Digest::of("slowdown")));
-        let recent = note.filter(|(_, at)| now().abs_diff(*at) < SLOWDOWN_LASTS.as_secs());
-        recent.map_or(1.0, |(slowdown, _)| slowdown.max(1.0))
+        self.recall_recent(cache, "slowdown").map_or(1.0, |slowdown: f32| slowdown.max(1.0))
+    }
+
+    /// Notes a measurement of the server.
+    pub(crate) fn remember_recent(&self, cache: &Cache, name: &str, value: impl BorshSerialize) {
+        cache.remember(self.note_name(Digest::of(name)), &(value, now()));
+    }
+
+    pub(crate) fn recall_recent<T: BorshDeserialize>(
+        &self,
+        cache: &Cache,
+        name: &str,
+    ) -> Option<T> {
+        let (value, at): (T, u64) = cache.recall(self.note_name(Digest::of(name)))?;
+        (now().abs_diff(at) < MEASUREMENTS_LAST.as_secs()).then_some(value)
     }
 }
 

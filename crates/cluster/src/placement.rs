@@ -13,7 +13,12 @@ use crate::history::Times;
 use crate::{Cluster, Workload};
 
 pub(crate) const JOB_PERMITS: &str = "remote-jobs";
+/// How many jobs may be on their way to a worker. If the server is prompt, a core can prepare many
+/// in that time, and must not be given a long job of its own for want of a permit.
 const QUEUED_PER_CORE: usize = 2;
+const QUEUED_PER_CORE_IF_PROMPT: usize = 16;
+/// A prompt server has started a job this long after it was sent.
+const PROMPT: Duration = Duration::from_secs(2);
 /// A core is also idle for a moment between two commands of a build.
 const LEAST_IDLE_TIME: Duration = Duration::from_millis(100);
 /// Work is quicker remotely if it takes less than this share of its local time, which varies.
@@ -26,7 +31,8 @@ pub struct Turn {
     /// One of `OFFCC_REMOTE_JOBS`.
     pub(crate) job_permit: Option<Semaphore>,
     /// Held until a worker has started the work.
-    pub(crate) queue_permit: Option<Semaphore>,
+    queue_permit: Option<Semaphore>,
+    is_late: bool,
     idle_since: Option<Instant>,
 }
 
@@ -69,7 +75,9 @@ impl Cluster {
                 return None;
             }
             let take = |name, count| Semaphore::take(name, count, Duration::ZERO);
-            queue_permit = Some(take("remote-queue", QUEUED_PER_CORE * load.cores)?);
+            let is_prompt = self.recall_recent(cache, "prompt").unwrap_or(false);
+            let per_core = if is_prompt { QUEUED_PER_CORE_IF_PROMPT } else { QUEUED_PER_CORE };
+            queue_permit = Some(take("remote-queue", per_core * load.cores)?);
             job_permit = Some(take(JOB_PERMITS, self.config.jobs)?);
         }
         let started = Instant::now();
@@ -78,8 +86,19 @@ impl Cluster {
             started,
             job_permit,
             queue_permit,
+            is_late: false,
             idle_since: None,
         })
+    }
+
+    /// Gives up the place in the queue once the work `has_started`, and notes whether that was prompt.
+    pub(crate) fn follow_queue(&self, cache: &Cache, turn: &mut Turn, has_started: bool) {
+        let is_late = turn.started.elapsed() > PROMPT;
+        if turn.queue_permit.is_some() && (has_started || is_late && !turn.is_late) {
+            self.remember_recent(cache, "prompt", !is_late);
+        }
+        turn.is_late = is_late;
+        turn.queue_permit.take_if(|_| has_started);
     }
 
     /// Whether to give up on the server and run here. `running` is how long a worker has had the work.
