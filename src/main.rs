@@ -16,6 +16,7 @@ mod link_wrapper;
 mod merge_depfiles;
 mod nvcc;
 mod outer_cache;
+mod settings;
 mod subcommand;
 mod trace;
 mod worker;
@@ -53,6 +54,8 @@ fn run(name: &str, args: &[OsString]) -> Result<()> {
     {
         return run(&front_end::file_name(first), rest);
     }
+    // SAFETY: no thread has been started yet.
+    unsafe { settings::load() }?;
     let (front_end, args) = FrontEnd::select(name, args)?;
     front_end.run(Goal::Build, args)
 }

@@ -5,6 +5,8 @@ use std::io::{self, Write};
 
 use anyhow::{Context, Result};
 
+use crate::settings;
+
 pub(crate) type Run = fn(&[OsString]) -> Result<()>;
 
 /// The subcommand that the program's name or its first argument selects, and its arguments.
@@ -26,17 +28,19 @@ pub(crate) fn select<'a>(program: &str, args: &'a [OsString]) -> Option<(Run, &'
 
 fn named(name: &str) -> Option<Run> {
     Some(match name {
-        "doctor" => crate::doctor::run,
-        "cache" => crate::cache::run,
+        "doctor" => |args| with_settings(crate::doctor::run, args),
+        "cache" => |args| with_settings(crate::cache::run, args),
+        // SAFETY: `main` runs a subcommand before it starts any thread.
+        "config" => |args| unsafe { settings::show::run(args) },
         "report" => crate::trace::report::run,
         "inspect" => |args| tool(offcc_tools::inspect, args),
         "extract" => |args| tool(offcc_tools::extract, args),
         "bundler" => |args| tool(offcc_tools::bundler, args),
         "packager" => |args| tool(packager, args),
         "version" => |args| tool(version, args),
-        "hipcc" => crate::hipcc::run,
-        "link-wrapper" => crate::link_wrapper::run,
-        // The rest are steps that offcc runs itself.
+        "hipcc" => |args| with_settings(crate::hipcc::run, args),
+        "link-wrapper" => |args| with_settings(crate::link_wrapper::run, args),
+        // The rest are steps that offcc runs itself. They inherit its settings.
         crate::dispatch::WORKER => crate::worker::serve,
         offcc_worker::background::SUBCOMMAND => crate::worker::work_in_background,
         "embed" => |args| tool(offcc_tools::embed, args),
@@ -45,6 +49,12 @@ fn named(name: &str) -> Option<Run> {
         "verify-outputs" => crate::worker::verify_outputs,
         _ => return None,
     })
+}
+
+fn with_settings(run: Run, args: &[OsString]) -> Result<()> {
+    // SAFETY: `main` runs a subcommand before it starts any thread.
+    unsafe { settings::load() }?;
+    run(args)
 }
 
 fn tool(run: fn(&[OsString], &mut dyn Write) -> Result<()>, args: &[OsString]) -> Result<()> {

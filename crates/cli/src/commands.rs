@@ -21,7 +21,7 @@ pub fn offcc() -> Command {
         .override_usage("offcc [COMPILER] ARGS\n       offc++ ARGS\n       offcc SUBCOMMAND ARGS")
         .after_help(include_str!("help.txt").trim_end())
         .disable_help_subcommand(true)
-        .subcommands([doctor(), cache(), report(), inspect(), extract()])
+        .subcommands([doctor(), config(), cache(), report(), inspect(), extract()])
         .subcommands([bundler(), packager(), version()])
         // These two parse their own arguments, and have their own help.
         .subcommand(Command::new("hipcc").about("Stand in for hipcc"))
@@ -41,6 +41,22 @@ pub fn doctor() -> Command {
             language. With OFFCC_REMOTE, it also tests that server. Exits with 1 if an\n\
             installed toolchain fails, or if no language works.",
         )
+}
+
+pub fn config() -> Command {
+    command("config", "Show each setting, and where its value came from").after_help(
+        "A value comes from the first of these that has it:
+  its variable
+  the project's file  offcc.toml in the working folder, or the nearest above it
+  your file           offcc/offcc.toml in XDG_CONFIG_HOME or ~/.config
+
+A key is the variable's name without its prefix, in lower case:
+  cache_size = \"20G\"  sets OFFCC_CACHE_SIZE
+  verify = true       sets OFFCC_VERIFY
+
+A project's file may set only jobs, ptxas_threads, cache, background, preamble,
+verify, plain and base_dir.",
+    )
 }
 
 pub fn report() -> Command {
