@@ -28,8 +28,8 @@ usage: cargo xtask COMMAND
   test [--long]               set up, then check format, lints and tests; --long checks more
   releases [--offcc PATH]     compare objects with those of Clang 19 to 23
   buildgrid [--offcc PATH]    build on BuildGrid with two workers, and compare with local builds
-  dist [--offcc PATH]         make the archive for users, from a release build
-  install-check [--release]   try `cargo install --git` and the archive outside the checkout
+  dist [--offcc PATH]         make the archive and the wheel, from a release build for glibc 2.28
+  install-check [--release]   try `cargo install --git`, the archive and the wheel outside the checkout
   demo                        compile the examples with Clang and with offcc
   bench [NAME...]             measure offcc beside its peers
       --runs N                  rounds to measure (3)
@@ -98,7 +98,7 @@ fn dispatch() -> Result<()> {
     match command.as_str() {
         "setup" => setup::ensure([&setup::TESTS]),
         "dist" => dist::run(offcc),
-        "install-check" => setup::ensure([&setup::TESTS]).and_then(|()| dist::check::run(profile)),
+        "install-check" => dist::check::run(profile),
         "test" => test::run(long),
         "releases" => releases::run(offcc),
         "buildgrid" => buildgrid::run(offcc),

@@ -1,16 +1,17 @@
-//! `cargo xtask install-check`: both ways to install, tried outside the checkout.
+//! `cargo xtask install-check`: each way to install, tried outside the checkout.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use offcc_testkit::{Finished, Sandbox};
+use offcc_testkit::{Finished, Sandbox, nvcc_13, program};
 
-use super::{BASH, FISH, LIBEXEC, MANUAL, ZSH, pack};
+use super::{BASH, FISH, LIBEXEC, MANUAL, Packages, VERSION, ZSH, glibc, pack};
 use crate::harness::clear;
 use crate::language::OPENMP_ON_CPU;
 use crate::process::Run;
+use crate::setup;
 use crate::workspace::{cargo, example, root, target_dir};
 
 /// Each script prints the completions of the command line in `$LINE`, from the file in `$FILE`.
@@ -47,16 +48,25 @@ const COMPLETIONS: [(&str, &str); 8] = [
 ];
 
 pub(crate) fn run(profile: &str) -> Result<()> {
-    let sandbox = Sandbox::default();
+    setup::ensure([&setup::TESTS, &setup::INSTALL_CHECK])?;
     eprintln!("==> cargo install --git ({profile} profile)");
+    let sandbox = Sandbox::default();
     let installed = install(&sandbox, profile)?;
     run_example(&sandbox, &installed, sandbox.command(&installed).arg("clang++-22"))?;
 
-    eprintln!("==> The archive");
-    let archive = pack(&installed, &sandbox.path(""))?;
+    let Packages { archive, wheel } = pack(&glibc::build(profile)?, &sandbox.path(""))?;
     fs::remove_file(installed)?;
+    eprintln!("==> The archive");
+    check_archive(&archive)?;
+    eprintln!("==> The wheel");
+    check_wheel(&wheel)
+}
+
+fn check_archive(archive: &Path) -> Result<()> {
+    let sandbox = Sandbox::default();
     sandbox.command("tar").args(["--strip-components=1", "-xf"]).arg(archive).run()?;
     let offcc = sandbox.path("bin/offcc");
+    glibc::switch_to_old_loader(&offcc)?;
     run_example(&sandbox, &offcc, &mut sandbox.command(sandbox.path("bin/offc++")))?;
     check_names(&sandbox)?;
     check_manual(&sandbox, None)?;
@@ -66,11 +76,48 @@ pub(crate) fn run(profile: &str) -> Result<()> {
     check_completions(&sandbox)
 }
 
+fn check_wheel(wheel: &Path) -> Result<()> {
+    let sandbox = Sandbox::default();
+    // Unlike pip, this compares each file with its hash in RECORD.
+    setup::wheel().args(["unpack", "--dest"]).arg(sandbox.tmp()).arg(wheel).read()?;
+    sandbox.command(program("python3")).args(["-m", "venv", "venv"]).read()?;
+    let before = sandbox.files();
+    let pip = || sandbox.command(sandbox.path("venv/bin/pip"));
+    pip().args(["install", "--no-index"]).arg(wheel).read()?;
+
+    let [offcc, for_cxx] = ["offcc", "offc++"].map(|name| sandbox.path("venv/bin").join(name));
+    run_example(&sandbox, &for_cxx, &mut sandbox.command(&for_cxx))?;
+    glibc::switch_to_old_loader(&offcc)?;
+    check_nvcc_is_cached(&sandbox)?;
+
+    pip().args(["uninstall", "--yes", "offcc"]).read()?;
+    let mut left = sandbox.files();
+    left.retain(|file| file.starts_with("venv/") && !before.contains(file));
+    ensure!(left.is_empty(), "pip leaves {left:?} behind");
+    Ok(())
+}
+
+/// Compiles as PyTorch does, with the virtual environment on `PATH`.
+fn check_nvcc_is_cached(sandbox: &Sandbox) -> Result<()> {
+    sandbox.write("k.cu", "__global__ void twice(float* x) { *x *= 2; }\n");
+    let offcc = |subcommand: &[&str]| {
+        let mut command = sandbox.command("offcc");
+        command.env("PATH", format!("{}:/usr/bin", sandbox.path("venv/bin").display()));
+        command.args(subcommand).arg(nvcc_13()).args(["-arch=sm_90", "-c", "k.cu"]).read()
+    };
+    offcc(&[])?;
+    sandbox.command("venv/bin/offcc").args(["inspect", "--require=sm_90", "k.o"]).read()?;
+    let jobs = offcc(&["cache", "explain"])?;
+    let all_hit = jobs.contains("ptxas") && jobs.lines().all(|job| job.ends_with(": hit"));
+    ensure!(all_hit, "the wheel's offcc did not cache every job:\n{jobs}");
+    Ok(())
+}
+
 fn install(sandbox: &Sandbox, profile: &str) -> Result<PathBuf> {
     let (prefix, target) = (sandbox.path("cargo"), target_dir()?);
     // Always the same URL, because Cargo keeps a clone for each.
     let repository = target.join("install-check.git");
-    snapshot(sandbox, &repository)?;
+    let commit = snapshot(sandbox, &repository)?;
     let scratch = tempfile::tempdir_in(&target)?;
     let built = if profile == "dev" { "debug" } else { profile };
     reuse_dependencies(&target.join(built), &scratch.path().join(built))?;
@@ -78,8 +125,16 @@ fn install(sandbox: &Sandbox, profile: &str) -> Result<PathBuf> {
     let url = format!("file://{}", repository.display());
     let mut install = cargo();
     install.args(["install", "--locked", "--profile", profile, "--git", &url, "offcc"]);
+    if profile == "dev" {
+        // Only an optimised build names its commit.
+        install.arg("--config=profile.dev.package.offcc-cli.opt-level=1");
+    }
     install.arg("--root").arg(&prefix).arg("--target-dir").arg(scratch.path()).read()?;
-    Ok(prefix.join("bin/offcc"))
+    let offcc = prefix.join("bin/offcc");
+    let version = sandbox.command(&offcc).arg("version").read()?;
+    let expected = format!("offcc {VERSION} ({})\n", commit.trim_end());
+    ensure!(version == expected, "`offcc version` prints {version:?}, not {expected:?}");
+    Ok(offcc)
 }
 
 /// Reuses the build of third-party crates. offcc's own crates are left out: Cargo ignores the
@@ -101,8 +156,9 @@ fn reuse_dependencies(from: &Path, to: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Commits the working tree to a new repository. The same tree gives the same commit.
-fn snapshot(sandbox: &Sandbox, repository: &Path) -> Result<()> {
+/// Commits the working tree to a new repository, and returns the commit. The same tree gives the
+/// same one.
+fn snapshot(sandbox: &Sandbox, repository: &Path) -> Result<String> {
     clear(repository)?;
     let git = |args: &[&str]| {
         let mut git = sandbox.command("git");
@@ -112,7 +168,8 @@ fn snapshot(sandbox: &Sandbox, repository: &Path) -> Result<()> {
     };
     git(&["init", "--initial-branch=main"])?;
     git(&["add", "--all"])?;
-    git(&["commit", "--message=Snapshot"]).map(drop)
+    git(&["commit", "--message=Snapshot"])?;
+    git(&["rev-parse", "--short=12", "HEAD"])
 }
 
 fn run_example(sandbox: &Sandbox, offcc: &Path, driver: &mut Command) -> Result<()> {

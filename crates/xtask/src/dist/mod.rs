@@ -1,7 +1,9 @@
-//! `cargo xtask dist`: an archive of the binary, its other names, man pages and completions.
+//! `cargo xtask dist`: an archive and a wheel of the binary, its other names, man pages and completions.
 
 pub(crate) mod check;
 mod completions;
+mod glibc;
+mod wheel;
 
 use std::collections::BTreeSet;
 use std::env::consts::{ARCH, OS};
@@ -14,6 +16,7 @@ use anyhow::Result;
 use clap::{Arg, ArgAction};
 
 use crate::process::Run;
+use crate::setup;
 use crate::workspace::{self, root};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -26,25 +29,37 @@ const FISH: &str = "share/fish/vendor_completions.d/offcc.fish";
 const LIBEXEC: &str = "libexec/offcc";
 
 pub(crate) fn run(offcc: Option<PathBuf>) -> Result<()> {
-    let archive = pack(&workspace::offcc(offcc)?, &workspace::target_dir()?.join("dist"))?;
-    println!("{}", archive.display());
+    setup::ensure([&setup::DIST])?;
+    let offcc = if offcc.is_some() { workspace::offcc(offcc)? } else { glibc::build("release")? };
+    let Packages { archive, wheel } = pack(&offcc, &workspace::target_dir()?.join("dist"))?;
+    println!("{}\n{}", archive.display(), wheel.display());
     Ok(())
 }
 
-/// Writes the archive into `folder`, and returns its path.
-fn pack(offcc: &Path, folder: &Path) -> Result<PathBuf> {
+struct Packages {
+    archive: PathBuf,
+    wheel: PathBuf,
+}
+
+/// Writes both into `folder`.
+fn pack(offcc: &Path, folder: &Path) -> Result<Packages> {
+    glibc::check_portable(offcc)?;
     let name = format!("offcc-{VERSION}-{ARCH}-{OS}");
     fs::create_dir_all(folder)?;
     let staging = tempfile::tempdir_in(folder)?;
-    lay_out(offcc, &staging.path().join(&name))?;
-    let file = format!("{name}.tar.gz");
+    let prefix = staging.path().join(&name);
+    lay_out(offcc, &prefix)?;
+    let archive = format!("{name}.tar.gz");
     Command::new("tar")
         .args(["--sort=name", "--owner=0", "--group=0", "--numeric-owner", "--mode=u+w,go=u-w"])
-        .args(["-czf", &file, &name])
+        .args(["-czf", &archive, &name])
         .current_dir(&staging)
         .run()?;
-    fs::rename(staging.path().join(&file), folder.join(&file))?;
-    Ok(folder.join(file))
+    let wheel = wheel::pack(&prefix, staging.path())?;
+    for file in [&archive, &wheel] {
+        fs::rename(staging.path().join(file), folder.join(file))?;
+    }
+    Ok(Packages { archive: folder.join(archive), wheel: folder.join(wheel) })
 }
 
 fn lay_out(offcc: &Path, prefix: &Path) -> Result<()> {

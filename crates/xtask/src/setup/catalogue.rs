@@ -115,6 +115,30 @@ pub(super) const NEXTEST: Download = Download {
     marker_file: "env/bin/cargo-nextest",
 };
 
+/// A GCC that links against glibc 2.28, which can also run programs.
+pub(super) const OLD_GLIBC: Download = Download {
+    folder: "glibc-2.28",
+    source: Source::Conda(&["gcc_impl_linux-64=14", "patchelf", "sysroot_linux-64=2.28"]),
+    finish: Some(remove_gcc_specs),
+    marker_file: "env/x86_64-conda-linux-gnu/sysroot/lib64/ld-2.28.so",
+};
+
+pub(super) const WHEEL: Download = Download {
+    folder: "wheel",
+    source: Source::Wheels(&["wheel==0.45.1"]),
+    finish: None,
+    marker_file: "wheel/__main__.py",
+};
+
+/// conda's specs file makes each program search the environment for libraries. GCC's built-in
+/// specs do not.
+fn remove_gcc_specs(folder: &Path) -> Result<()> {
+    for release in fs::read_dir(folder.join("env/lib/gcc/x86_64-conda-linux-gnu"))? {
+        fs::remove_file(release?.path().join("specs"))?;
+    }
+    Ok(())
+}
+
 fn add_buildgrid(folder: &Path) -> Result<()> {
     Command::new(folder.join("env/bin/python"))
         .args(["-m", "pip", "install", "--quiet", "--disable-pip-version-check"])

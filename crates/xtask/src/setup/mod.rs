@@ -51,6 +51,14 @@ pub(crate) const BUILDGRID: Needs = Needs {
     cargo_tools: false,
 };
 
+pub(crate) const DIST: Needs = Needs {
+    packages: &[],
+    downloads: &[&catalogue::OLD_GLIBC, &catalogue::WHEEL],
+    cargo_tools: false,
+};
+
+pub(crate) const INSTALL_CHECK: Needs = Needs { packages: &[&["python3-venv"]], ..DIST };
+
 pub(crate) const CUDA: Needs = Needs { packages: &[CLANG_22], ..EXAMPLES };
 
 pub(crate) const CUDA_WITH_CUBLAS: Needs = Needs { downloads: &[&CUDA_13, &CUBLAS], ..CUDA };
@@ -101,6 +109,18 @@ pub(crate) fn buildgrid_python() -> PathBuf {
 /// Where BuildBox's worker is unpacked, with all the libraries that it needs.
 pub(crate) fn buildbox_worker_root() -> PathBuf {
     catalogue::BUILDBOX_WORKER.folder(&install_dir())
+}
+
+/// The conda environment with glibc 2.28 and its GCC.
+pub(crate) fn old_glibc_prefix() -> PathBuf {
+    catalogue::OLD_GLIBC.folder(&install_dir()).join("env")
+}
+
+/// The command `wheel`, which packs and unpacks wheels.
+pub(crate) fn wheel() -> Command {
+    let mut command = Command::new("python3");
+    command.args(["-m", "wheel"]).env("PYTHONPATH", catalogue::WHEEL.folder(&install_dir()));
+    command
 }
 
 /// The command `cargo nextest`, if Cargo finds it or `ensure` has installed it.
