@@ -34,7 +34,7 @@ fn a_file_takes_the_values_that_the_variable_takes() {
     let cases = [
         ("jobs", "70000", "0 -1 1.5"),
         ("ptxas_threads", "65535", "0 65536"),
-        ("cache", "on off 0 1", "yes ON"),
+        ("cache", "on off read 0 1", "yes ON"),
         ("cache_size", "5G 1000000000", "-1 lots"),
         ("background", "on off 0 1", "read"),
         ("preamble", "all system off", "on 0"),
