@@ -7,10 +7,13 @@
 use std::cell::RefCell;
 use std::fs::{self, File};
 use std::io::Read;
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rustix::fs::{AtFlags, CWD, StatxFlags, major, makedev, minor, statfs, statx};
+use rustix::fs::{
+    AtFlags, CWD, Mode, OFlags, StatxFlags, major, makedev, minor, open, statfs, statx,
+};
 
 use crate::Digest;
 
@@ -114,7 +117,7 @@ impl FileSystem {
 fn may_be_on_loop(path: &Path, magic: u32, device: u64) -> bool {
     let by_mount_table = || {
         let table = fs::read("/proc/self/mountinfo").ok()?;
-        has_loop_source(&String::from_utf8_lossy(&table), mount_id(path, StatxFlags::MNT_ID)?)
+        has_loop_source(&String::from_utf8_lossy(&table), mount_id(path)?)
     };
     if major(device) == EXTENDED_DEVICE {
         let disk = fs::read_link(format!("/sys/dev/block/{EXTENDED_DEVICE}:{}", minor(device)));
@@ -163,18 +166,20 @@ fn oldest_mount(path: &Path, device: u64) -> Option<u64> {
     roots.filter_map(|root| mount_at(&root.join(from_root))).chain([own]).min()
 }
 
-fn mount_id(path: impl AsRef<Path>, kind: StatxFlags) -> Option<u64> {
-    let file = statx(CWD, path.as_ref(), AtFlags::empty(), kind).ok()?;
-    (file.stx_mask & kind.bits() != 0).then_some(file.stx_mnt_id)
+/// `statx` gives this number only since Linux 5.8.
+fn mount_id(path: impl AsRef<Path>) -> Option<u64> {
+    let file = open(path.as_ref(), OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok()?;
+    let facts = fs::read_to_string(format!("/proc/self/fdinfo/{}", file.as_raw_fd())).ok()?;
+    facts.lines().find_map(|line| line.strip_prefix("mnt_id:"))?.trim().parse().ok()
 }
 
 /// Before Linux 6.8, a mount ID can be reused, but not while a process has its root on that mount.
 /// So the oldest such process (PID 1, or else an ancestor) identifies a container's root. Returns
 /// the mount ID, the PID namespace, and that process's ID and start time.
 fn root_mount_identity(path: &Path) -> Option<(u64, Vec<u8>, u64, u64)> {
-    let mount = mount_id(path, StatxFlags::MNT_ID)?;
+    let mount = mount_id(path)?;
     let holder = |pid: u64| {
-        let root = mount_id(format!("/proc/{pid}/root"), StatxFlags::MNT_ID);
+        let root = mount_id(format!("/proc/{pid}/root"));
         root.filter(|root| *root == mount).and_then(|_| Process::of(pid))
     };
     let ancestors =
@@ -238,7 +243,7 @@ mod tests {
         let own = Process::of(std::process::id().into()).unwrap();
         assert_eq!(own.parent, u64::from(std::os::unix::process::parent_id()));
         assert!(holder != own.id && start <= own.start && own.start > 0);
-        assert_eq!(Some(mount), mount_id("/", StatxFlags::MNT_ID));
+        assert_eq!(Some(mount), mount_id("/"));
         assert_eq!(root_mount_identity(Path::new("/proc")), None);
     }
 }
