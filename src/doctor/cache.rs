@@ -45,6 +45,10 @@ pub(super) fn check(findings: &mut Findings) -> Result<()> {
         findings.add(Kind::Ok, format_args!("observes tools with {observer}"));
     }
 
+    if cache.config().is_read_only {
+        findings.add(Kind::Note, "OFFCC_CACHE=read stores nothing");
+        return Ok(());
+    }
     let failure = cache.store_uncounted(&task, &run.output, &run.observations, run.time, false);
     let failure = failure.or_else(|| match cache.find(&task) {
         Err(miss) => Some(format!("it misses: {}", cache.explain(&task, &miss))),

@@ -5,12 +5,12 @@
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use bstr::ByteSlice;
-use offcc_cache::Digest;
+use offcc_cache::environment_digest;
 use offcc_exec::Runner;
 use offcc_job::{Arg, CachePolicy, Command, Job, Policy, Role, Subject};
 use offcc_toolchain::{Clang, QueryOutput, jobs};
@@ -21,9 +21,6 @@ use crate::{console, dispatch};
 
 const VERBOSITY: &str = "HIPCC_VERBOSE";
 const DRY_RUN: &str = "-###";
-/// Prefixes of the variables that shells, make and offcc change from one run to the next.
-const VOLATILE: [&str; 7] =
-    ["MAKE", "MFLAGS", "CARGO_MAKEFLAGS", "OFFCC_", "OLDPWD", "SHLVL", "TMPDIR"];
 
 pub(crate) struct InstalledHipcc {
     pub(crate) path: PathBuf,
@@ -88,6 +85,7 @@ fn query(hipcc: &Path, args: &[OsString]) -> Job {
     let has_archs = args.iter().any(names_arch) || env::var_os("HCC_AMDGPU_TARGET").is_some();
     let asks_machine = !has_archs || args.iter().any(|it| it.as_bytes().ends_with(b"native"));
     let cache = CachePolicy {
+        // hipcc's shell expands any variable.
         key_extras: vec![format!("environment {}", environment_digest())],
         // It may start any program, since the key has every variable.
         child_programs: vec![String::new()],
@@ -101,16 +99,6 @@ fn query(hipcc: &Path, args: &[OsString]) -> Job {
     command.variables.push((VERBOSITY.into(), "1".into()));
     let policy = Policy { cache: Some(cache), ..Policy::default() };
     Job { policy, ..Job::new(Subject::new(Role::Query, "asking hipcc"), command) }
-}
-
-/// hipcc's shell expands any variable. A digest keeps the values, which may be secret, off the disk.
-fn environment_digest() -> Digest {
-    let is_volatile =
-        |name: &[u8]| name == b"_" || VOLATILE.iter().any(|it| name.starts_with_str(it));
-    let variables = env::vars_os().map(|(name, value)| [name, value].map(OsString::into_vec));
-    let mut variables = Vec::from_iter(variables.filter(|[name, _]| !is_volatile(name)));
-    variables.sort();
-    Digest::of_value(&variables)
 }
 
 /// `None` if more lines follow, or if hipcc's shell would do more than split this one.

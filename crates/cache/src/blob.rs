@@ -20,7 +20,7 @@ impl Store {
     /// Overwrites an existing blob, which repairs it if it was damaged.
     pub(crate) fn write_blob(&self, bytes: &[u8], task: &Task) -> io::Result<Digest> {
         let digest = Digest::of(bytes);
-        let stays_plain = task.is_used_in_place() || self.is_read_only;
+        let stays_plain = task.is_used_in_place || self.is_read_only;
         let stored = if stays_plain { bytes.into() } else { compressed(bytes) };
         self.write(&self.path(digest, RecordKind::Blob), &[&stored]).map(|()| digest)
     }
@@ -99,7 +99,9 @@ mod tests {
             ("ptxas", b"", false),
             ("preamble", &text, false),
         ] {
-            let digest = store.write_blob(output, &Task::new(kind, &copy, Vec::new())).unwrap();
+            let task =
+                Task { is_used_in_place: kind == "preamble", ..Task::new(kind, &copy, Vec::new()) };
+            let digest = store.write_blob(output, &task).unwrap();
             let path = store.path(digest, RecordKind::Blob);
             let mut blob = fs::read(&path).unwrap();
             assert!(if shrinks { blob.len() < output.len() / 10 } else { blob == output });

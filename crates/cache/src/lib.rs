@@ -38,7 +38,7 @@ pub use lock::Lock;
 pub use miss::Miss;
 pub use observe::{Checkpoint, Paused, Progress, Run};
 pub use share::SharedResult;
-pub use task::{Rules, Task, variables_where};
+pub use task::{Rules, Task, environment_digest, variables_where};
 
 use std::mem;
 use std::path::Path;

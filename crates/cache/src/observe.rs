@@ -304,7 +304,7 @@ mod tests {
         let cache = Cache::new(CacheConfig::for_test(&root.path().join("cache"), root.path()));
         let task = Task::new("test", &root.path().join("private"), Vec::new());
         let mut paths = Vec::from_iter((0..60_000).map(|n| settled.join(format!("{n}.h"))));
-        paths.extend([env!("CARGO").into(), root.path().join("a.h"), root.path().join("b.h")]);
+        paths.extend([env!("CARGO").into(), "/absent/a.h".into(), "/absent/b.h".into()]);
         let observed = cache.observe_probes(&task, paths.iter().map(PathBuf::as_path));
         let last = Vec::from_iter(observed.conditions[50_001..].iter().map(|it| it.path()));
         assert_eq!(last, [settled, &paths[60_000], &paths[60_001], &paths[60_002]]);

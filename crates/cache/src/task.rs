@@ -4,6 +4,8 @@ use std::env;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
+use crate::Digest;
+
 /// All that is known of a result before its tool runs. The rest is observed.
 #[derive(Clone, Debug)]
 pub struct Task {
@@ -28,6 +30,9 @@ pub struct Task {
     /// How the paths end of the programs that the tool may start. The key must cover their variables.
     pub child_programs: Vec<String>,
     pub rules: Rules,
+    /// Its outputs are read through [`Cache::stored_output`](crate::Cache::stored_output), and so
+    /// must not be compressed.
+    pub is_used_in_place: bool,
 }
 
 impl Task {
@@ -45,18 +50,13 @@ impl Task {
             path_list: None,
             child_programs: Vec::new(),
             rules: Rules::default(),
+            is_used_in_place: false,
         }
     }
 
     /// An empty task for a part of this task's work, with the same folder and variables.
     pub fn part(&self, kind: &'static str) -> Self {
         Self::new(kind, &self.private, self.variables.clone())
-    }
-
-    /// Whether its outputs are read through [`Cache::stored_output`](crate::Cache::stored_output),
-    /// and so must not be compressed.
-    pub(crate) fn is_used_in_place(&self) -> bool {
-        self.kind == "preamble"
     }
 }
 
@@ -67,6 +67,21 @@ pub fn variables_where(is_wanted: impl Fn(&OsStr) -> bool) -> Vec<OsString> {
         Vec::from_iter(wanted.map(|(name, value)| [name, value].join("=".as_ref())));
     variables.sort();
     variables
+}
+
+/// Stands for all variables in the key of a tool that may read any. It keeps their values, which may
+/// be secret, off the disk.
+pub fn environment_digest() -> Digest {
+    /// Prefixes of the variables that shells, make and offcc change from one run to the next.
+    const VOLATILE: [&str; 7] =
+        ["MAKE", "MFLAGS", "CARGO_MAKEFLAGS", "OFFCC_", "OLDPWD", "SHLVL", "TMPDIR"];
+    let is_volatile =
+        |name: &[u8]| name == b"_" || VOLATILE.iter().any(|it| name.starts_with(it.as_bytes()));
+    let variables =
+        env::vars_os().map(|(name, value)| [name, value].map(OsString::into_encoded_bytes));
+    let mut variables = Vec::from_iter(variables.filter(|[name, _]| !is_volatile(name)));
+    variables.sort();
+    Digest::of_value(&variables)
 }
 
 /// Which properties of files and of the machine can affect the tool's outputs.

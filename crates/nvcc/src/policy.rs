@@ -3,8 +3,7 @@
 use std::env;
 use std::path::Path;
 
-use bstr::ByteSlice;
-use offcc_cache::Digest;
+use offcc_cache::environment_digest;
 use offcc_job::{Arg, CachePolicy, Command, Job, Policy, RemotePolicy, Role, Subject, Variables};
 
 use crate::Invocation;
@@ -25,12 +24,11 @@ const LOCAL_ONLY: &str =
     "EDG_ LD_AUDIT LD_PRELOAD LIBNVVM LLVM_OVERRIDE NV_NVVM NVLINK NVVM OCG PTX";
 /// GCC's compilers proper, and assemblers.
 const RUN_BY_HOST: &str = "/cc1 /cc1plus /as -as";
-/// Prefixes of the variables that shells, make and offcc change from one run to the next.
-const VOLATILE: &str = "MAKE MFLAGS CARGO_MAKEFLAGS OFFCC_ OLDPWD SHLVL TMPDIR";
 
 /// The job that asks nvcc for its listing.
 pub fn query(nvcc: &Path, invocation: &Invocation) -> Job {
     let cache = CachePolicy {
+        // `nvcc.profile` may use any variable.
         key_extras: vec![format!("environment {}", environment_digest())],
         // It asks the host compiler for its version. The empty suffix allows any program, since the
         // key has every variable.
@@ -48,17 +46,6 @@ pub fn query(nvcc: &Path, invocation: &Invocation) -> Job {
         command.variables.push((APPENDED_FLAGS.into(), flags));
     }
     Job { policy: light(cache), ..Job::new(Subject::new(Role::Query, "asking nvcc"), command) }
-}
-
-/// `nvcc.profile` may use any variable. A digest keeps their values, which may be secret, off the disk.
-fn environment_digest() -> Digest {
-    let is_volatile =
-        |name: &[u8]| name == b"_" || VOLATILE.split(' ').any(|it| name.starts_with_str(it));
-    let variables =
-        env::vars_os().map(|(name, value)| [name, value].map(|it| it.into_encoded_bytes()));
-    let mut variables = Vec::from_iter(variables.filter(|[name, _]| !is_volatile(name)));
-    variables.sort();
-    Digest::of_value(&variables)
 }
 
 pub(crate) fn of_step(step: &Step) -> Policy {

@@ -77,6 +77,7 @@ impl<'a> Finder<'a> {
             words,
             scratch: task.scratch.clone(),
             rules: Rules { uses_inodes: false, ..task.rules },
+            is_used_in_place: true,
             ..task.part("preamble")
         };
         let prefixes = prefix::prefixes(pass, scope);
