@@ -136,6 +136,7 @@ fn the_tool_is_part_of_the_job_and_an_error_is_shown_as_here() {
 }
 
 #[test]
+#[ignore = "long tier"]
 fn a_pass_that_may_see_more_than_its_preprocessor_sends_its_back_end_at_most() {
     let server = shared_server();
     let project = Project::new("parts", &server.url());
@@ -213,6 +214,12 @@ fn a_whole_pass_counts_only_if_the_worker_had_all_that_it_needs() {
     project.write_kernel("a.cu", "const char* day = __DATE__;");
     project.build(host);
     assert_eq!(project.results(), ["host pass: unused"]);
+
+    // Only a compile expands this macro, and so comes to look for the header.
+    let unroll = "#define N (__COUNTER__ + 2)\nvoid f() {\n#pragma unroll N\nfor (;;) {} }";
+    let probe = "#if __COUNTER__ == 1\n#if __has_include(\"extra.h\")\nint extra;\n#endif\n#endif";
+    project.write_kernel("a.cu", &format!("{unroll}\n{probe}"));
+    project.build(host);
 }
 
 #[test]

@@ -115,6 +115,8 @@ pub enum Meaning {
     HeaderSearch,
     /// The back end reads or writes files of its own, which a remote worker would not have.
     BackEndUsesFiles,
+    /// With it, the output of `-E` is not all that the parser gets.
+    ChangesPreprocessedText,
     /// The object holds bitcode beside its code.
     EmbedsBitcode,
     /// The compiler pads the embedded device code or copies it elsewhere, so the host pass cannot

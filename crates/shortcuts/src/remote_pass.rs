@@ -4,6 +4,7 @@
 //! look-up has the same answer there. Flags with which a compile reads more than that keep the
 //! pass here, and its IR shows whether the code does.
 
+mod pragmas;
 mod scan;
 
 use std::ffi::OsStr;
@@ -64,6 +65,7 @@ pub(crate) fn is_possible(pass: &Pass) -> bool {
             || word.as_encoded_bytes().contains_str(private);
         !is_known && names_a_file(word)
             || tag.has(Meaning::ParserUsesFiles)
+            || tag.has(Meaning::ChangesPreprocessedText)
             // Only debug information takes the working folder from a flag.
             || tag.has(Meaning::RecordsFolder) && !tag.has(Meaning::DebugInfoKind)
     };
@@ -101,7 +103,7 @@ pub(crate) fn execute(
     action.outputs.insert(HEADER_LIST.into());
 
     let options = pass.options.without(&[Meaning::EmitsCode]);
-    let flags = [&listing[..], &words!["-E"]].concat();
+    let flags = [&listing[..], &words!["-E", "-dD"]].concat();
     let preprocessing = RemoteAction {
         args: layout.words(&remote_compiler::args(pass, &options, &flags))?,
         output_folders: [].into(),

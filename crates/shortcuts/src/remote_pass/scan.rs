@@ -9,6 +9,7 @@ use offcc_cache::{Cache, Observations, Run, Task};
 use offcc_cc1::Meaning;
 use offcc_remote::Digest;
 
+use super::pragmas;
 use crate::pass::{Pass, words};
 use crate::remote_compiler;
 
@@ -24,7 +25,7 @@ impl Scan {
     /// `None` if the source has an error, or its pass may not see the same on a worker.
     pub(crate) fn of(cache: &mut Cache, pass: &Pass, task: &Task) -> Option<Self> {
         let command =
-            pass.command_for(&words!["-E", "-o", pass.output], &pass.options, pass.source);
+            pass.command_for(&words!["-E", "-dD", "-o", pass.output], &pass.options, pass.source);
         let run = cache.observe(task, command);
         let take = |path| fs::read(path).and_then(|text| fs::remove_file(path).map(|()| text)).ok();
         let (text, depfile) = (take(pass.output), pass.depfile.and_then(take));
@@ -38,17 +39,10 @@ impl Scan {
     }
 }
 
-/// Whether the preprocessed `text` may read a file in assembly, name code after an inode, or have a
-/// pragma by which the parser changes a macro and so what is included.
+/// Whether the compile of the preprocessed `text` may depend on more than the scan has seen.
 fn needs_more_than_its_files(text: &[u8]) -> bool {
-    let line_at = |at: usize| text[at..].lines().next().unwrap_or_default();
-    let changes_more = |pragma: &[u8]| {
-        pragma.contains_str("eval_method")
-            || pragma.contains_str("__COUNTER__")
-            || pragma.starts_with(b"#pragma omp target")
-    };
     [".incbin", ".include \\\""].iter().any(|directive| text.contains_str(directive))
-        || text.find_iter("#pragma ").map(line_at).any(changes_more)
+        || pragmas::may_do_more_in_compile(text)
 }
 
 /// Whether two files have one name in the overlay, which resolves `..` without following links.
