@@ -11,6 +11,7 @@ use toml::de::{DeTable, DeValue};
 use super::table::{Kind, SETTINGS, Scope, Setting};
 
 const NAME: &str = "offcc.toml";
+const LARGEST_FILE: u64 = 1 << 20;
 
 pub(super) struct Files {
     /// Where the user's file is or would be. `None` if the user has no home.
@@ -27,6 +28,17 @@ pub(super) struct Entry {
     pub(super) value: OsString,
     /// `FILE:LINE`.
     pub(super) place: String,
+}
+
+impl Entry {
+    fn is_stricter_than(&self, other: &Self) -> bool {
+        let strictness = |entry: &Self| match (entry.setting.key, entry.value.to_str()) {
+            ("cache", Some("off" | "0")) => 2,
+            ("cache", Some("read")) | ("verify" | "plain", Some("1")) => 1,
+            _ => 0,
+        };
+        self.setting.key == other.setting.key && strictness(self) > strictness(other)
+    }
 }
 
 impl Files {
@@ -48,12 +60,14 @@ impl Files {
         files
     }
 
-    /// The project's entries, and then the user's.
+    /// The project's entries, and then the user's. A project cannot undo the user's caution.
     pub(super) fn read(&self) -> Result<Vec<Entry>> {
         let mut entries = Vec::new();
         for (path, scope) in [(&self.project, Scope::Project), (&self.user, Scope::User)] {
             if let Some(path) = path.as_ref().filter(|path| path.symlink_metadata().is_ok()) {
-                entries.extend(read(path, scope)?);
+                let new = read(path, scope)?;
+                entries.retain(|old: &Entry| !new.iter().any(|it| it.is_stricter_than(old)));
+                entries.extend(new);
             }
         }
         Ok(entries)
@@ -80,6 +94,8 @@ fn read(path: &Path, scope: Scope) -> Result<Vec<Entry>> {
     let real_path = path.canonicalize().with_context(failed)?;
     // A pipe or a device might never end.
     ensure!(real_path.is_file(), "{}: it is not a regular file", failed());
+    let size = real_path.metadata().with_context(failed)?.len();
+    ensure!(size <= LARGEST_FILE, "{}: it is larger than 1 MiB", failed());
     let bytes = fs::read(&real_path).with_context(failed)?;
     let folder = real_path.parent().unwrap_or(&real_path);
 
@@ -144,7 +160,12 @@ fn convert(setting: &Setting, value: &DeValue<'_>, folder: &Path) -> Result<OsSt
         // As a variable's value, "off" would switch it on.
         (Kind::Switch, "on" | "1") => "1".into(),
         (Kind::Switch, "off" | "0") => "0".into(),
-        (Kind::Switch, _) => bail!("invalid value '{text}' in '{key}'; expected true or false"),
+        (Kind::Switch, _) => {
+            bail!("invalid value '{}' in '{key}'; expected true or false", text.escape_debug())
+        }
+        (_, path) if key == "base_dir" && !absolute(path.as_ref(), folder)?.is_dir() => {
+            bail!("'{}' in '{key}' is no folder", path.escape_debug())
+        }
         (Kind::Program, name) if !name.contains('/') => name.into(),
         (_, path) if is_path => absolute(path.as_ref(), folder)?.into(),
         _ => text.into(),

@@ -101,6 +101,7 @@ impl Setting {
                 format!("one of {}", words.join(", ")),
             ),
         };
+        let text = text.escape_debug();
         ensure!(is_valid, "invalid value '{text}' in {name}; expected {expected}");
         Ok(())
     }

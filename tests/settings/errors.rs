@@ -10,7 +10,7 @@ use crate::{Shown, offcc, write_users};
 #[test]
 fn a_mistake_is_an_error_with_its_line() {
     let sandbox = Sandbox::default();
-    let cases: [(&[u8], &str); 14] = [
+    let cases: [(&[u8], &str); 16] = [
         (b"cache-dir = 'c'", "unknown key 'cache-dir'; did you mean 'cache_dir'?"),
         (b"OFFCC_JOBS = 1", "unknown key 'OFFCC_JOBS'; did you mean 'jobs'?"),
         (b"zebra = 1\nant = 1", "unknown key 'zebra'; see"),
@@ -23,6 +23,8 @@ fn a_mistake_is_an_error_with_its_line() {
         (b"remote_timeout = -1.5", "invalid value '-1.5' in OFFCC_REMOTE_TIMEOUT"),
         (b"trace = \"a\\u0000\"", "'trace' holds a null character"),
         (b"trace = '\xff'", "the text is not UTF-8"),
+        (b"base_dir = 'absent'", "'absent' in 'base_dir' is no folder"),
+        (b"jobs = \"\\u001b\"", "invalid value '\\u{1b}'"),
         (b"plain = true", "duplicate key"),
         (b"preamble = off", "string values must be quoted"),
     ];

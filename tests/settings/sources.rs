@@ -29,6 +29,25 @@ fn a_variable_beats_the_project_which_beats_the_user() {
 }
 
 #[test]
+fn a_project_cannot_undo_the_users_caution() {
+    let sandbox = Sandbox::default();
+    let user = write_users(&sandbox, "cache = 'read'\nverify = true");
+    let project = sandbox.write("offcc.toml", "cache = 'on'\nverify = false");
+    let shown = Shown::by(&mut offcc(&sandbox, "config"));
+    assert_eq!(
+        [shown.row("cache"), shown.row("verify")],
+        [["read", &place(&user, 1)], ["1", &place(&user, 2)]]
+    );
+    sandbox.write("offcc.toml", "cache = 'off'");
+    assert_eq!(
+        Shown::by(&mut offcc(&sandbox, "config")).row("cache"),
+        ["off", &place(&project, 1)]
+    );
+    sandbox.write("offcc.toml", vec![b' '; 2 << 20]);
+    Finished::of(&mut offcc(&sandbox, "config")).fails_with("larger than 1 MiB");
+}
+
+#[test]
 fn the_nearest_file_is_the_projects_and_its_paths_start_beside_it() {
     let sandbox = Sandbox::default();
     sandbox.write("offcc.toml", "jobs = 7");
