@@ -25,7 +25,11 @@ impl Kind {
     pub(crate) fn of(program: &Path) -> Option<Self> {
         let name = program.file_name()?.as_bytes();
         let kinds = [("ccache", Self::Ccache), ("sccache", Self::Sccache)];
-        kinds.into_iter().find(|(start, _)| name.starts_with_str(start)).map(|(_, kind)| kind)
+        // A version may follow. Any other name is that of somebody's wrapper.
+        let is_version =
+            |rest: &[u8]| rest.iter().all(|it| it.is_ascii_digit() || b"-.".contains(it));
+        let is_named = |start: &str| name.strip_prefix(start.as_bytes()).is_some_and(is_version);
+        kinds.into_iter().find(|(start, _)| is_named(start)).map(|(_, kind)| kind)
     }
 }
 

@@ -19,17 +19,20 @@ use crate::launcher::Kind;
 /// because it caches such a command only if it made it itself, for its `prefix_command`.
 pub(crate) fn intercept(
     args: &[OsString],
-    names_compiler: bool,
+    mut names_compiler: bool,
     offloads: impl Fn() -> bool,
 ) -> Result<bool> {
-    let parent = format!("/proc/{}", parent_id());
-    let program = fs::read_link(format!("{parent}/exe")).unwrap_or_default();
-    // A script that ccache took for the compiler passes its `-E SOURCE` on.
-    let is_passed_on = program.as_os_str().as_encoded_bytes().ends_with(b"sh")
-        && matches!(args, [.., flag, _] if flag == "-E");
-    if is_passed_on && is_child_of_ccache(&parent) && offloads() {
-        return make_ccache_give_up(args);
+    let program_of = |process: &str| fs::read_link(format!("{process}/exe")).unwrap_or_default();
+    let mut parent = format!("/proc/{}", parent_id());
+    // A script that the cache took for the compiler passes its `-E` on. Its plain commands are the
+    // cache's business, as with any script.
+    while has(args, "-E")
+        && program_of(&parent).as_os_str().as_encoded_bytes().ends_with(b"sh")
+        && let Some(next) = parent_of(&parent)
+    {
+        (parent, names_compiler) = (next, true);
     }
+    let program = program_of(&parent);
     match Kind::of(&program) {
         Some(Kind::Ccache) if !names_compiler || offloads() => make_ccache_give_up(args),
         Some(Kind::Sccache) if has(args, "-E") && offloads() => {
@@ -45,11 +48,10 @@ pub(crate) fn intercept(
     }
 }
 
-fn is_child_of_ccache(process: &str) -> bool {
-    let status = fs::read_to_string(format!("{process}/status")).unwrap_or_default();
-    let parent = status.lines().find_map(|line| line.strip_prefix("PPid:"));
-    let program = parent.and_then(|id| fs::read_link(format!("/proc/{}/exe", id.trim())).ok());
-    program.is_some_and(|program| Kind::of(&program) == Some(Kind::Ccache))
+fn parent_of(process: &str) -> Option<String> {
+    let status = fs::read_to_string(format!("{process}/status")).ok()?;
+    let id = status.lines().find_map(|line| line.strip_prefix("PPid:"))?;
+    Some(format!("/proc/{}", id.trim()))
 }
 
 /// When ccache gives up, it replaces itself with the original command, and so is not our parent.

@@ -153,7 +153,7 @@ fn ccache_in_front_stores_nothing_in_any_mode() {
         let mut command = mixed.command(&format!("ccache offc++ {CUDA} -MD"));
         mixed.assert_follows("device.h", command.env(mode, "1"));
     }
-    mixed.0.script("bin/wrapper", "offc++ \"$@\"; exit $?");
+    mixed.0.script("bin/wrapper", "offc++ \"$@\" -O1; exit $?");
     mixed.assert_follows("device.h", &mut mixed.command(&format!("ccache wrapper {CUDA}")));
     // Its key would not have the Clang behind `offc++`.
     mixed.run("ccache offc++ -c plain.cpp");
@@ -212,6 +212,17 @@ fn sccache_in_either_order() {
     mixed.run("offcc sccache clang++-22 -c plain.cpp");
     assert_eq!(requests(), 1);
     mixed.assert_follows("device.h", &mut mixed.command(&format!("sccache offc++ {OPENMP}")));
+    let wrapper = mixed.0.script("bin/wrapper", "offc++ \"$@\"; exit $?").display().to_string();
+    mixed.assert_follows("device.h", &mut mixed.command(&format!("sccache {wrapper} {OPENMP}")));
     let preprocess = OPENMP.replace("-c k.cpp -o k.o", "-E k.cpp");
     assert!(mixed.run(&format!("sccache offc++ {preprocess}")).contains("on_host"));
+}
+
+#[test]
+fn a_wrapper_whose_name_starts_like_ccaches_is_a_compiler() {
+    let mixed = Mixed::new();
+    mixed.0.script("ccache-gcc", "exec g++ \"$@\"");
+    std::os::unix::fs::symlink("ccache-gcc", mixed.0.file("wrapped")).unwrap();
+    mixed.run("offcc ./wrapped -c plain.cpp");
+    assert!(mixed.0.file("plain.o").exists());
 }
