@@ -30,6 +30,7 @@ pub(super) fn gather(
         input_sizes: invocation.inputs.iter().map(size).collect(),
         preambles: if is_cached { preamble_scope()? } else { PreambleScope::Off },
         ptxas_threads: ptxas_threads()?,
+        is_folder: Path::is_dir,
     })
 }
 

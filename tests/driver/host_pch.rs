@@ -39,3 +39,12 @@ fn one_that_only_one_side_gets_is_kept() {
     let plan = project.offcc(&format!("{flags} --offload-device-only -c a.hip -###")).ok().stderr();
     assert!(plan.contains(r#""-include-pch" "f.h.pch""#), "{plan}");
 }
+
+#[test]
+fn a_folder_in_which_each_pass_finds_its_own_is_kept() {
+    let project = Project::new(Llvm::V22);
+    project.write("f.h.gch/for-one-pass", "");
+    let flags = "-Xclang -include-pch -Xclang f.h.gch -Xclang -include -Xclang f.h";
+    let plan = project.offcc(&format!("{flags} --offload-arch=gfx90a -c a.hip -###")).ok().stderr();
+    assert_eq!(plan.matches(r#""-include-pch" "f.h.gch""#).count(), 2, "{plan}");
+}

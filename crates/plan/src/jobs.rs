@@ -51,6 +51,7 @@ pub struct PlanningContext {
     pub preambles: PreambleScope,
     /// From `OFFCC_PTXAS_THREADS`.
     pub ptxas_threads: u16,
+    pub is_folder: fn(&std::path::Path) -> bool,
 }
 
 /// Whether the command's plain C and C++ sources need a `clang -###` query of their own, because
@@ -75,7 +76,8 @@ pub fn plan_jobs(
     context: &PlanningContext,
     order: HostOrder,
 ) -> Result<Plan, Unplanned> {
-    let rewritten = host_pch::include_as_text(steps.actions.offloading.invocation, commands);
+    let rewritten =
+        host_pch::include_as_text(steps.actions.offloading.invocation, commands, context);
     let commands = rewritten.as_deref().unwrap_or(commands);
     let mut matcher = CommandMatcher::new(commands);
     let mut host_matcher = host_commands.map(CommandMatcher::new);

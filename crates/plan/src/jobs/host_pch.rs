@@ -9,19 +9,24 @@ use std::os::unix::ffi::OsStrExt;
 use offcc_options::Invocation;
 use offcc_toolchain::{ToolCommand, Word};
 
+use super::PlanningContext;
+
 const FLAG: &str = "-include-pch";
 
 /// `None` if no command changes.
 pub(super) fn include_as_text(
     invocation: &Invocation,
     commands: &[ToolCommand],
+    context: &PlanningContext,
 ) -> Option<Vec<ToolCommand>> {
     let of_side = |is_device| {
         let passes = commands.iter().filter(move |it| it.pass.is_device == is_device);
         let checked = passes.filter(|it| !it.has_flag("-fno-validate-pch"));
         checked.flat_map(|it| it.values_of(FLAG)).map(|(_, file)| file)
     };
-    let shared = of_side(true).find(|file| of_side(false).any(|other| other == *file))?;
+    let shared = of_side(true).find(|file| of_side(false).any(|other| other == *file));
+    // In a folder, each pass finds the precompiled header that fits it.
+    let shared = shared.filter(|file| !(context.is_folder)(file.as_ref()))?;
     // Clang's driver and CMake both name it after the header that the command includes.
     let suffixes = [b".pch", b".gch"];
     let header = suffixes.iter().find_map(|suffix| shared.as_bytes().strip_suffix(*suffix))?;
