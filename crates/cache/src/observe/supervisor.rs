@@ -126,6 +126,10 @@ impl<'t> Supervisor<'t> {
             return closed.map(|(file, _)| file);
         }
         let call = calls::all().find(|call| call.number == number)?;
+        // Rust's library passes no path to find out whether the kernel has `statx`.
+        if matches!(call.action, Use::Probe) && held.args[call.path] == 0 {
+            return None;
+        }
         let path = path_in(held, call);
         if let (Use::Open | Use::Probe, Ok(path)) = (call.action, &path) {
             self.is_stopped_by_hook |= hook(path).is_break();
