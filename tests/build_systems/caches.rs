@@ -221,8 +221,8 @@ fn sccache_in_either_order() {
 #[test]
 fn a_wrapper_whose_name_starts_like_ccaches_is_a_compiler() {
     let mixed = Mixed::new();
-    mixed.0.script("ccache-gcc", "exec g++ \"$@\"");
-    std::os::unix::fs::symlink("ccache-gcc", mixed.0.file("wrapped")).unwrap();
+    let wrapper = mixed.0.script("ccache-gcc", "exec g++ \"$@\"");
+    std::os::unix::fs::symlink(wrapper, mixed.0.file("wrapped")).unwrap();
     mixed.run("offcc ./wrapped -c plain.cpp");
     assert!(mixed.0.file("plain.o").exists());
 }

@@ -127,6 +127,8 @@ fn a_long_compile_shows_its_jobs_on_a_terminal_but_not_under_a_build_tool() {
             .arg(&clang)
             .args(project.args("--offload-arch=sm_80 --offload-device-only -S a.cu"));
         command.env("OFFCC_CACHE", "off").env("WHO", who).args(["-o", who]);
+        // All three must run at once, so each gets a pool of its own.
+        command.env("SLURM_JOB_ID", who);
         command
     };
     std::thread::scope(|scope| {

@@ -89,7 +89,7 @@ fn a_usage_error_names_its_cause_and_exits_with_1() {
         ("extract p extra", "'extra'"),
         ("embed p -image=p -o q", "--placeholder"),
         ("bundler -list -input=p", "--type"),
-        ("cache", "stats, clean, explain"),
+        ("cache", "stats, trim, clean, explain"),
         ("cache bogus", "'bogus'"),
         ("cache clean --json", "'--json'"),
         ("cache explain", "<ARGS>"),

@@ -45,6 +45,7 @@ impl Schedule<'_> {
             let job = &self.plan.jobs()[index];
             let is_temporary = |id| matches!(self.plan.artifact(id), Artifact::Temporary { .. });
             if running.process.channel.first_reply.is_some()
+                && !job.policy.may_write_side_files
                 && job.outputs().into_iter().all(is_temporary)
             {
                 self.queue.mark_done(index);
