@@ -80,6 +80,8 @@ fn has_shorter_path(path: &Path) -> bool {
 struct Forecast<'a> {
     /// The source's folder and those of `-I`, whose headers are seldom system headers.
     own_folders: Vec<&'a [u8]>,
+    /// Those of `-isystem`, which may lie within the former.
+    system_folders: Vec<&'a [u8]>,
     is_shortened: HashMap<PathBuf, bool>,
     has_opened_source: bool,
     source: Option<&'a Path>,
@@ -92,17 +94,27 @@ impl<'a> Forecast<'a> {
         let named = job.args.iter().filter_map(|arg| arg.as_encoded_bytes().strip_prefix(b"-I"));
         let beside = source.and_then(Path::parent).map(|it| it.as_os_str().as_encoded_bytes());
         let own_folders = named.chain(beside).filter(|it| !it.is_empty()).collect();
+        let system = job.args.windows(2).filter(|pair| pair[0] == "-isystem");
+        let system_folders = system.map(|pair| pair[1].as_encoded_bytes()).collect();
         let is_shortened = HashMap::new();
-        Self { own_folders, is_shortened, has_opened_source: false, source, has_stopped: false }
+        Self {
+            own_folders,
+            system_folders,
+            is_shortened,
+            has_opened_source: false,
+            source,
+            has_stopped: false,
+        }
     }
 
     fn see(&mut self, path: &Path) -> ControlFlow<()> {
         // Until then, GCC looks for its own programs.
         self.has_opened_source |= Some(path) == self.source;
         let name = path.as_os_str().as_encoded_bytes();
+        let is_in = |folders: &[&[u8]]| folders.iter().any(|folder| name.starts_with(folder));
         if self.has_opened_source
             && path.is_absolute()
-            && !self.own_folders.iter().any(|folder| name.starts_with(folder))
+            && (is_in(&self.system_folders) || !is_in(&self.own_folders))
             && let Some(folder) = path.parent()
             && *self.is_shortened.entry(folder.into()).or_insert_with(|| has_shorter_path(folder))
         {
@@ -110,4 +122,21 @@ impl<'a> Forecast<'a> {
         }
         if self.has_stopped { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
+}
+
+#[test]
+fn the_forecast_stops_at_a_system_folder_with_a_detour_even_within_an_own_one() {
+    let root = env!("CARGO_MANIFEST_DIR");
+    let [own, system] = ["src/..", "src/../src"].map(|it| format!("{root}/{it}"));
+    let mut forecast = Forecast {
+        own_folders: vec![own.as_bytes()],
+        system_folders: vec![system.as_bytes()],
+        is_shortened: HashMap::new(),
+        has_opened_source: true,
+        source: None,
+        has_stopped: false,
+    };
+    let paths =
+        [format!("{own}/Cargo.toml"), format!("{system}/absent"), format!("{system}/lib.rs")];
+    assert_eq!(paths.map(|path| forecast.see(path.as_ref()).is_break()), [false, false, true]);
 }
