@@ -15,13 +15,12 @@ const LABEL_WIDTH: usize = 110;
 const LONGEST_BAR: f64 = 200.0;
 const LINE: usize = 20;
 
-/// The scenarios, from top to bottom.
+/// The scenarios, from top to bottom. A hit is too short for a bar.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Row {
     Project,
     Kernel,
     Host,
-    Unchanged,
     OneFile,
 }
 

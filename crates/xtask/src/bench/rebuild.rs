@@ -212,9 +212,6 @@ impl<'a> Case<'a> {
         if let Some(ccache) = tools.iter().position(|tool| tool.kind == Kind::Ccache) {
             report.check_speed(&case, &timings[0], &timings[ccache], 1.0);
         }
-        if self.file == File::Light {
-            self.chart(report, Row::Unchanged, "Nothing changed in a light file", timings);
-        }
         Ok(())
     }
 
