@@ -166,6 +166,8 @@ fn cargos_jobserver_comes_before_that_of_make() {
 
 #[test]
 fn a_worker_that_has_announced_its_outputs_frees_its_readers_and_has_succeeded() {
+    // This driver starts before `main`, and would die of SIGPIPE if a worker ended first.
+    let read_request = "head -c 8 > /dev/null";
     let announce = r"printf 'W\005\0\0\0\0\0\0\0ke' >&0; sleep 0.02; echo pt >&0";
     for (reader, said) in [
         ("exit 1", "kept\njob 1: b failed with exit code 1\n"),
@@ -173,7 +175,7 @@ fn a_worker_that_has_announced_its_outputs_frees_its_readers_and_has_succeeded()
     ] {
         let bench = Bench::new();
         let plan = format!(
-            "a >tmp=t : echo text > $1; {announce}; hang\nb <t : await '[ -e a.pid ]'; {reader}"
+            "a >tmp=t : echo text > $1; {announce}; hang\nb <t : {read_request}; await '[ -e a.pid ]'; {reader}"
         );
         let finished = bench.finish(bench.driver(&plan).env("WORKERS", "1").env("OFFCC_JOBS", "1"));
         assert_eq!(finished.stderr(), said);
