@@ -23,13 +23,18 @@ pub(crate) enum Kind {
 impl Kind {
     /// By the file's name, so `program` must not be a link in a compiler's place.
     pub(crate) fn of(program: &Path) -> Option<Self> {
+        // A version may follow. Any other name is that of somebody's wrapper.
+        let (kind, rest) = Self::and_rest_of(program)?;
+        rest.iter().all(|it| it.is_ascii_digit() || b"-.v".contains(it)).then_some(kind)
+    }
+
+    /// The kind that the file's name starts with, and the rest of that name.
+    pub(crate) fn and_rest_of(program: &Path) -> Option<(Self, &[u8])> {
         let name = program.file_name()?.as_bytes();
         let kinds = [("ccache", Self::Ccache), ("sccache", Self::Sccache)];
-        // A version may follow. Any other name is that of somebody's wrapper.
-        let is_version =
-            |rest: &[u8]| rest.iter().all(|it| it.is_ascii_digit() || b"-.".contains(it));
-        let is_named = |start: &str| name.strip_prefix(start.as_bytes()).is_some_and(is_version);
-        kinds.into_iter().find(|(start, _)| is_named(start)).map(|(_, kind)| kind)
+        kinds
+            .into_iter()
+            .find_map(|(start, kind)| Some((kind, name.strip_prefix(start.as_bytes())?)))
     }
 }
 

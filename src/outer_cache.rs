@@ -6,6 +6,7 @@
 
 use std::ffi::OsString;
 use std::io::{self, Write};
+use std::iter::successors;
 use std::os::unix::process::parent_id;
 use std::time::SystemTime;
 use std::{fs, process};
@@ -14,28 +15,29 @@ use anyhow::{Context, Result, bail};
 
 use crate::launcher::Kind;
 
+const MOST_WRAPPERS: usize = 8;
+
 /// Returns whether the command came from such a cache and has had its answer. `names_compiler` says
 /// that `args` came after a compiler's absolute path: ccache then has that compiler in its key,
 /// because it caches such a command only if it made it itself, for its `prefix_command`.
 pub(crate) fn intercept(
     args: &[OsString],
-    mut names_compiler: bool,
+    names_compiler: bool,
     offloads: impl Fn() -> bool,
 ) -> Result<bool> {
-    let program_of = |process: &str| fs::read_link(format!("{process}/exe")).unwrap_or_default();
-    let mut parent = format!("/proc/{}", parent_id());
-    // A script that the cache took for the compiler passes its `-E` on. Its plain commands are the
-    // cache's business, as with any script.
-    while has(args, "-E")
-        && program_of(&parent).as_os_str().as_encoded_bytes().ends_with(b"sh")
-        && let Some(next) = parent_of(&parent)
-    {
-        (parent, names_compiler) = (next, true);
-    }
-    let program = program_of(&parent);
-    match Kind::of(&program) {
-        Some(Kind::Ccache) if !names_compiler || offloads() => make_ccache_give_up(args),
-        Some(Kind::Sccache) if has(args, "-E") && offloads() => {
+    // A wrapper that the cache took for the compiler passes its `-E` on. Its plain commands are the
+    // cache's business, as with any wrapper.
+    let ancestors = successors(Some(format!("/proc/{}", parent_id())), |it| parent_of(it));
+    let mut callers =
+        ancestors.take(if has(args, "-E") { 1 + MOST_WRAPPERS } else { 1 }).enumerate();
+    let Some((wrappers, kind, parent)) =
+        callers.find_map(|(at, it)| Some((at, cache_in(&it)?, it)))
+    else {
+        return Ok(false);
+    };
+    match kind {
+        Kind::Ccache if wrappers == 0 && !names_compiler || offloads() => make_ccache_give_up(args),
+        Kind::Sccache if has(args, "-E") && offloads() => {
             // The client runs the user's own `-E`, and has that flag on its command line.
             let command = fs::read(format!("{parent}/cmdline")).unwrap_or_default();
             let is_server = !command.split(|&byte| byte == 0).any(|word| word == b"-E");
@@ -46,6 +48,11 @@ pub(crate) fn intercept(
         }
         _ => Ok(false),
     }
+}
+
+/// The name may go on, as with ` (deleted)` for a server whose file has been upgraded.
+fn cache_in(process: &str) -> Option<Kind> {
+    Kind::and_rest_of(&fs::read_link(format!("{process}/exe")).ok()?).map(|(kind, _)| kind)
 }
 
 fn parent_of(process: &str) -> Option<String> {

@@ -153,7 +153,7 @@ fn ccache_in_front_stores_nothing_in_any_mode() {
         let mut command = mixed.command(&format!("ccache offc++ {CUDA} -MD"));
         mixed.assert_follows("device.h", command.env(mode, "1"));
     }
-    mixed.0.script("bin/wrapper", "offc++ \"$@\" -O1; exit $?");
+    mixed.0.script("bin/wrapper", "timeout 600 offc++ \"$@\" -O1; exit $?");
     mixed.assert_follows("device.h", &mut mixed.command(&format!("ccache wrapper {CUDA}")));
     // Its key would not have the Clang behind `offc++`.
     mixed.run("ccache offc++ -c plain.cpp");
@@ -203,7 +203,13 @@ fn sccache_in_either_order() {
 
     let mixed = Mixed::new();
     let _server = Server(&mixed);
-    mixed.run("sccache --start-server");
+    // The server's own file is gone, as after an upgrade.
+    let copy = mixed.0.file("sccache");
+    let real = std::fs::canonicalize(mixed.run("which sccache").trim_end()).unwrap();
+    mixed.run(&format!("cp {} sccache", real.display()));
+    let mut start = mixed.command("env ./sccache --start-server");
+    Finished::of(start.env("LD_LIBRARY_PATH", real.with_file_name("../lib"))).ok();
+    std::fs::remove_file(copy).unwrap();
     let requests = || {
         let stats = mixed.run("sccache --show-stats --stats-format=json");
         serde_json::from_str::<Value>(&stats).unwrap()["stats"]["compile_requests"].clone()
